@@ -1,0 +1,46 @@
+project(
+  'mimolearn', 'c', 'cython',
+  version: '0.1.0',
+  meson_version: '>=1.2',
+  default_options: ['buildtype=release', 'c_std=c11'],
+)
+
+fs = import('fs')
+py = import('python').find_installation(pure: false)
+cc = meson.get_compiler('c')
+
+# Neither flag changes a result; without them loops that hold sqrt or a comparison stay scalar.
+common_flags = cc.get_supported_arguments('-fno-math-errno', '-fno-trapping-math', '-ffp-contract=fast')
+
+builds = {'baseline': []}
+if host_machine.cpu_family() == 'x86_64' and cc.get_argument_syntax() == 'gcc'
+  # Named one by one, because pyx/cpu.pyx must test for exactly these.
+  avx2 = ['-mavx2', '-mfma']
+  avx512 = avx2 + ['-mavx512f', '-mavx512dq', '-mavx512vl', '-mavx512bw']
+  builds += {'avx2': avx2, 'avx512': avx512 + cc.get_supported_arguments('-mprefer-vector-width=512')}
+endif
+
+cython_flags = [
+  '-I', meson.current_source_dir() / 'pyx',
+  '-X', 'boundscheck=' + (get_option('bounds_checks') ? 'True' : 'False'),
+  '-X', 'wraparound=False,cdivision=True,initializedcheck=False,language_level=3',
+]
+
+foreach build, flags : builds
+  foreach family : ['uplink', 'positioning']
+    name = family + '_' + build
+    py.extension_module(
+      name,
+      fs.copyfile('pyx' / family + '.pyx', name + '.pyx'),
+      c_args: common_flags + flags,
+      cython_args: cython_flags,
+      dependencies: cc.find_library('m', required: false),
+      subdir: 'mimolearn/_kernels',
+      install: true,
+    )
+  endforeach
+endforeach
+
+py.extension_module('cpu', 'pyx/cpu.pyx', subdir: 'mimolearn/_kernels', install: true)
+
+install_subdir('src/mimolearn', install_dir: py.get_install_dir(), install_tag: 'python-runtime')

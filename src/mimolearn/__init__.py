@@ -1,0 +1,1 @@
+"""Symbol detection and positioning for massive MIMO built from cheap hardware."""
