@@ -1,0 +1,214 @@
+"""From a file to named columns of text, and from those to numbers."""
+
+import csv
+import gzip
+import io
+import re
+import sys
+import unicodedata
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from mimolearn.io.writing import PathLike
+
+MAX_CHARACTERS = 200_000_000
+MAX_CELLS = 20_000_000
+MAX_COLUMNS = 20_000
+HEADER_LINES = 100
+
+_BLANK = {"", "na", "n/a", "#n/a", "null", "none", "-", "--"}
+_NUMBER = re.compile(
+    r"([+-]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?|nan|inf|infinity))"
+    r"(?: ?dbm?)?"
+)
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_UNITS = {"db", "dbm", "m", "deg", "\N{DEGREE SIGN}"}
+_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
+
+
+def fold(text: str) -> str:
+    """The form in which names and cells are compared: case and spacing do not count."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def listing(names: Sequence[str], limit: int = 12) -> str:
+    """Names for a message: both ends of a long list."""
+    shown = [name[:40] or "(unnamed)" for name in names]
+    if len(shown) > limit:
+        shown[limit // 3 : limit // 3 - limit] = [f"... {len(shown) - limit} more ..."]
+    return ", ".join(shown)
+
+
+def _numeral(cell: str) -> str | None:
+    """A cell's number as written, "nan" for a blank, and None for text."""
+    cell = fold(cell).replace("\N{MINUS SIGN}", "-")
+    if cell in _BLANK:
+        return "nan"
+    match = _NUMBER.fullmatch(cell)
+    return match[1] if match else None
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells under a header, whatever file they came from."""
+
+    source: str
+    names: list[str]
+    cells: NDArray[np.object_]  # (rows, columns) of str
+    lines: NDArray[np.int64]  # where each row is in the file, from 1
+    decimal_comma: bool = False  # the format says that 1,234 is a fraction
+
+    def find(self, names: Sequence[str]) -> list[int | None]:
+        """The column of each name, where there is one."""
+        columns: dict[str, list[int]] = {}
+        for column, name in enumerate(self.names):
+            columns.setdefault(fold(name), []).append(column)
+        found = [columns.get(fold(name), []) for name in names]
+        for name, matches in zip(names, found, strict=True):
+            if len(matches) > 1:
+                raise ValueError(f"{self.source} has {len(matches)} columns named {name!r}")
+        return [matches[0] if matches else None for matches in found]
+
+    def cell_error(self, row: int, column: int, problem: str) -> ValueError:
+        """An error that says where a cell is and what it holds."""
+        return ValueError(
+            f"{self.source}, line {self.lines[row]}, column {self.names[column]}: "
+            f"{self.cells[row, column][:40]!r} {problem}"
+        )
+
+    def distinct_numbers(self, column: int) -> tuple[NDArray[np.float64], bool]:
+        """The finite numbers that occur in a column, and whether text occurs too."""
+        numerals = [_numeral(cell) for cell in pd.unique(self.cells[:, column])]
+        values = np.array([float(text.replace(",", ".")) for text in numerals if text])
+        return np.unique(values[np.isfinite(values)]), None in numerals
+
+    def numbers(self, columns: Sequence[int]) -> NDArray[np.float64]:
+        """These columns as numbers, with NaN for blanks. Text is an error."""
+        codes, distinct = pd.factorize(self.cells[:, columns].ravel())
+
+        def refuse(code: int, problem: str) -> ValueError:
+            row, place = divmod(int(np.argmax(codes == code)), len(columns))
+            return self.cell_error(row, columns[place], problem)
+
+        numerals = [_numeral(cell) or "" for cell in distinct]
+        if "" in numerals:
+            raise refuse(numerals.index(""), "is not a plain number")
+        if any("," in text for text in numerals):
+            doubtful = [bool(_MAYBE_THOUSANDS.fullmatch(text)) for text in numerals]
+            mixed = any("." in text for text in numerals)
+            settled = self.decimal_comma or any(
+                "," in text and not doubt for text, doubt in zip(numerals, doubtful, strict=True)
+            )
+            if any(doubtful) and (mixed or not settled):
+                raise refuse(
+                    doubtful.index(True),
+                    "may be a fraction or thousands; use decimal points and no thousands marks",
+                )
+        values = np.array([float(text.replace(",", ".")) for text in numerals])
+        return values[codes].reshape(len(self.cells), len(columns))
+
+
+def read_table(path: PathLike, expected: Callable[[str], bool]) -> Table:
+    """Read a CSV or TSV file, gzipped if its name ends in .gz.
+
+    The header is the line that holds the most names for which `expected` is true; what is above
+    it is ignored. Blank lines are dropped, but rows of empty cells are kept.
+    """
+    source = str(path)
+    stream = io.StringIO(_read_text(Path(path)))
+    head = [stream.readline() for _ in range(HEADER_LINES)]
+    header_line, separator, header = _find_header(head, expected)
+    if not any(header):
+        raise ValueError(f"{source} has no header of column names")
+    if len(header) > MAX_COLUMNS:
+        raise ValueError(f"{source} has more than the limit of {MAX_COLUMNS:,} columns")
+    while not header[-1]:
+        header.pop()
+    stream.seek(0)
+    for _ in range(header_line):
+        stream.readline()
+
+    width = len(header)
+    cells: list[str] = []
+    lines: list[int] = []
+    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        for row in reader:
+            line = header_line + reader.line_num
+            if not lines and _is_units_row(row):
+                continue
+            if row[:width] == header or (len(row) < width and not "".join(row).strip()):
+                continue
+            if len(row) < width or "".join(row[width:]).strip():
+                raise ValueError(
+                    f"{source}, line {line}: {len(row)} cells, but the header has {width} names"
+                )
+            cells.extend(map(sys.intern, row[:width]))  # surveys repeat a few values
+            lines.append(line)
+            if len(cells) > MAX_CELLS:
+                raise ValueError(f"{source} has more than the limit of {MAX_CELLS:,} cells")
+    except csv.Error as error:
+        line = (lines[-1] if lines else header_line) + 1
+        raise ValueError(f"{source}, line {line}: check the quotation marks ({error})") from error
+
+    grid = np.array(cells, dtype=object).reshape(-1, width)
+    table = Table(source, header, grid, np.array(lines), decimal_comma=separator == ";")
+    _refuse_summary(table)
+    return table
+
+
+def _read_text(path: Path) -> str:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            text = file.read(MAX_CHARACTERS + 1)
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8 text; save it as CSV in UTF-8") from error
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise ValueError(f"{path} is not a whole gzip file: {error}") from error
+    if len(text) > MAX_CHARACTERS:
+        raise ValueError(f"{path} has more than the limit of {MAX_CHARACTERS:,} characters")
+    return text
+
+
+def _find_header(head: list[str], expected: Callable[[str], bool]) -> tuple[int, str, list[str]]:
+    """The header's line number, separator and names."""
+    best, best_score = (0, ",", [""]), (0, 0)
+    for number, line in enumerate(head, start=1):
+        for separator in ",;\t|":
+            # numpy.savetxt puts "# " before its header.
+            reader = csv.reader(
+                [line.removeprefix("# ")], delimiter=separator, skipinitialspace=True
+            )
+            try:
+                names = [name.strip() for name in next(reader, [])[: MAX_COLUMNS + 1]]
+            except csv.Error:  # one enormous cell, so not this separator
+                continue
+            words = {name for name in names if name and _numeral(name) is None}
+            score = (sum(map(expected, filter(None, names))), len(words))
+            if score > best_score:
+                best, best_score = (number, separator, names), score
+    return best
+
+
+def _is_units_row(row: list[str]) -> bool:
+    """Whether a row gives units, such as "dBm" or "[m]", and holds no number."""
+    cells = [fold(cell).strip("[]()") for cell in row]
+    has_units = any(cell in _UNITS for cell in cells)
+    return has_units and all(_numeral(cell) in (None, "nan") for cell in cells)
+
+
+def _refuse_summary(table: Table) -> None:
+    """A spreadsheet's closing row of totals would pass for one more measurement."""
+    for row in reversed(range(len(table.cells))):
+        for column, cell in enumerate(table.cells[row]):
+            if fold(cell).rstrip(":") in _SUMMARIES and (table.cells[:, column] == cell).sum() == 1:
+                raise table.cell_error(row, column, "marks a summary row; remove it")
+            if cell.strip():
+                return

@@ -1,0 +1,95 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pyproj
+import pytest
+from numpy.testing import assert_allclose
+
+from mimolearn.cli import locate, main
+
+ANTENNAS = np.array([[-2, -2], [22, -2], [-2, 22], [22, 22], [10, 25]])
+COMMAND = ["locate", "train.csv", "test.csv", "--position", "x,y"]
+
+
+@pytest.fixture(autouse=True)
+def surveys(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    for name, rows in (("train.csv", 50), ("test.csv", 12)):
+        xy = rng.uniform(0, 20, (rows, 2))
+        rss = -30 - 30 * np.log10(np.linalg.norm(xy[:, None] - ANTENNAS, axis=2))
+        table = pd.DataFrame(rss + rng.normal(0, 0.2, rss.shape)).add_prefix("ap")
+        table.iloc[3] = 100
+        table.assign(x=xy[:, 0], y=xy[:, 1], floor=1).to_csv(name, index=False)
+
+
+def figures(text):
+    return {name: float(value) for name, value in re.findall(r"(\S+) error +([\d.]+) m", text)}
+
+
+@pytest.mark.parametrize("method", locate.METHODS)
+def test_printed_errors_are_those_of_the_written_positions(capsys, tmp_path, method):
+    assert main([*COMMAND, "--method", method, "--out", "new/out.csv", "--plot", "map.png"]) == 0
+    printed = capsys.readouterr()
+    out, truth = pd.read_csv("new/out.csv"), pd.read_csv("test.csv")
+    assert list(out) == ["x", "y", "error_m"]
+    assert np.flatnonzero(out.x.isna()).tolist() == [3]
+    errors = np.hypot(out.x - truth.x, out.y - truth.y).dropna()
+    expected = [errors.mean(), errors.median(), (errors**2).mean() ** 0.5, errors.quantile(0.9)]
+    assert_allclose(list(figures(printed.out).values()), expected, atol=1e-3)
+    assert errors.mean() < 3  # always answering the middle gives about 7.7 m
+    assert "located 11 of 12" in printed.out
+    assert "1 of 50 training rows left out" in printed.err
+    assert (tmp_path / "map.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_estimates_repeat_and_do_not_depend_on_the_test_positions(capsys):
+    assert main([*COMMAND, "--out", "with.csv"]) == 0
+    pd.read_csv("test.csv", dtype=str).drop(columns=["x", "y"]).to_csv("test.csv", index=False)
+    capsys.readouterr()
+    assert main([*COMMAND, "--out", "without.csv"]) == 0
+    assert not figures(capsys.readouterr().out)
+    assert pd.read_csv("without.csv").equals(pd.read_csv("with.csv")[["x", "y"]])
+
+
+def test_rows_that_the_method_leaves_out_are_counted(capsys):
+    table = pd.read_csv("train.csv")
+    pd.concat([table, table[:2]]).to_csv("train.csv", index=False)
+    assert main(COMMAND) == 0
+    assert "left out 2 of 51 training rows" in capsys.readouterr().err
+
+
+def test_degrees_come_out_in_degrees_with_errors_in_metres(capsys):
+    for name in ("train.csv", "test.csv"):
+        table = pd.read_csv(name)
+        table = table.assign(lat=60 + table.pop("y") / 111e3, lon=25 + table.pop("x") / 56e3)
+        table.drop(columns=["x", "y"], errors="ignore").to_csv(name, index=False)
+    assert main([*COMMAND[:3], "--latlon", "lat,lon", "--out", "out.csv"]) == 0
+    out, truth = pd.read_csv("out.csv").drop(3), pd.read_csv("test.csv").drop(3)
+    geodesic = pyproj.Geod(ellps="WGS84").inv(out.lon, out.lat, truth.lon, truth.lat)[2]
+    assert_allclose(out.error_m, geodesic, atol=1e-4)
+    assert figures(capsys.readouterr().out)["mean"] < 3
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--out", "./test.csv"], "overwrite"),
+        (["--out", "link.csv"], "overwrite"),
+        (["--out", "new/../train.csv"], "overwrite"),
+        (["--out", "train.csv/out.csv"], "train.csv"),
+        (["--out", "a.png", "--plot", "a.png"], "both"),
+        (["--plot", "map.doc"], ".png"),
+        (["--latlon", "x,y"], "either"),
+        (["--position", "x"], "two different"),
+        (["--rss", "MAC*"], "ap0"),
+        (["--method", "magic"], "recgp"),
+    ],
+)
+def test_mistakes_are_found_before_the_fit(capsys, monkeypatch, tmp_path, options, cause):
+    (tmp_path / "link.csv").symlink_to("train.csv")
+    monkeypatch.setattr(locate, "_estimate", lambda *_: pytest.fail("the fit began"))
+    assert main(COMMAND + options) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line
