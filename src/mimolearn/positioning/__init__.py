@@ -1,0 +1,20 @@
+"""Positioning from received signal strength (RSS) at distributed antennas."""
+
+from .gp import ExactGP
+from .kernel import Kernel
+from .likelihood import MarginalLikelihood
+from .propagation import DistributedAntennas, PathLoss
+from .recgp import RecGP
+from .standard_gp import StandardGP
+from .subspace import Subspace
+
+__all__ = [
+    "DistributedAntennas",
+    "ExactGP",
+    "Kernel",
+    "MarginalLikelihood",
+    "PathLoss",
+    "RecGP",
+    "StandardGP",
+    "Subspace",
+]

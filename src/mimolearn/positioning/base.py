@@ -1,0 +1,141 @@
+"""What every localizer shares: validation, readings not heard, shapes and the score."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from ._checks import Doubles, output_dtype
+
+# Offsets from the centroid, shape (n, d), and their covariances (n, d, d) if they were asked for.
+Estimates = tuple[Doubles, Doubles | None]
+
+
+class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
+    """A scikit-learn regressor from RSS to position.
+
+    A subclass writes `_learn` and `_locate`. They see doubles, only the antennas heard in
+    training, only rows that hear one of those, and positions measured from the centroid.
+
+    Attributes
+    ----------
+    heard_antennas_ : bool array, shape (M,)
+        The antennas heard in training. Queries' readings at the others are ignored.
+    n_unheard_rows_ : int
+        Training rows left out because they hear nothing.
+    fill_value_ : float
+        1 dB under the weakest training reading; stands for "not heard" where a number is needed.
+    centroid_ : array, shape (d,)
+    """
+
+    random_state: Any
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from RSS `X`, shape (n, M), in dB with NaN for "not heard".
+
+        `y` holds positions in metres, shape (n, d) or (n,).
+        """
+        fitted = copy.copy(self)  # so that a failed or interrupted fit changes nothing
+        fitted._fit(X, y)
+        self.__dict__ = fitted.__dict__
+        return self
+
+    def predict(self, X: ArrayLike, return_cov: bool = False) -> Any:
+        """Return positions, shape (n, d), or (n,) if `y` was 1-D.
+
+        With `return_cov`, also their covariances, shape (n, d, d), in square metres. A row that
+        hears no antenna known from training is NaN in both.
+        """
+        return self._predict_with(self._locate, X, return_cov)
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R^2, averaged over coordinates.
+
+        A NaN prediction counts as the training centroid, so declining to answer gains nothing.
+        """
+        predicted = self.predict(X)
+        answered = np.where(np.isnan(predicted), self.centroid_, predicted)
+        return float(r2_score(y, answered, sample_weight=sample_weight))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.target_tags.multi_output = True
+        return tags
+
+    @abstractmethod
+    def _learn(self, rss: Doubles, offsets: Doubles, rng: np.random.Generator) -> None:
+        """Set the fitted attributes, by assignment only: an earlier fit shares the old values."""
+
+    @abstractmethod
+    def _locate(self, rss: Doubles, return_cov: bool) -> Estimates: ...
+
+    def _fit(self, X: ArrayLike, y: ArrayLike) -> None:
+        if y is None:
+            raise ValueError("fit requires y to be passed, but the target y is None")
+        rss = self._as_rss(X, training=True)
+        positions = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
+        if positions.shape[:1] != rss.shape[:1]:
+            raise ValueError(f"X has {len(rss)} rows but y has shape {positions.shape}")
+        heard = ~np.isnan(rss)
+        rows = heard.any(axis=1)
+        if not rows.any():
+            raise ValueError("X holds no reading: every value is NaN (not heard)")
+        self.heard_antennas_ = heard.any(axis=0)
+        self.n_unheard_rows_ = int((~rows).sum())
+        self.fill_value_ = float(np.nanmin(rss)) - 1
+        self.flat_output_ = positions.ndim == 1
+        self.single_precision_ = output_dtype(y) is np.float32
+        positions = positions.reshape(len(rss), -1)[rows]
+        self.centroid_ = positions.mean(axis=0)
+        offsets = positions - self.centroid_
+        self._learn(rss[np.ix_(rows, self.heard_antennas_)], offsets, self._generator())
+
+    def _predict_with(
+        self, locate: Callable[[Doubles, bool], Estimates], X: ArrayLike, return_cov: bool
+    ) -> Any:
+        check_is_fitted(self)
+        rss = self._as_rss(X, training=False)[:, self.heard_antennas_]
+        rows = ~np.isnan(rss).all(axis=1)
+        offsets, located_cov = locate(rss[rows], return_cov)
+        # Positions given as doubles stay so: at map coordinates a float32 step is half a metre.
+        dtype = output_dtype(X) if self.single_precision_ else np.float64
+        shape = (len(rss), len(self.centroid_))
+        positions = np.full(shape, np.nan, dtype)
+        positions[rows] = self.centroid_ + offsets
+        result = positions[:, 0] if self.flat_output_ else positions
+        if not return_cov:
+            return result
+        cov = np.full((*shape, shape[1]), np.nan, dtype)
+        cov[rows] = located_cov
+        return result, cov
+
+    def _as_rss(self, X: ArrayLike, *, training: bool) -> Doubles:
+        return validate_data(
+            self,
+            X,
+            reset=training,
+            dtype=np.float64,
+            ensure_all_finite="allow-nan",
+            ensure_min_samples=int(training),
+        )
+
+    def _filled(self, rss: Doubles) -> Doubles:
+        return np.where(np.isnan(rss), self.fill_value_, rss)
+
+    def _generator(self) -> np.random.Generator:
+        if isinstance(self.random_state, np.random.RandomState):
+            return np.random.default_rng(self.random_state.randint(2**31))
+        try:
+            return np.random.default_rng(self.random_state)
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"random_state must be a seed, a generator or None, got {self.random_state!r}"
+            ) from None
