@@ -118,6 +118,11 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
         return result, cov
 
     def _as_rss(self, X: ArrayLike, *, training: bool) -> Doubles:
+        shape = np.shape(X) if hasattr(X, "shape") else np.asarray(X).shape
+        if len(shape) != 2:
+            raise ValueError(
+                f"X must be 2-D, got shape {shape}. Reshape your data to one column an antenna"
+            )
         return validate_data(
             self,
             X,

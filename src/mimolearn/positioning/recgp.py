@@ -30,7 +30,7 @@ class RecGP(StandardGP):
         L, or the share of energy to keep, such as 0.95. By default `choose_components` picks L.
     shadowing_var : float or None
         The variance, in dB^2, of the noise that queries have beyond the training rows' own.
-        It serves only to choose L.
+        It serves to choose L and to widen the covariance. If None, 1 to 5 dB^2 is assumed.
     center : bool
         Take the subspace about the mean RSS. The paper does not.
     optimizer, n_restarts, max_iter, max_tuning_rows, max_rows, random_state
@@ -40,6 +40,9 @@ class RecGP(StandardGP):
     ----------
     n_components_ : int
     subspace_ : Subspace
+    excess_var_ : array, shape (d,)
+        Square metres added to the GPs' variance, which knows nothing of shadowing or of what
+        the reconstruction drops: its shortfall against the error on noisy training rows.
     """
 
     def __init__(
@@ -83,11 +86,10 @@ class RecGP(StandardGP):
         check_is_fitted(self)
         if shadowing_var is not None:
             check_variance(shadowing_var, "shadowing_var")
-        variances = ASSUMED_SHADOWING_VARS if shadowing_var is None else (shadowing_var,)
         counts = _candidate_counts(len(self.subspace_.components))
-        errors = self._validation_errors(counts, variances) + np.finfo(float).tiny
+        errors = self._validation_errors(counts, shadowing_var).sum(axis=-1) + np.finfo(float).tiny
         regret = np.log(errors) - np.log(errors.min(axis=0))
-        return int(counts[regret.max(axis=1).argmin()])
+        return counts[int(regret.max(axis=1).argmin())]
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -102,12 +104,17 @@ class RecGP(StandardGP):
         self._fit_gps(rng)
         self.validation_seed_ = int(rng.integers(2**31))
         self.n_components_ = given or self.choose_components(self.shadowing_var)
+        self.excess_var_ = self._excess_var(self.n_components_)
 
     def _locate(
         self, rss: Doubles, return_cov: bool, n_components: float | None = None
     ) -> Estimates:
         count = self.n_components_ if n_components is None else self._count(n_components)
-        return self._regress(self._reconstructed(rss, count), return_cov)
+        offsets, cov = self._regress(self._reconstructed(rss, count), return_cov)
+        if cov is not None:
+            fitted = count == self.n_components_
+            cov += np.diag(self.excess_var_ if fitted else self._excess_var(count))
+        return offsets, cov
 
     def _count(self, n_components: float) -> int:
         # Antennas never heard, or few rows, leave fewer components than the M a user can ask for.
@@ -119,29 +126,37 @@ class RecGP(StandardGP):
     def _reconstructed(self, rss: Doubles, count: int) -> Doubles:
         return np.asarray(self.subspace_.reconstruct(self._filled(rss), count), dtype=np.float64)
 
-    def _validation_errors(self, counts: NDArray[np.intp], variances: Sequence[float]) -> Doubles:
-        """Mean squared error, one row a count and one column a variance, all on the same draws."""
+    def _noisy_rows(self, shadowing_var: float | None) -> tuple[NDArray[np.intp], list[Doubles]]:
+        """Training rows' indices, and their RSS with the same noise at each variance in play."""
         rng = np.random.default_rng(self.validation_seed_)
         rows = np.resize(rng.permutation(self.n_rows_used_), VALIDATION_QUERIES)
         clean = self.training_rss_[rows]
         noise = rng.standard_normal(clean.shape)
-        errors = np.zeros((len(counts), len(variances)))
-        for gp, scale, truth in zip(
-            self.gps_, self.position_scale_, self.training_offsets_[rows].T, strict=True
-        ):
-            predict = gp.leaving_out(rows)
-            for column, variance in enumerate(variances):
-                noisy = clean + np.sqrt(variance) * noise
-                for row, count in enumerate(counts):
-                    estimate = scale * predict(
-                        self._standardized(self._reconstructed(noisy, count))
-                    )
-                    errors[row, column] += np.mean((estimate - truth) ** 2)
-        return errors
+        variances = ASSUMED_SHADOWING_VARS if shadowing_var is None else (shadowing_var,)
+        return rows, [clean + np.sqrt(variance) * noise for variance in variances]
+
+    def _validation_errors(self, counts: Sequence[int], shadowing_var: float | None) -> Doubles:
+        """Leave-one-out mean squared errors, shape (counts, noise variances, coordinates)."""
+        rows, query_sets = self._noisy_rows(shadowing_var)
+        predictors = [gp.leaving_out(rows) for gp in self.gps_]
+        truth = self.training_offsets_[rows]
+
+        def error(rss: Doubles, count: int) -> Doubles:
+            inputs = self._standardized(self._reconstructed(rss, count))
+            estimates = np.column_stack([predict(inputs) for predict in predictors])
+            return np.mean((estimates * self.position_scale_ - truth) ** 2, axis=0)
+
+        return np.array([[error(rss, count) for rss in query_sets] for count in counts])
+
+    def _excess_var(self, count: int) -> Doubles:
+        measured = self._validation_errors([count], self.shadowing_var).mean(axis=(0, 1))
+        _, query_sets = self._noisy_rows(self.shadowing_var)
+        _, cov = self._regress(self._reconstructed(np.vstack(query_sets), count), return_cov=True)
+        return np.maximum(measured - np.asarray(cov).mean(axis=0).diagonal(), 0)
 
 
-def _candidate_counts(available: int) -> NDArray[np.intp]:
+def _candidate_counts(available: int) -> list[int]:
     counts = list(range(1, min(available, EVERY_COUNT_UP_TO) + 1))
     while counts[-1] < available:
         counts.append(min(available, round(counts[-1] * COUNT_GROWTH)))
-    return np.array(counts)
+    return counts

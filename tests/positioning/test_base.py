@@ -1,0 +1,114 @@
+"""What every localizer must do."""
+
+import pickle
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.metrics import r2_score
+
+from mimolearn.positioning import DistributedAntennas, RecGP, StandardGP
+
+POSITIONS, PLACES = np.random.default_rng(0).uniform(0, 200, (2, 50, 2))
+LAYOUT = DistributedAntennas.random(6, side_m=200, rng=1)
+RSS = LAYOUT.rss(POSITIONS, shadowing_var=1, rng=2)
+QUERIES = LAYOUT.rss(PLACES, shadowing_var=1, rng=3)
+
+
+@pytest.fixture(params=[StandardGP, RecGP])
+def make(request):
+    return partial(request.param, n_restarts=1, max_iter=30)
+
+
+def test_moving_the_origin_moves_the_answers(make):
+    near, near_cov = make().fit(RSS, POSITIONS).predict(QUERIES, return_cov=True)
+    far, far_cov = make().fit(RSS, POSITIONS + 5e6).predict(QUERIES, return_cov=True)
+    assert_allclose(far - 5e6, near, atol=1e-6)
+    assert_allclose(far_cov, near_cov, rtol=1e-6)
+
+
+@pytest.mark.parametrize("columns", [0, [0], [0, 1, 2]])
+def test_any_number_of_coordinates(make, columns):
+    y = np.column_stack([POSITIONS, np.full(50, 1.5)])[:, columns]
+    model = make().fit(RSS, y)
+    predicted, cov = model.predict(RSS, return_cov=True)
+    assert cov.shape == (50, np.size(columns), np.size(columns))
+    assert predicted.shape == y.shape
+    assert np.abs(predicted - y).mean() < 10
+    assert model.predict(RSS[:0], return_cov=True)[0].shape == y[:0].shape
+
+
+def test_rows_and_antennas_that_hear_nothing(make):
+    rss = np.pad(RSS, [(0, 2), (0, 1)], constant_values=np.nan)
+    model = make().fit(rss, np.pad(POSITIONS, [(0, 2), (0, 0)]))
+    assert model.n_unheard_rows_ == 2
+    queries = np.column_stack([QUERIES, np.full(50, -50.0)])
+    queries[0] = np.nan
+    queries[1, :-1] = np.nan
+    predicted, cov = model.predict(queries, return_cov=True)
+    assert np.isnan(predicted[:2]).all() and np.isnan(cov[:2]).all()
+    assert_allclose(predicted[2:], make().fit(RSS, POSITIONS).predict(QUERIES[2:]))
+    predicted[:2] = POSITIONS.mean(axis=0)
+    assert_allclose(model.score(queries, PLACES), r2_score(PLACES, predicted))
+
+
+def test_not_heard_is_just_under_the_weakest_reading(make):
+    rss = np.where(RSS < -65, np.nan, RSS)
+    model = make().fit(rss, POSITIONS)
+    queries = QUERIES.copy()
+    queries[:, 0] = np.nan
+    filled = np.nan_to_num(queries, nan=np.nanmin(rss) - 1)
+    assert_array_equal(model.predict(queries), model.predict(filled))
+
+
+def test_repeated_rows(make):
+    twice = np.tile(RSS, (2, 1))
+    copies = make().fit(twice, np.tile(POSITIONS, (2, 1)))
+    assert_allclose(copies.predict(QUERIES), make().fit(RSS, POSITIONS).predict(QUERIES))
+    conflicting = make().fit(twice, np.vstack([POSITIONS - 1, POSITIONS + 1]))
+    assert conflicting.score(QUERIES, PLACES) > 0.9
+    assert_allclose(make().fit(RSS[[0, 0]], POSITIONS[[0, 0]]).predict(RSS[1:2]), POSITIONS[:1])
+
+
+def test_float32_comes_back_only_if_positions_were_float32(make):
+    rss = RSS.astype(np.float32)
+    predicted, cov = make().fit(rss, POSITIONS.astype(np.float32)).predict(rss, return_cov=True)
+    assert predicted.dtype == cov.dtype == np.float32
+    assert make().fit(rss, POSITIONS).predict(rss).dtype == np.float64
+
+
+def test_copies_and_awkward_arrays_agree(make):
+    model = make(random_state=3).fit(RSS, POSITIONS)
+    rss, positions = RSS.astype(">f8"), np.asfortranarray(POSITIONS)
+    rss.flags.writeable = positions.flags.writeable = False
+    for other in (pickle.loads(pickle.dumps(model)), clone(model).fit(rss, positions)):
+        assert_allclose(other.predict(QUERIES[::-1])[::-1], model.predict(QUERIES))
+
+
+@pytest.mark.parametrize("state", [None, np.random.default_rng(0), np.random.RandomState(0)])
+def test_every_kind_of_random_state(make, state):
+    assert make(random_state=state).fit(RSS, POSITIONS).score(QUERIES, PLACES) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("settings", "X", "y", "message"),
+    [
+        ({}, RSS[:, :3], POSITIONS[1:], "50 rows"),
+        ({}, RSS[:, :3], POSITIONS * np.nan, "y contains NaN"),
+        ({}, RSS * np.inf, POSITIONS, "X contains infinity"),
+        ({}, RSS * np.nan, POSITIONS, "no reading"),
+        ({}, RSS[:, 0], POSITIONS, "X must be 2-D"),
+        ({}, RSS, POSITIONS[..., None], "y"),
+        ({"optimizer": "adam"}, RSS[:, :3], POSITIONS, "optimizer"),
+        ({"max_rows": 10**6}, RSS, POSITIONS, "max_rows"),
+        ({"random_state": "a"}, RSS, POSITIONS, "random_state"),
+    ],
+)
+def test_a_failed_fit_changes_nothing(make, settings, X, y, message):
+    model = make(max_iter=2).fit(RSS, POSITIONS)
+    before = model.predict(QUERIES)
+    with pytest.raises(ValueError, match=message):
+        model.set_params(**settings).fit(X, y)
+    assert_array_equal(model.predict(QUERIES), before)
