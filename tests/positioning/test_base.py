@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.metrics import r2_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from mimolearn.positioning import DistributedAntennas, RecGP, StandardGP
 
@@ -112,3 +113,11 @@ def test_a_failed_fit_changes_nothing(make, settings, X, y, message):
     with pytest.raises(ValueError, match=message):
         model.set_params(**settings).fit(X, y)
     assert_array_equal(model.predict(QUERIES), before)
+
+
+# These checks' features have unit variance, which RecGP's assumed shadowing would drown.
+@parametrize_with_checks(
+    [StandardGP(n_restarts=0, max_iter=10), RecGP(shadowing_var=0, n_restarts=0, max_iter=10)]
+)
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)

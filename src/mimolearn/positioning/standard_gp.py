@@ -39,6 +39,8 @@ class StandardGP(BaseLocalizer):
     training_rss_, training_offsets_ : arrays
         The rows used: RSS at the heard antennas, and positions less `centroid_`.
     n_rows_used_ : int
+    n_iter_ : int
+        The most iterations that a coordinate's winning search took.
     """
 
     def __init__(
@@ -94,7 +96,7 @@ class StandardGP(BaseLocalizer):
         rows = np.sort(rng.permutation(len(inputs))[: self.max_tuning_rows])
         # Threads gain little at this size, and their number would steer the search by rounding.
         with threadpool_limits(1, user_api="blas"):
-            kernels = [
+            climbs = [
                 maximize_likelihood(
                     inputs[rows],
                     target[rows],
@@ -105,6 +107,8 @@ class StandardGP(BaseLocalizer):
                 )
                 for target in targets.T
             ]
+        kernels, iterations = zip(*climbs, strict=True)
+        self.n_iter_ = max(iterations)
         self.gps_ = [
             ExactGP(kernel).fit(inputs, target)
             for kernel, target in zip(kernels, targets.T, strict=True)

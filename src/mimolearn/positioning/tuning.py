@@ -20,8 +20,11 @@ def maximize_likelihood(
     n_restarts: int,
     max_iter: int,
     rng: np.random.Generator,
-) -> Kernel:
-    """Climb from one fixed start and `n_restarts` random ones; return the most likely kernel."""
+) -> tuple[Kernel, int]:
+    """Climb from one fixed start and `n_restarts` random ones.
+
+    Return the most likely kernel and the iterations of the climb that reached it.
+    """
     # A search amplifies last-digit differences, such as those from moving the origin. Rounding
     # removes them, and adds far less noise than the least that the bounds allow.
     inputs, targets = (np.round(data / ROUNDING_STEP) * ROUNDING_STEP for data in (inputs, targets))
@@ -36,7 +39,7 @@ def maximize_likelihood(
     best = min(climbs, key=lambda climb: climb.fun)
     if len(rows) < len(inputs):
         best = _climb(MarginalLikelihood(inputs, targets), best.x, bounds, optimizer, max_iter)
-    return Kernel.from_logs(np.clip(best.x, bounds.lb, bounds.ub))
+    return Kernel.from_logs(np.clip(best.x, bounds.lb, bounds.ub)), int(best.nit)
 
 
 def _logs(width: int, signal: float, length: float, linear: float, noise: float) -> Doubles:
