@@ -46,3 +46,14 @@ def test_a_large_survey_is_sampled_from_end_to_end():
     model.fit(rss[order], positions[order])
     assert model.n_rows_used_ == 600
     assert model.score(*survey(500, seed=2)) > 0.95
+
+
+def test_conjugate_gradient_keeps_climbing_with_the_noise_at_its_bound():
+    positions = np.random.default_rng(0).uniform(0, 500, (200, 2))
+    clean = DistributedAntennas.random(15, rng=1).rss(positions)
+    cg, lbfgs = (
+        StandardGP(optimizer=name, n_restarts=0).fit(clean, positions[:, 0]).gps_[0]
+        for name in ("cg", "lbfgs")
+    )
+    assert cg.kernel.noise_var < 2e-6
+    assert cg.log_likelihood_ == pytest.approx(lbfgs.log_likelihood_, rel=0.01)

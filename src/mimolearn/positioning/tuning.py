@@ -1,5 +1,7 @@
 """Maximum-likelihood hyperparameters, for inputs and targets of zero mean and unit size."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.optimize import Bounds, OptimizeResult, minimize
 
@@ -39,7 +41,7 @@ def maximize_likelihood(
     best = min(climbs, key=lambda climb: climb.fun)
     if len(rows) < len(inputs):
         best = _climb(MarginalLikelihood(inputs, targets), best.x, bounds, optimizer, max_iter)
-    return Kernel.from_logs(np.clip(best.x, bounds.lb, bounds.ub)), int(best.nit)
+    return Kernel.from_logs(best.x), int(best.nit)
 
 
 def _logs(width: int, signal: float, length: float, linear: float, noise: float) -> Doubles:
@@ -53,14 +55,26 @@ def _climb(
     rows = len(likelihood.targets)
 
     def loss(logs: Doubles) -> tuple[float, Doubles]:
-        # Conjugate gradient knows no bounds, so outside them the loss is a bowl that leads back.
-        inside = np.clip(logs, bounds.lb, bounds.ub)
-        excess = logs - inside
-        value, gradient = likelihood(Kernel.from_logs(inside))
-        penalty = float(excess @ excess)
-        return penalty - value / rows, np.where(excess == 0, -gradient / rows, 2 * excess)
+        value, gradient = likelihood(Kernel.from_logs(logs))
+        return -value / rows, -gradient / rows
 
     if optimizer == "cg":
-        return minimize(loss, start, jac=True, method="CG", options={"maxiter": max_iter})
+        return _conjugate_gradient(loss, start, bounds, max_iter)
     options = {"maxiter": max_iter, "ftol": 1e-6, "maxcor": 30}
     return minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+
+
+def _conjugate_gradient(
+    loss: Callable[[Doubles], tuple[float, Doubles]], start: Doubles, bounds: Bounds, max_iter: int
+) -> OptimizeResult:
+    """Search over angles whose sines span the bounds; clipping would stall the line search."""
+    middle, radius = (bounds.ub + bounds.lb) / 2, (bounds.ub - bounds.lb) / 2
+
+    def angle_loss(angles: Doubles) -> tuple[float, Doubles]:
+        value, gradient = loss(middle + radius * np.sin(angles / radius))
+        return value, gradient * np.cos(angles / radius)
+
+    angles = radius * np.arcsin(np.clip((start - middle) / radius, -1, 1))
+    result = minimize(angle_loss, angles, jac=True, method="CG", options={"maxiter": max_iter})
+    result.x = middle + radius * np.sin(result.x / radius)
+    return result
