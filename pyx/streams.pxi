@@ -1,0 +1,66 @@
+# Random numbers addressed by (key, time, column), so that no result depends on the block size.
+# The word at an address is SplitMix64's output function, applied once for time and once for column.
+
+cdef extern from *:
+    const uint64_t GOLDEN "0x9E3779B97F4A7C15ULL"
+
+
+cdef inline uint64_t scramble(uint64_t word) noexcept nogil:
+    word = (word ^ (word >> 30)) * 0xBF58476D1CE4E5B9ULL
+    word = (word ^ (word >> 27)) * 0x94D049BB133111EBULL
+    return word ^ (word >> 31)
+
+
+cdef inline uint64_t row_key(uint64_t key, int64_t time) noexcept nogil:
+    return scramble(key + <uint64_t>time * GOLDEN)
+
+
+cdef inline void draw_index_row(uint64_t row, int bits, int64_t* out, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(count):
+        row += GOLDEN
+        out[k] = scramble(row) >> (64 - bits)
+
+
+cdef inline void add_noise_row(uint64_t row, floating variance, floating* samples,
+                               Py_ssize_t count) noexcept nogil:
+    """Box-Muller: a word's top 40 bits (31 for float) give the radius, its low 24 the angle."""
+    cdef floating radius[CHUNK]
+    cdef floating turns[CHUNK]
+    cdef floating cosine, sine
+    cdef uint64_t word
+    cdef Py_ssize_t n, size
+    # Three short loops overlap their iterations better than one long chain does.
+    while count > 0:
+        size = min(count, <Py_ssize_t>CHUNK)
+        for n in range(size):
+            row += GOLDEN
+            word = scramble(row)
+            if floating is float:
+                radius[n] = (<float><int32_t>(word >> 33) + <float>0.5) * <float>(1.0 / 2147483648.0)
+            else:
+                radius[n] = double_of_bits((word >> 24 << 12) | 0x3FF0000000000800ULL) - 1
+            turns[n] = <floating><int32_t>(word & 0xFFFFFF) * <floating>(1.0 / 16777216.0)
+        for n in range(size):
+            radius[n] = root(-variance * fast_log(radius[n]))
+        for n in range(size):
+            cos_sin_of_turns(turns[n], &cosine, &sine)
+            samples[2 * n] += radius[n] * cosine
+            samples[2 * n + 1] += radius[n] * sine
+        samples += 2 * size
+        count -= size
+
+
+def draw_indices(uint64_t key, int64_t start, int bits, int64_t[:, ::1] out):
+    cdef Py_ssize_t t
+    with nogil:
+        for t in range(out.shape[0]):
+            draw_index_row(row_key(key, start + t), bits, &out[t, 0], out.shape[1])
+
+
+def add_noise(floating[:, ::1] samples, uint64_t key, int64_t start, double variance):
+    cdef Py_ssize_t t
+    with nogil:
+        for t in range(samples.shape[0]):
+            add_noise_row(row_key(key, start + t), <floating>variance, &samples[t, 0],
+                          samples.shape[1] // 2)

@@ -1,0 +1,130 @@
+"""Turning arguments into what the kernels need, with errors that name the argument."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from . import _kernels
+
+RandomSource = int | np.integer | np.random.SeedSequence | np.random.Generator | None
+
+_SINGLE = "fF"
+_PART_TYPE: dict[str, np.dtype] = {"F": np.dtype(np.float32), "D": np.dtype(np.float64)}
+
+
+def as_numbers(values: ArrayLike, name: str) -> np.ndarray:
+    """Any array of numbers, not yet copied or converted."""
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} must be a rectangular array of numbers") from error
+    if array.dtype.kind not in "biufc":
+        raise ValueError(f"{name} must hold numbers, not {array.dtype.name} values")
+    return array
+
+
+def as_contiguous(array: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    array = np.asarray(array, dtype=dtype, order="C")
+    return array if array.flags.aligned else array.copy()
+
+
+def as_complex(values: ArrayLike, name: str, dtype: DTypeLike | None = None) -> np.ndarray:
+    """A contiguous complex array: single precision if `values` is, unless `dtype` says."""
+    array = as_numbers(values, name)
+    if dtype is None:
+        dtype = np.complex64 if array.dtype.char in _SINGLE else np.complex128
+    return as_contiguous(array, dtype)
+
+
+def as_real(values: ArrayLike, name: str) -> np.ndarray:
+    """A contiguous real array, in single precision if `values` is."""
+    array = as_numbers(values, name)
+    if array.dtype.kind == "c":
+        raise ValueError(f"{name} must be real")
+    return as_contiguous(array, np.float32 if array.dtype.char in _SINGLE else np.float64)
+
+
+def parts(array: np.ndarray) -> np.ndarray:
+    """A contiguous complex array seen as real, with the two parts interleaved on the last axis."""
+    return array.view(_PART_TYPE[array.dtype.char])
+
+
+def joined(array: np.ndarray) -> np.ndarray:
+    """The inverse of `parts`."""
+    return array.view(np.complex64 if array.dtype.char == "f" else np.complex128)
+
+
+def not_finite_error(name: str) -> ValueError:
+    return ValueError(f"{name} holds NaN or infinity")
+
+
+def finite(array: np.ndarray, name: str) -> np.ndarray:
+    """Pass on a contiguous floating-point array that holds no NaN or infinity."""
+    flat = array.reshape(-1)
+    if not _kernels.uplink.all_finite(parts(flat) if array.dtype.kind == "c" else flat):
+        raise not_finite_error(name)
+    return array
+
+
+def matrix_shaped(
+    array: np.ndarray, name: str, axes: str, columns: int | None = None
+) -> np.ndarray:
+    """Pass on a 2-D array. `axes` names its axes for the error, as in "time, antennas"."""
+    if array.ndim != 2 or array.shape[1] == 0:
+        raise ValueError(f"{name} must have shape ({axes}), got {array.shape}")
+    if columns is not None and array.shape[1] != columns:
+        raise ValueError(
+            f"{name} must have shape ({axes}) with {columns} columns, got {array.shape}"
+        )
+    return array
+
+
+def complex_matrix(
+    values: ArrayLike,
+    name: str,
+    axes: str,
+    columns: int | None = None,
+    dtype: DTypeLike | None = np.complex128,
+) -> np.ndarray:
+    """A finite, contiguous, complex 2-D array."""
+    return finite(matrix_shaped(as_complex(values, name, dtype), name, axes, columns), name)
+
+
+def frozen(array: ArrayLike) -> np.ndarray:
+    """A read-only copy, which an immutable object can hand out."""
+    copy = np.array(array, order="C")
+    copy.flags.writeable = False
+    return copy
+
+
+def whole_number(value: Any, name: str, least: int = 1, most: int | None = None) -> int:
+    """An integer in a range. A float such as 1e6 counts as one."""
+    if not isinstance(value, bool) and isinstance(value, Real):
+        number: Any = value
+        whole = isinstance(value, Integral) or float(value).is_integer()
+        if whole and number >= least and (most is None or number <= most):
+            return int(number)
+    allowed = f"of at least {least}" if most is None else f"from {least} to {most}"
+    raise ValueError(f"{name} must be an integer {allowed}, got {value!r}")
+
+
+def real_number(
+    value: Any, name: str, *, least: float = -math.inf, most: float = math.inf
+) -> float:
+    """A finite number in a closed range."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise ValueError(f"{name} must be a finite number, got {value!r}")
+    if float(value) < least:
+        raise ValueError(f"{name} must be at least {least:g}, got {value}")
+    if float(value) > most:
+        raise ValueError(f"{name} must be at most {most:g}, got {value}")
+    return float(value)
+
+
+def positive_number(value: Any, name: str, *, most: float = math.inf) -> float:
+    if real_number(value, name, most=most) <= 0:
+        raise ValueError(f"{name} must be positive, got {value}")
+    return float(value)

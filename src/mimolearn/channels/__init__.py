@@ -1,0 +1,15 @@
+"""Channels: immutable descriptions whose `draw(rng)` gives one realization."""
+
+from .draws import Channel, ChannelDraw, FixedDraw, MovingDraw
+from .fixed import MeasuredChannel, RayleighChannel
+from .rays import RayChannel
+
+__all__ = [
+    "Channel",
+    "ChannelDraw",
+    "FixedDraw",
+    "MeasuredChannel",
+    "MovingDraw",
+    "RayChannel",
+    "RayleighChannel",
+]

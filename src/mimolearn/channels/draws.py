@@ -1,0 +1,105 @@
+"""Realizations of a channel. They depend only on absolute symbol time, never on earlier calls."""
+
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _kernels
+from .._checks import complex_matrix, frozen, joined, parts, real_number, whole_number
+
+LATEST_TIME = 2**50
+
+
+class ChannelDraw(Protocol):
+    """What a simulation needs from a realization, a user's own included."""
+
+    def matrix(self, t: int, /) -> np.ndarray:
+        """The (N, K) channel at symbol time t."""
+
+    def apply(self, x: np.ndarray, start: int, /) -> np.ndarray:
+        """The noise-free (T, N) signal for (T, K) samples whose first row is sent at `start`."""
+
+
+class Channel(Protocol):
+    """What a simulation needs from a channel, a user's own included."""
+
+    @property
+    def antennas(self) -> int: ...
+
+    @property
+    def users(self) -> int: ...
+
+    def draw(self, rng: Any, /) -> ChannelDraw: ...
+
+
+def real_form(matrix: np.ndarray) -> np.ndarray:
+    """The real (2B, 2A) matrix that does ``x @ matrix.T`` on interleaved parts, for (A, B)."""
+    columns = np.stack([matrix.T, 1j * matrix.T], axis=1)
+    return parts(np.ascontiguousarray(columns.reshape(-1, matrix.shape[0])))
+
+
+class PathDraw:
+    """A fixed (N, P) mixing of P paths, each of which carries one user's signal."""
+
+    def __init__(self, paths: np.ndarray, users: int) -> None:
+        self.paths = frozen(paths)
+        self.users = users
+        self._mixing = real_form(self.paths)
+
+    @property
+    def antenna_power(self) -> np.ndarray:
+        """Each antenna's power from users of unit power, averaged over all time."""
+        return np.sum(np.abs(self.paths) ** 2, axis=1)
+
+    def _checked(self, x: ArrayLike) -> np.ndarray:
+        return parts(complex_matrix(x, "x", "time, users", self.users, dtype=None))
+
+    def _mix(self, carried: np.ndarray) -> np.ndarray:
+        return joined(carried @ self._mixing.astype(carried.dtype, copy=False))
+
+
+class FixedDraw(PathDraw):
+    """An (N, K) channel that does not change."""
+
+    def __init__(self, matrix: ArrayLike) -> None:
+        matrix = complex_matrix(matrix, "matrix", "antennas, users")
+        super().__init__(matrix, matrix.shape[1])
+
+    def matrix(self, t: float = 0) -> np.ndarray:
+        """The (N, K) channel."""
+        return self.paths.copy()
+
+    def apply(self, x: ArrayLike, start: int = 0) -> np.ndarray:
+        """The noise-free (T, N) signal for (T, K) samples."""
+        return self._mix(self._checked(x))
+
+
+class MovingDraw(PathDraw):
+    """Rays that each turn at their own rate: H(t) = sum over r of rays[:, r] exp(2 pi j f[r] t).
+
+    Parameters
+    ----------
+    rays : complex array, shape (N, R, K)
+    doppler : array, shape (R, K)
+        The rates f, in turns a symbol.
+    """
+
+    def __init__(self, rays: np.ndarray, doppler: np.ndarray) -> None:
+        if rays.ndim != 3 or rays.shape[1:] != doppler.shape:
+            raise ValueError(f"rays {rays.shape} and doppler {doppler.shape} do not fit together")
+        super().__init__(rays.reshape(len(rays), -1).astype(np.complex128), rays.shape[2])
+        self.doppler = frozen(doppler.astype(np.float64))
+
+    def matrix(self, t: float = 0) -> np.ndarray:
+        """The (N, K) channel at symbol time t."""
+        turned = np.exp(2j * np.pi * self.doppler * real_number(t, "t"))
+        return np.einsum("nrk,rk->nk", self.paths.reshape(-1, *self.doppler.shape), turned)
+
+    def apply(self, x: ArrayLike, start: int = 0) -> np.ndarray:
+        """The noise-free (T, N) signal for (T, K) samples whose first row is sent at `start`."""
+        sent = self._checked(x)
+        start = whole_number(start, "start", -LATEST_TIME, LATEST_TIME)
+        carried = np.empty((len(sent), 2 * self.doppler.size), sent.dtype)
+        _kernels.uplink.spread_over_rays(sent, self.doppler, start, carried)
+        return self._mix(carried)

@@ -1,0 +1,124 @@
+"""The biased, clipped mid-rise converter."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _kernels
+from .._checks import (
+    as_complex,
+    as_real,
+    finite,
+    frozen,
+    not_finite_error,
+    parts,
+    whole_number,
+)
+
+
+def checked_bits(bits: int | None) -> int | None:
+    return None if bits is None else whole_number(bits, "bits", most=16)
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class ADC:
+    """Adds a fixed bias, then quantizes real and imaginary parts apart: eq. (4)-(5).
+
+        r = step * (clip(floor((y + bias) / step), -L, L - 1) + 1/2)
+
+    with L = 2**(bits - 1) and step = full_scale / L, so there are exactly 2**bits levels.
+
+    Parameters
+    ----------
+    bits : int or None
+        Resolution, from 1 to 16. None adds the bias without quantizing.
+    full_scale : float or array, shape (N,)
+        Each part is clipped to +-full_scale.
+    bias : complex or array, shape (N,)
+    """
+
+    bits: int | None
+    full_scale: np.ndarray
+    bias: np.ndarray
+    antennas: int | None = field(repr=False)
+
+    def __init__(
+        self, bits: int | None, full_scale: ArrayLike | None = None, bias: ArrayLike = 0.0
+    ) -> None:
+        bits = checked_bits(bits)
+        if full_scale is None and bits is not None:
+            raise ValueError("full_scale is needed; FrontEnd(bits).for_signal(y) picks one for y")
+        if full_scale is None:
+            scale = np.array(np.inf)
+        else:
+            scale = as_real(full_scale, "full_scale").astype(np.float64)
+            if not np.all((scale > 0) & (np.isfinite(scale) | (bits is None))):
+                raise ValueError("full_scale must be positive and finite")
+        offset = finite(as_complex(bias, "bias", np.complex128), "bias")
+        for name, values in (("full_scale", scale), ("bias", offset)):
+            if values.ndim > 1 or values.size == 0:
+                raise ValueError(
+                    f"{name} must be a scalar or one value an antenna, got shape {values.shape}"
+                )
+        lengths = {len(values) for values in (scale, offset) if values.ndim}
+        if len(lengths) > 1:
+            raise ValueError(f"full_scale has {len(scale)} values but bias has {len(offset)}")
+        vars(self).update(
+            bits=bits,
+            full_scale=frozen(scale),
+            bias=frozen(offset),
+            antennas=lengths.pop() if lengths else None,
+        )
+
+    @property
+    def step(self) -> np.ndarray:
+        """Distance between levels; zero for a converter that does not quantize."""
+        if self.bits is None:
+            return np.zeros_like(self.full_scale)
+        return self.full_scale / 2 ** (self.bits - 1)
+
+    def per_part(self, antennas: int) -> tuple[np.ndarray, np.ndarray]:
+        """Bias and step of each of the 2 * antennas real converters, parts interleaved."""
+        return parts(np.full(antennas, self.bias)), np.full(antennas, self.step).repeat(2)
+
+    def __call__(self, y: ArrayLike, *, out: np.ndarray | None = None) -> np.ndarray:
+        """Convert samples of shape (..., N). The result is complex; complex64 stays complex64.
+
+        `out`, which may be `y` itself, must be a contiguous array of the result's shape and type.
+        """
+        y = as_complex(y, "y")
+        antennas = y.shape[-1] if y.ndim else 1
+        if self.antennas not in (None, antennas):
+            raise ValueError(
+                f"y must have {self.antennas} antennas on its last axis, got shape {y.shape}"
+            )
+        if out is None:
+            out = np.empty_like(y)
+        else:
+            y = _safe_source(y, out)
+        if self.bits is None:
+            return np.add(finite(y, "y"), self.bias.astype(y.dtype), out=out)
+        if y.size:
+            rows = parts(y.reshape(-1, antennas))
+            bias, step = (values.astype(rows.dtype) for values in self.per_part(antennas))
+            top = 2 ** (self.bits - 1) - 0.5
+            if not _kernels.uplink.quantize(
+                rows, bias, step, top, parts(out.reshape(-1, antennas))
+            ):
+                raise not_finite_error("y")
+        return out
+
+
+def _safe_source(y: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """Check `out`, and return `y` in a form that writing to `out` cannot spoil."""
+    if not (
+        isinstance(out, np.ndarray)
+        and (out.shape, out.dtype) == (y.shape, y.dtype)
+        and out.flags.carray
+    ):
+        raise ValueError(f"out must be a writable, contiguous {y.dtype} array of shape {y.shape}")
+    if not np.may_share_memory(y, out):
+        return y
+    finite(y, "y")  # refuse bad input while it is still whole
+    return y if y.ctypes.data == out.ctypes.data else y.copy()

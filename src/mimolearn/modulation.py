@@ -1,0 +1,133 @@
+"""Square QAM with the labels of 3GPP TS 38.211: mapping, decisions and LLRs."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _kernels
+from ._checks import as_complex, as_numbers, as_real, finite, frozen, parts
+
+ORDERS = (4, 16, 64, 256)
+LEAST_NOISE_VAR = 1e-30  # stands in for no noise, so that LLRs stay finite
+
+
+class Constellation:
+    """QAM of unit mean energy. Index i is its bits read as a binary number, first bit highest.
+
+    Attributes
+    ----------
+    order : int
+    bits_per_symbol : int
+    points : complex array, shape (order,)
+    """
+
+    def __init__(self, order: int) -> None:
+        if order not in ORDERS:
+            raise ValueError(f"order must be 4, 16, 64 or 256, got {order!r}")
+        self.order = int(order)
+        self.bits_per_symbol = self.order.bit_length() - 1
+        side = 2 ** (self.bits_per_symbol // 2)
+        self._spacing = 2 / np.sqrt(2 * (self.order - 1) / 3)
+
+        labels = self.bits(np.arange(self.order))
+        real, imag = _odd_amplitudes(labels[:, 0::2]), _odd_amplitudes(labels[:, 1::2])
+        self.points = frozen((real + 1j * imag) * self._spacing / 2)
+        self._index_at = np.empty((side, side), np.int64)
+        self._index_at[(real + side) // 2, (imag + side) // 2] = np.arange(self.order)
+        axis_labels = labels[:side, self.bits_per_symbol // 2 :]
+        self._levels = _odd_amplitudes(axis_labels) * self._spacing / 2
+
+    def __repr__(self) -> str:
+        return f"qam({self.order})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return qam, (self.order,)
+
+    def bits(self, indices: ArrayLike) -> np.ndarray:
+        """The labels of `indices`: uint8, with a new last axis of `bits_per_symbol`."""
+        indices = self.checked_indices(indices, "indices")
+        shifts = np.arange(self.bits_per_symbol - 1, -1, -1, dtype=np.uint8)
+        return (indices.astype(np.uint8)[..., None] >> shifts) & 1
+
+    def checked_indices(self, indices: ArrayLike, name: str) -> np.ndarray:
+        """`indices` as int64, or a ValueError about `name` if they do not index `points`."""
+        array = as_numbers(indices, name)
+        if array.size and (
+            array.dtype.kind not in "iu" or array.min() < 0 or array.max() >= self.order
+        ):
+            raise ValueError(f"{name} must be integers from 0 to {self.order - 1}")
+        return array.astype(np.int64, copy=False)
+
+    def modulate(self, bits: ArrayLike) -> np.ndarray:
+        """Map bits of shape (..., n * bits_per_symbol) to points of shape (..., n)."""
+        bits = as_numbers(bits, "bits")
+        width = self.bits_per_symbol
+        if bits.ndim == 0 or bits.shape[-1] % width:
+            raise ValueError(
+                f"the last axis of bits must be a multiple of {width} long, got shape {bits.shape}"
+            )
+        ones = bits == 1
+        if not np.all(ones | (bits == 0)):
+            raise ValueError("bits must be 0 or 1")
+        words = ones.reshape(*bits.shape[:-1], bits.shape[-1] // width, width)
+        return self.points[words @ (1 << np.arange(width - 1, -1, -1))]
+
+    def nearest(self, z: ArrayLike) -> np.ndarray:
+        """Index of the point nearest to each value of `z`, in the same shape."""
+        z = finite(as_complex(z, "z"), "z")
+        out = np.empty(z.shape, np.int64)
+        _kernels.uplink.nearest_qam(
+            parts(z.reshape(-1)), self._spacing, self._index_at, out.reshape(-1)
+        )
+        return out
+
+    def llr(self, z: ArrayLike, noise_var: ArrayLike) -> np.ndarray:
+        """Exact log P(1)/P(0) of each bit, for z = point + complex Gaussian noise.
+
+        Parameters
+        ----------
+        z : complex array, any shape
+        noise_var : float or array that broadcasts to the shape of `z`
+            Variance of the complex noise. Zero gives huge, finite values.
+
+        Returns
+        -------
+        llr : array, shape (*z.shape, bits_per_symbol); float32 if `z` is single precision
+        """
+        z = finite(as_complex(z, "z"), "z")
+        variance = finite(as_real(noise_var, "noise_var"), "noise_var").astype(np.float64)
+        if np.any(variance < 0):
+            raise ValueError("noise_var must not be negative")
+        try:
+            precision = np.broadcast_to(1 / np.maximum(variance, LEAST_NOISE_VAR), z.shape)
+        except ValueError:
+            raise ValueError(
+                f"noise_var has shape {variance.shape}, which does not fit z's {z.shape}"
+            ) from None
+        values = parts(z.reshape(-1))
+        out = np.empty((z.size, self.bits_per_symbol), values.dtype)
+        _kernels.uplink.qam_llr(values, precision.flatten(), self._levels, out)
+        return out.reshape(*z.shape, self.bits_per_symbol)
+
+
+def _odd_amplitudes(bits: np.ndarray) -> np.ndarray:
+    """One axis of TS 38.211 section 5.1: (1 - 2 b0)(4 - (1 - 2 b1)(2 - (1 - 2 b2))) and so on."""
+    signs = 1 - 2 * bits.astype(np.int64)
+    amplitude = signs[:, -1]
+    for depth in range(1, bits.shape[1]):
+        amplitude = signs[:, -1 - depth] * (2**depth - amplitude)
+    return amplitude
+
+
+@cache
+def qam(order: int) -> Constellation:
+    """The constellation with 4, 16, 64 or 256 points."""
+    return Constellation(order)
+
+
+def checked_constellation(constellation: Any, name: str = "constellation") -> Constellation:
+    if not isinstance(constellation, Constellation):
+        raise ValueError(f"{name} must come from mimolearn.qam(order), got {constellation!r}")
+    return constellation

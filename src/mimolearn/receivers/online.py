@@ -1,0 +1,110 @@
+"""The adaptive receiver: the natural ELM, updated as pilots arrive."""
+
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._checks import finite, joined, parts, positive_number
+from ..modulation import Constellation
+from .base import LinearReceiver, per_user, training_pair
+from .recursion import RecursiveLeastSquares
+from .ridge import checked_ridge, fit_ridge
+
+_ERROR_MEMORY = 0.99  # the LLRs' noise level follows about the last hundred pilots
+_FEW_ROWS = 4  # up to here, substitution is cheaper than solving for the weights
+
+
+class OnlineELM(LinearReceiver):
+    """OS-ELM, eq. (23)-(27): exponentially weighted least squares on the converters' outputs.
+
+    Parameters
+    ----------
+    forgetting : float
+        Lambda, above 0 and at most 1. `fit` weights its rows equally; `partial_fit` forgets.
+    ridge : float, optional
+        Gamma of eq. (23). By default it is cross-validated in `fit`.
+    forget_per : "sample" or "chunk"
+        By sample, any chunking gives the same weights. By chunk, the past fades once a call.
+    keep_ridge : bool, optional
+        Whether a ridge stays while the data fades. By default a ridge that you give fades as in
+        the paper, and a cross-validated one gives way to `lasting_ridge_`, which is validated
+        for the length of the memory. With a ridge that stays, the first use after an update
+        costs O(N**3); with one that fades, O(N**2).
+    """
+
+    ridge_: float
+
+    def __init__(
+        self,
+        constellation: Constellation,
+        forgetting: float = 0.98,
+        ridge: float | None = None,
+        *,
+        forget_per: Literal["sample", "chunk"] = "sample",
+        keep_ridge: bool | None = None,
+    ) -> None:
+        super().__init__(constellation)
+        if forget_per not in ("sample", "chunk"):
+            raise ValueError(f"forget_per must be 'sample' or 'chunk', got {forget_per!r}")
+        self.forgetting = positive_number(forgetting, "forgetting", most=1)
+        self.ridge = checked_ridge(ridge)
+        self.forget_per = forget_per
+        self.keep_ridge = ridge is None if keep_ridge is None else keep_ridge
+
+    def fit(self, received: ArrayLike, pilots: ArrayLike) -> Self:
+        received, pilots = training_pair(received, pilots)
+        features, targets = parts(received), parts(pilots)
+        batch = fit_ridge(features, targets, self.ridge)
+        energy = np.einsum("tf,tf->", features, features) / len(features)
+        state = RecursiveLeastSquares(features.shape[1], targets.shape[1], batch.ridge, energy)
+        state.absorb(features, targets, 1.0, _ERROR_MEMORY)
+        state.squared_errors[:] = batch.error_var
+        self.lasting_ridge_ = self._lasting_ridge(features, targets, batch.ridge)
+        self.state_, self.ridge_ = state, batch.ridge
+        self.antennas_, self.users_ = received.shape[1], pilots.shape[1]
+        vars(self).pop("weights_", None)
+        return self
+
+    def _lasting_ridge(self, features: np.ndarray, targets: np.ndarray, first: float) -> float:
+        if not self.keep_ridge:
+            return 0.0
+        if self.ridge is not None or self.forget_per == "chunk" or self.forgetting == 1:
+            return first
+        # The ridge that suits all the pilots would swamp a short memory. Exponential weights
+        # are worth this many equal rows, each of weight one half.
+        rows = max(round((1 + self.forgetting) / (1 - self.forgetting)), 2 * targets.shape[1])
+        if rows >= len(features) or not features[-rows:].any():
+            return first
+        return fit_ridge(features[-rows:], targets[-rows:], None).ridge / 2
+
+    def partial_fit(self, received: ArrayLike, pilots: ArrayLike) -> Self:
+        """Update with later pilots, one row or many. The first call on a new receiver is `fit`."""
+        if not self._fitted:
+            return self.fit(received, pilots)
+        received, pilots = training_pair(
+            received, pilots, self.antennas_, self.users_, allow_empty=True
+        )
+        per_sample = self.forgetting
+        if self.forget_per == "chunk" and len(pilots):
+            self.state_.fade(self.forgetting)
+            per_sample = 1.0
+        self.state_.absorb(parts(received), parts(pilots), per_sample, _ERROR_MEMORY)
+        vars(self).pop("weights_", None)
+        return self
+
+    @cached_property
+    def weights_(self) -> np.ndarray:  # type: ignore[override]
+        return self.state_.weights(self.lasting_ridge_)
+
+    @property
+    def error_var_(self) -> np.ndarray:  # type: ignore[override]
+        return per_user(self.state_.squared_errors)
+
+    def equalize(self, received: ArrayLike) -> np.ndarray:
+        received = self._shaped(received)
+        if self.keep_ridge or len(received) > _FEW_ROWS:
+            return super().equalize(received)
+        estimates = self.state_.predict(parts(finite(received, "received")))
+        return joined(estimates).astype(received.dtype, copy=False)

@@ -1,0 +1,69 @@
+"""Linear readouts that are trained directly on pilots, with no channel estimate."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._checks import parts
+from ..modulation import Constellation
+from .base import LinearReceiver, per_user, training_pair
+from .ridge import checked_ridge, fit_ridge
+
+
+class _RidgeReadout(LinearReceiver):
+    ridge_: float
+
+    def __init__(self, constellation: Constellation, ridge: float | None = None) -> None:
+        super().__init__(constellation)
+        self.ridge = checked_ridge(ridge)
+
+    def fit(self, received: ArrayLike, pilots: ArrayLike) -> Self:
+        received, pilots = training_pair(received, pilots)
+        fit = fit_ridge(self._rows(received), self._rows(pilots), self.ridge)
+        self.weights_, self.ridge_ = fit.weights, fit.ridge
+        self.error_var_ = per_user(fit.error_var)
+        self.antennas_, self.users_ = received.shape[1], pilots.shape[1]
+        return self
+
+    def _rows(self, values: np.ndarray) -> np.ndarray:
+        return parts(values)
+
+
+class NaturalELM(_RidgeReadout):
+    """The paper's receiver, eq. (13)-(19): a ridge readout of the converters' outputs.
+
+        beta = (R'R + ridge I)^-1 R' t,  R = [Re r, Im r]
+
+    The antennas are the hidden layer and the converters its activation, so the bias belongs to
+    the front end: see `FrontEnd`.
+
+    Parameters
+    ----------
+    ridge : float, optional
+        Gamma of eq. (14). By default it is cross-validated; `ridge_` holds the value used.
+    """
+
+
+class TrainedZF(_RidgeReadout):
+    """Zero forcing trained on pilots, eq. (22).
+
+    Parameters
+    ----------
+    ridge : float, optional
+        Gamma of eq. (22). By default it is cross-validated; `ridge_` holds the value used.
+    split : bool
+        Give real and imaginary parts their own weights, as the paper's simulations do. This is
+        the arithmetic of `NaturalELM`; only the front end's bias sets the two apart. False keeps
+        the weights complex, which halves their number.
+    """
+
+    def __init__(
+        self, constellation: Constellation, ridge: float | None = None, split: bool = True
+    ) -> None:
+        super().__init__(constellation, ridge)
+        self.split = split
+
+    def _rows(self, values: np.ndarray) -> np.ndarray:
+        # A real map is a complex one exactly when it also takes j r to j x.
+        return parts(values if self.split else np.concatenate([values, 1j * values]))
