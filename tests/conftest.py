@@ -1,8 +1,10 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
+import mimolearn as ml
 from mimolearn import _kernels
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
@@ -28,3 +30,29 @@ def measured():
         return DATA / name
 
     return find
+
+
+@pytest.fixture(scope="session")
+def noise():
+    """Make unit-power complex Gaussian arrays from a seed."""
+
+    def make(seed, *shape):
+        return np.random.default_rng(seed).normal(0, 0.5**0.5, (*shape, 2)) @ [1, 1j]
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def small_link():
+    """Start a link that is small enough for quick tests; keywords replace parts of it."""
+
+    def start(snr_db=15, rng=0, antennas=24, users=3, **parts):
+        defaults = {
+            "constellation": ml.qam(16),
+            "amplifier": ml.Saleh(backoff_db=9),
+            "channel": ml.RayleighChannel(antennas, users),
+            "front_end": ml.FrontEnd(6, bias=0.1),
+        }
+        return ml.Uplink(**defaults | parts).start(snr_db, rng)
+
+    return start

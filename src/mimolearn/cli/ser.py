@@ -1,0 +1,97 @@
+"""``mimolearn ser``: error-rate curves."""
+
+from pathlib import Path
+
+import click
+
+from ..channels import Channel, MeasuredChannel, RayChannel
+from ..hardware import FrontEnd, Saleh
+from ..io.arrays import read_npy
+from ..io.writing import replacing, write_csv
+from ..modulation import qam
+from ..receivers import MMSE, NaturalELM, SigmoidELM, TrainedZF, ZeroForcing
+from ..simulation import Entry, Uplink, simulate
+
+BACKOFF_DB = 6
+RAY_SNRS_DB = range(-12, 7, 3)
+MEASURED_SNRS_DB = range(0, 31, 5)  # measured arrays are smaller, and their users less equal
+
+
+@click.command()
+@click.option(
+    "--channels",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A .npy file of measured channels, one complex vector a row, in place of the ray model.",
+)
+@click.option("--users", type=click.IntRange(1), default=10, show_default=True)
+@click.option(
+    "--trials", type=click.IntRange(1), default=16, show_default=True, help="Channel draws."
+)
+@click.option("--seed", type=click.IntRange(0), default=1, show_default=True)
+@click.option("--jobs", type=int, default=-1, help="Worker processes.  [default: one a core]")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, writable=True, path_type=Path),
+    default=".",
+    help="Folder for ser.csv and ser.png.  [default: the current one]",
+)
+def ser(channels: Path | None, users: int, trials: int, seed: int, jobs: int, out: Path) -> None:
+    """Simulate the receivers' symbol error rates against SNR."""
+    from ..plots.error_rates import plot_ser
+
+    channel: Channel = RayChannel(users=users)
+    if channels is not None:
+        channel = _measured_channel(channels, users)
+    out.mkdir(parents=True, exist_ok=True)
+    qam16 = qam(16)
+    uplink = Uplink(
+        constellation=qam16, amplifier=Saleh(BACKOFF_DB), channel=channel, front_end=FrontEnd(6)
+    )
+    receivers = {
+        "ZF, true channel": Entry(lambda truth: ZeroForcing(qam16, truth.channel), pilot_length=0),
+        "MMSE, true channel": Entry(
+            lambda truth: MMSE(qam16, truth.channel, truth.noise_var), pilot_length=0
+        ),
+        "ZF, estimated channel": ZeroForcing(qam16),
+        "trained ZF": TrainedZF(qam16),
+        "sigmoid ELM": SigmoidELM(qam16),
+        "natural ELM": Entry(NaturalELM(qam16), front_end=FrontEnd(6, bias=0.1)),
+    }
+    result = simulate(
+        uplink,
+        receivers,
+        MEASURED_SNRS_DB if channels else RAY_SNRS_DB,
+        pilot_length=3000,
+        data_length=5000,
+        trials=trials,
+        rng=seed,
+        jobs=jobs,
+        progress=True,
+    )
+    click.echo(result)
+    write_csv(result.to_frame(), out / "ser.csv")
+    title = (
+        f"{channel.antennas} antennas, {users} users, 16-QAM, {BACKOFF_DB} dB back-off, 6 bits\n"
+        f"{trials} {'measured' if channels else 'ray'} channels; bars are 95% intervals"
+    )
+    with replacing(out / "ser.png") as temporary:
+        plot_ser(result, title).savefig(temporary)
+    click.echo(f"Wrote {out / 'ser.csv'} and {out / 'ser.png'}", err=True)
+
+
+def _measured_channel(path: Path, users: int) -> MeasuredChannel:
+    vectors = read_npy(path)
+    if vectors.dtype.kind != "c":
+        raise ValueError(
+            f"{path} must hold complex channel vectors, not {vectors.dtype.name} values"
+        )
+    try:
+        channel = MeasuredChannel(vectors, users)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+    if channel.antennas < users:
+        raise ValueError(
+            f"{path} has {channel.antennas} antennas (columns), too few for {users} users; "
+            "lower --users"
+        )
+    return channel

@@ -1,0 +1,64 @@
+"""Error-rate curves."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from .style import line_style, literal, new_figure
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..simulation import Result
+
+_BOUND: dict[str, Any] = {"marker": "v", "linestyle": "none", "markersize": 5}
+
+
+def plot_ser(result: "Result", title: str | None = None) -> Figure:
+    """SER against SNR for each receiver of a sweep, with 95% intervals."""
+    figure, (axes,) = new_figure(panel=(6.4, 5.4))
+    handles = draw_error_rates(axes, result.to_frame())
+    axes.set_xlabel("SNR (dB)")
+    if title:
+        axes.set_title(literal(title), fontsize="medium")
+    figure.legend(
+        handles=handles, loc="outside lower center", ncols=2, frameon=False, fontsize="small"
+    )
+    return figure
+
+
+def draw_error_rates(
+    axes: Axes, table: "pd.DataFrame", x: str = "snr_db", curve: str = "receiver"
+) -> list[Line2D]:
+    """Draw one curve for each value of the column `curve`, and return handles for a legend.
+
+    `table` has the columns `errors`, `ser`, `ser_low` and `ser_high`. A point with no error is
+    drawn as a filled triangle at its upper bound.
+    """
+    handles = []
+    for number, (name, rows) in enumerate(table.groupby(curve, sort=False)):
+        rows = rows.sort_values(x)
+        style: dict[str, Any] = line_style(number)
+        seen = (rows["errors"] > 0).to_numpy()
+        (line,) = axes.plot(
+            rows[x], np.where(seen, rows["ser"], np.nan), label=literal(name), **style
+        )
+        handles.append(line)
+        bars, bounds = rows[seen], rows[~seen]
+        axes.vlines(
+            bars[x], bars["ser_low"], bars["ser_high"], style["color"], alpha=0.45, linewidth=1
+        )
+        axes.plot(bounds[x], bounds["ser_high"], color=style["color"], **_BOUND)
+    if (table["errors"] == 0).any():
+        handles.append(
+            Line2D([], [], color="0.3", label="no error seen: 95% upper bound", **_BOUND)
+        )
+    axes.set_yscale("log")
+    # A lower limit can be vanishingly small, and must not squash the curves.
+    lowest = np.where(table["errors"] > 0, table["ser"], table["ser_high"]).min()
+    axes.set_ylim(lowest / 3, 1.5)
+    axes.set_ylabel("Symbol error rate")
+    return handles

@@ -1,0 +1,48 @@
+"""Confidence intervals for error rates whose errors cluster by trial."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._checks import as_real, whole_number
+
+_TAIL = 0.025
+
+
+def error_interval(errors: ArrayLike, size: int) -> tuple[float, float]:
+    """A 95% interval for an error rate, from the spread between trials.
+
+    This is Korn and Graubard's interval: Clopper and Pearson's, for the number of independent
+    symbols that would give the spread seen. A few bad channel draws hold most errors and a short
+    run tends to miss them, so the upper limit allows for one more trial as bad as the worst.
+
+    With one trial or no error there is no spread to see, and symbols count as independent.
+
+    Parameters
+    ----------
+    errors : integer array, shape (trials,)
+    size : int
+        Symbols (or bits) in each trial.
+    """
+    size = whole_number(size, "size")
+    errors = np.atleast_1d(as_real(errors, "errors")).astype(np.float64)
+    if errors.ndim != 1 or not errors.size or not np.all((errors >= 0) & (errors <= size)):
+        raise ValueError(f"errors must hold one count from 0 to {size} for each trial")
+    low, high = _korn_graubard(errors, size)
+    if len(errors) > 1 and errors.any():
+        high = max(high, _korn_graubard(np.append(errors, errors.max()), size)[1])
+    return low, high
+
+
+def _korn_graubard(errors: np.ndarray, size: int) -> tuple[float, float]:
+    from scipy.special import betaincinv, ndtri, stdtrit
+
+    trials, rate = len(errors), errors.mean() / size
+    independent = float(trials * size)
+    if trials > 1 and np.ptp(errors) > 0:
+        variance = errors.var(ddof=1) / size**2 / trials
+        few_trials = (ndtri(_TAIL) / stdtrit(trials - 1, _TAIL)) ** 2
+        independent = min(independent, rate * (1 - rate) / variance * few_trials)
+    wrong, right = rate * independent, (1 - rate) * independent
+    low = betaincinv(wrong, right + 1, _TAIL) if wrong else 0.0
+    high = betaincinv(wrong + 1, right, 1 - _TAIL) if right else 1.0
+    return float(low), float(high)

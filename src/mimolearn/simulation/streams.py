@@ -1,0 +1,39 @@
+"""The separate random streams of one trial."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from .._checks import RandomSource, whole_number
+
+
+class Stream(IntEnum):
+    CHANNEL = 0
+    SYMBOLS = 1
+    NOISE = 2
+    BIAS = 3
+    RECEIVER = 4
+
+
+def root_seed(rng: RandomSource) -> int:
+    """The integer that reproduces a run. A Generator is advanced, and None takes fresh entropy."""
+    if rng is None or isinstance(
+        rng, np.random.Generator | np.random.SeedSequence | np.random.BitGenerator
+    ):
+        return int(np.random.default_rng(rng).integers(2**63))
+    return whole_number(rng, "rng", least=0)
+
+
+@dataclass(frozen=True)
+class Streams:
+    seed: int
+    trial: int
+
+    def key(self, stream: Stream) -> int:
+        """A 64-bit seed, which is also a key for the kernels' counter-based generator."""
+        sequence = np.random.SeedSequence(self.seed, spawn_key=(self.trial, stream.value))
+        return int(sequence.generate_state(1, np.uint64)[0])
+
+    def generator(self, stream: Stream) -> np.random.Generator:
+        return np.random.default_rng(self.key(stream))

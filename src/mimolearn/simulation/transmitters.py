@@ -1,0 +1,63 @@
+"""The users' amplifiers, scaled so that each user sends at unit mean power."""
+
+from typing import Any
+
+import numpy as np
+
+from .._checks import as_complex, finite
+from ..hardware.amplifiers import Amplifier
+from ..modulation import Constellation
+
+
+def per_user_amplifiers(amplifier: Any, users: int) -> list[Any]:
+    """One callable, or None for an ideal amplifier, for each user."""
+    one_each = isinstance(amplifier, list | tuple | np.ndarray)
+    amplifiers = list(amplifier) if one_each else [amplifier] * users
+    if len(amplifiers) != users:
+        raise ValueError(f"amplifier lists {len(amplifiers)} amplifiers for {users} users")
+    if not all(each is None or callable(each) for each in amplifiers):
+        raise ValueError("amplifier must be a callable, a list with one for each user, or None")
+    return amplifiers
+
+
+class Transmitters:
+    """Turns indices into the samples that enter the channel.
+
+    Attributes
+    ----------
+    points : complex array, shape (K, order)
+        Each user's distorted constellation, at unit mean power.
+    tabulated : bool
+        Whether `points` says all. A user's own amplifier may have memory or noise, so it is
+        called on the samples themselves.
+    """
+
+    def __init__(self, amplifier: Any, users: int, constellation: Constellation) -> None:
+        self.amplifiers = per_user_amplifiers(amplifier, users)
+        self.constellation = constellation
+        self.tabulated = all(
+            each is None or isinstance(each, Amplifier) for each in self.amplifiers
+        )
+        distorted = self._distort(np.tile(constellation.points[:, None], users))
+        self._rms = np.sqrt(np.mean(np.abs(distorted) ** 2, axis=0))
+        if not self._rms.all():
+            raise ValueError(f"the amplifier of user {np.argmin(self._rms)} puts out no power")
+        self.points = np.ascontiguousarray((distorted / self._rms).T)
+
+    def amplify(
+        self, indices: np.ndarray, constellation: Constellation, dtype: np.dtype
+    ) -> np.ndarray:
+        if self.tabulated and constellation is self.constellation:
+            return self.points.astype(dtype)[np.arange(len(self.points)), indices]
+        return (self._distort(constellation.points[indices]) / self._rms).astype(dtype)
+
+    def _distort(self, symbols: np.ndarray) -> np.ndarray:
+        name = "the amplifier's output"
+        out = symbols.copy()
+        for user, amplifier in enumerate(self.amplifiers):
+            if amplifier is not None:
+                column = as_complex(amplifier(symbols[:, user].copy()), name)
+                if column.shape != (len(symbols),):
+                    raise ValueError(f"{name} must have its input's shape, got {column.shape}")
+                out[:, user] = finite(column, name)
+        return out

@@ -1,0 +1,93 @@
+"""What holds for every receiver."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import mimolearn as ml
+
+QAM = ml.qam(16)
+RECEIVERS = {
+    "ZF": lambda: ml.ZeroForcing(QAM),
+    "MMSE": lambda: ml.MMSE(QAM),
+    "trained ZF": lambda: ml.TrainedZF(QAM),
+    "complex trained ZF": lambda: ml.TrainedZF(QAM, split=False),
+    "natural ELM": lambda: ml.NaturalELM(QAM),
+    "sigmoid ELM": lambda: ml.SigmoidELM(QAM, hidden=96, rng=0),
+    "online ELM": lambda: ml.OnlineELM(QAM),
+}
+
+
+@pytest.fixture(params=RECEIVERS.values(), ids=RECEIVERS)
+def make(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def frames(small_link):
+    link = small_link(snr_db=4)
+    return link.transmit(400), link.transmit(3000)
+
+
+def test_detects_and_gives_calibrated_llrs(make, frames):
+    pilots, data = frames
+    receiver = make().fit(pilots.received, pilots.symbols)
+    assert np.mean(receiver.detect(data.received) != data.indices) < 0.05
+    llr = receiver.llr(data.received)
+    wrong = np.mean((llr > 0) != QAM.bits(data.indices))
+    predicted = np.mean(np.exp(-np.logaddexp(0, np.abs(llr))))
+    assert 0.6 < wrong / predicted < 1.6
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e4])
+@pytest.mark.parametrize("length", [30, 400])
+def test_scale_changes_no_decision(make, frames, scale, length):
+    pilots, data = frames
+
+    def decisions(scale):
+        receiver = make().fit(scale * pilots.received[:length], pilots.symbols[:length])
+        return receiver.detect(scale * data.received)
+
+    np.testing.assert_array_equal(decisions(scale), decisions(1))
+
+
+def test_use_and_bad_input_leave_it_as_it_was(make, frames):
+    pilots, data = frames
+    receiver = make().fit(pilots.received, pilots.symbols)
+    before = receiver.llr(data.received)
+    spoilt = pilots.received.copy()
+    spoilt[-1, -1] = np.nan
+    for method in {"fit", "partial_fit"} & set(dir(receiver)):
+        for received, symbols, cause in [
+            (spoilt, pilots.symbols, "received holds NaN"),
+            (pilots.received, spoilt[:, -3:], "pilots holds NaN"),
+            (pilots.received[1:], pilots.symbols, "399 rows but pilots has 400"),
+            (pilots.received[None], pilots.symbols, "received must have shape"),
+        ]:
+            with pytest.raises(ValueError, match=cause):
+                getattr(receiver, method)(received, symbols)
+    for received in (data.received[:, 1:], data.received[None], data.received[0]):
+        with pytest.raises(ValueError, match="received must have shape"):
+            receiver.detect(received)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(receiver)).llr(data.received), before)
+
+
+def test_shapes_and_precision(make, frames):
+    pilots, data = frames
+    with pytest.raises(ValueError, match="needs fit"):
+        make().detect(data.received)
+    receiver = make().fit(pilots.received.astype(np.complex64), pilots.symbols)
+    for rows in (0, 1, 9):
+        single = data.received[:rows].astype(np.complex64)
+        assert receiver.equalize(single).dtype == np.complex64
+        assert receiver.detect(single).shape == (rows, 3)
+        assert (receiver.llr(single).shape, receiver.llr(single).dtype) == ((rows, 3, 4), "f4")
+
+
+def test_noiseless_input_with_a_dead_antenna(make, small_link):
+    frame = small_link(np.inf, amplifier=None, front_end=None).transmit(600)
+    received = frame.received * (np.arange(24) > 0)
+    receiver = make().fit(received[:400], frame.symbols[:400])
+    np.testing.assert_array_equal(receiver.detect(received[400:]), frame.indices[400:])
+    np.testing.assert_array_equal(receiver.llr(received[400:]) > 0, QAM.bits(frame.indices[400:]))
