@@ -106,6 +106,16 @@ def test_a_million_updates_stay_at_least_squares(small_link):
     assert_same_weights(receiver.weights_, expected)
 
 
+def test_the_ridge_lasts_at_low_snr(small_link):
+    link = small_link(-10, channel=ml.RayChannel())
+    first, later, data = link.transmit(1000), link.transmit(1000), link.transmit(1000)
+    errors = []
+    for receiver in (ml.OnlineELM(QAM), ml.OnlineELM(QAM, keep_ridge=False)):
+        receiver.fit(first.received, first.symbols).partial_fit(later.received, later.symbols)
+        errors.append(np.mean(np.abs(receiver.equalize(data.received) - data.symbols) ** 2))
+    assert errors[0] < errors[1] / 2
+
+
 def test_the_default_follows_a_walking_user_better_than_the_papers_form():
     channel = ml.RayChannel(64, 4, speed_kmh=10)
     uplink = ml.Uplink(constellation=QAM, amplifier=ml.Saleh(9), channel=channel)

@@ -77,7 +77,12 @@ class OnlineELM(LinearReceiver):
         rows = max(round((1 + self.forgetting) / (1 - self.forgetting)), 2 * targets.shape[1])
         if rows >= len(features) or not features[-rows:].any():
             return first
-        return fit_ridge(features[-rows:], targets[-rows:], None).ridge / 2
+        ridge = fit_ridge(features[-rows:], targets[-rows:], None).ridge
+        if rows < features.shape[1]:
+            # So few rows may need no ridge, as their noise acts as one. The faint older rows
+            # behind them do, or they are fitted exactly, noise and all.
+            ridge = max(ridge, np.linalg.svd(features[-rows:], compute_uv=False)[-1] ** 2)
+        return ridge / 2
 
     def partial_fit(self, received: ArrayLike, pilots: ArrayLike) -> Self:
         """Update with later pilots, one row or many. The first call on a new receiver is `fit`."""
