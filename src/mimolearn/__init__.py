@@ -48,7 +48,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Load on first use whatever needs a heavy library."""
-    if name in ("io", "plots", "positioning"):
+    if name in ("io", "papers", "plots", "positioning"):
         return importlib.import_module(f"{__name__}.{name}")
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version(__name__)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import click
 
-COMMANDS = ("ser", "locate")
+COMMANDS = ("ser", "locate", "reproduce")
 
 
 class _LazyGroup(click.Group):

@@ -7,10 +7,11 @@ import click
 from ..channels import Channel, MeasuredChannel, RayChannel
 from ..hardware import FrontEnd, Saleh
 from ..io.arrays import read_npy
-from ..io.writing import replacing, write_csv
 from ..modulation import qam
+from ..plots.error_rates import plot_ser
 from ..receivers import MMSE, NaturalELM, SigmoidELM, TrainedZF, ZeroForcing
 from ..simulation import Entry, Uplink, simulate
+from .outputs import jobs_option, out_folder_option, seed_option, write_table_and_figure
 
 BACKOFF_DB = 6
 RAY_SNRS_DB = range(-12, 7, 3)
@@ -27,18 +28,11 @@ MEASURED_SNRS_DB = range(0, 31, 5)  # measured arrays are smaller, and their use
 @click.option(
     "--trials", type=click.IntRange(1), default=16, show_default=True, help="Channel draws."
 )
-@click.option("--seed", type=click.IntRange(0), default=1, show_default=True)
-@click.option("--jobs", type=int, default=-1, help="Worker processes.  [default: one a core]")
-@click.option(
-    "--out",
-    type=click.Path(file_okay=False, writable=True, path_type=Path),
-    default=".",
-    help="Folder for ser.csv and ser.png.  [default: the current one]",
-)
+@seed_option
+@jobs_option
+@out_folder_option
 def ser(channels: Path | None, users: int, trials: int, seed: int, jobs: int, out: Path) -> None:
     """Simulate the receivers' symbol error rates against SNR."""
-    from ..plots.error_rates import plot_ser
-
     channel: Channel = RayChannel(users=users)
     if channels is not None:
         channel = _measured_channel(channels, users)
@@ -69,14 +63,12 @@ def ser(channels: Path | None, users: int, trials: int, seed: int, jobs: int, ou
         progress=True,
     )
     click.echo(result)
-    write_csv(result.to_frame(), out / "ser.csv")
     title = (
         f"{channel.antennas} antennas, {users} users, 16-QAM, {BACKOFF_DB} dB back-off, 6 bits\n"
         f"{trials} {'measured' if channels else 'ray'} channels; bars are 95% intervals"
     )
-    with replacing(out / "ser.png") as temporary:
-        plot_ser(result, title).savefig(temporary)
-    click.echo(f"Wrote {out / 'ser.csv'} and {out / 'ser.png'}", err=True)
+    figure = plot_ser(result, title)
+    click.echo(write_table_and_figure(result.to_frame(), figure, out, "ser"), err=True)
 
 
 def _measured_channel(path: Path, users: int) -> MeasuredChannel:

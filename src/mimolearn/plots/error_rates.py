@@ -24,9 +24,7 @@ def plot_ser(result: "Result", title: str | None = None) -> Figure:
     axes.set_xlabel("SNR (dB)")
     if title:
         axes.set_title(literal(title), fontsize="medium")
-    figure.legend(
-        handles=handles, loc="outside lower center", ncols=2, frameon=False, fontsize="small"
-    )
+    legend_below(figure, handles, columns=2)
     return figure
 
 
@@ -62,3 +60,26 @@ def draw_error_rates(
     axes.set_ylim(lowest / 3, 1.5)
     axes.set_ylabel("Symbol error rate")
     return handles
+
+
+def legend_below(figure: Figure, handles: list[Line2D], columns: int) -> None:
+    figure.legend(
+        handles=handles, loc="outside lower center", ncols=columns, frameon=False, fontsize="small"
+    )
+
+
+def draw_error_map(axes: Axes, table: "pd.DataFrame", x: str, y: str) -> None:
+    """Draw SER as shaded cells that hold their values; a cell with no error holds its bound."""
+    columns, rows = list(dict.fromkeys(table[x])), sorted(set(table[y]))
+    shades = np.full((len(rows), len(columns)), np.nan)
+    for cell in table.to_dict("records"):
+        row, column = rows.index(cell[y]), columns.index(cell[x])
+        rate = cell["ser"] if cell["errors"] else cell["ser_high"]
+        shades[row, column] = np.log10(rate)
+        text = f"{rate:.2f}" if rate >= 0.01 else f"{rate:.0e}".replace("e-0", "e-")
+        text = text if cell["errors"] else f"< {text}"
+        axes.text(column, row, text, ha="center", va="center", color="w" if rate > 0.02 else "k")
+    axes.imshow(shades, cmap="Greys", vmin=-4.5, vmax=0, origin="lower", aspect="auto")
+    axes.set_xticks(range(len(columns)), [literal(label) for label in columns])
+    axes.set_yticks(range(len(rows)), [literal(label) for label in rows])
+    axes.grid(False)
