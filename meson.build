@@ -10,7 +10,12 @@ py = import('python').find_installation(pure: false)
 cc = meson.get_compiler('c')
 
 # Neither flag changes a result; without them loops that hold sqrt or a comparison stay scalar.
-common_flags = cc.get_supported_arguments('-fno-math-errno', '-fno-trapping-math', '-ffp-contract=fast')
+common_flags = cc.get_supported_arguments('-fno-math-errno', '-fno-trapping-math')
+common_flags += cc.get_supported_arguments(
+  '-ffp-contract=fast',
+  # Cython has no restrict, so GCC must be allowed to test many arrays for overlap at run time.
+  '--param=vect-max-version-for-alias-checks=40',
+)
 
 builds = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64' and cc.get_argument_syntax() == 'gcc'

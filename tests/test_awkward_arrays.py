@@ -21,6 +21,8 @@ FUNCTIONS = {
     "fixed channel": FixedDraw(SIGNAL).apply,
     "moving channel": ml.RayChannel(8, 6, 100).draw(0).apply,
     "linear receiver": ml.NaturalELM(QAM).fit(SIGNAL, PILOTS).llr,
+    "hardware-aware receiver": ml.HardwareAwareReceiver(QAM).fit(SIGNAL, PILOTS).llr,
+    "tracking receiver": ml.TrackingReceiver(QAM).fit(SIGNAL, PILOTS).llr,
     "sigmoid receiver": ml.SigmoidELM(QAM, 16, rng=0).fit(SIGNAL, PILOTS).equalize,
 }
 each_function = pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)

@@ -16,6 +16,9 @@ RECEIVERS = {
     "natural ELM": lambda: ml.NaturalELM(QAM),
     "sigmoid ELM": lambda: ml.SigmoidELM(QAM, hidden=96, rng=0),
     "online ELM": lambda: ml.OnlineELM(QAM),
+    "hardware-aware": lambda: ml.HardwareAwareReceiver(QAM),
+    "hardware-aware EP": lambda: ml.HardwareAwareReceiver(QAM, detector="ep"),
+    "tracking": lambda: ml.TrackingReceiver(QAM),
 }
 
 

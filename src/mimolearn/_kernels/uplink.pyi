@@ -35,3 +35,40 @@ def absorb_rows(
     error_memory: float,
 ) -> None: ...
 def substitute_rows(factor: ndarray, samples: ndarray) -> None: ...
+def nearest_point(z: ndarray, precision: ndarray, points: ndarray, out: ndarray) -> None: ...
+def point_llr(
+    z: ndarray, precision: ndarray, points: ndarray, spread: ndarray, out: ndarray
+) -> None: ...
+def point_probabilities(
+    z: ndarray, precision: ndarray, points: ndarray, spread: ndarray, out: ndarray, fit: ndarray
+) -> None: ...
+def cell_scores(
+    low: ndarray,
+    high: ndarray,
+    mean: ndarray,
+    variance: ndarray,
+    slope: ndarray,
+    curvature: ndarray,
+) -> None: ...
+def update_cell_sites(
+    low: ndarray,
+    high: ndarray,
+    mean: ndarray,
+    variance: ndarray,
+    precision: ndarray,
+    shift: ndarray,
+) -> None: ...
+def propagate(
+    gram: ndarray,
+    matched: ndarray,
+    points: ndarray,
+    updates: int,
+    step: float,
+    least_share: float,
+    site_precision: ndarray,
+    site_shift: ndarray,
+    z: ndarray,
+    z_precision: ndarray,
+    mean: ndarray | None = ...,
+    covariance: ndarray | None = ...,
+) -> None: ...

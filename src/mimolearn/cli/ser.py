@@ -9,7 +9,7 @@ from ..hardware import FrontEnd, Saleh
 from ..io.arrays import read_npy
 from ..modulation import qam
 from ..plots.error_rates import plot_ser
-from ..receivers import MMSE, NaturalELM, SigmoidELM, TrainedZF, ZeroForcing
+from ..receivers import MMSE, HardwareAwareReceiver, NaturalELM, SigmoidELM, TrainedZF, ZeroForcing
 from ..simulation import Entry, Uplink, simulate
 from .outputs import jobs_option, out_folder_option, seed_option, write_table_and_figure
 
@@ -37,19 +37,24 @@ def ser(channels: Path | None, users: int, trials: int, seed: int, jobs: int, ou
     if channels is not None:
         channel = _measured_channel(channels, users)
     out.mkdir(parents=True, exist_ok=True)
-    qam16 = qam(16)
+    qam16, few_pilots = qam(16), max(100, 10 * users)
     uplink = Uplink(
         constellation=qam16, amplifier=Saleh(BACKOFF_DB), channel=channel, front_end=FrontEnd(6)
     )
     receivers = {
-        "ZF, true channel": Entry(lambda truth: ZeroForcing(qam16, truth.channel), pilot_length=0),
-        "MMSE, true channel": Entry(
+        "ZF, true channel, no pilots": Entry(
+            lambda truth: ZeroForcing(qam16, truth.channel), pilot_length=0
+        ),
+        "MMSE, true channel, no pilots": Entry(
             lambda truth: MMSE(qam16, truth.channel, truth.noise_var), pilot_length=0
         ),
-        "ZF, estimated channel": ZeroForcing(qam16),
-        "trained ZF": TrainedZF(qam16),
-        "sigmoid ELM": SigmoidELM(qam16),
-        "natural ELM": Entry(NaturalELM(qam16), front_end=FrontEnd(6, bias=0.1)),
+        "ZF, estimated channel, 3000 pilots": ZeroForcing(qam16),
+        "trained ZF, 3000 pilots": TrainedZF(qam16),
+        "sigmoid ELM, 3000 pilots": SigmoidELM(qam16),
+        "natural ELM, 3000 pilots": Entry(NaturalELM(qam16), front_end=FrontEnd(6, bias=0.1)),
+        f"hardware-aware, {few_pilots} pilots": Entry(
+            lambda truth: HardwareAwareReceiver(qam16, truth.adc), pilot_length=few_pilots
+        ),
     }
     result = simulate(
         uplink,

@@ -30,6 +30,9 @@ class Entry:
         Replace the sweep's.
     pilot_constellation : Constellation, optional
         Draws the pilots from another constellation than the data's.
+    refine_length : int
+        After each set of pilots, the receiver's `refine` gets this many of the frame's data
+        samples, without their labels. All of the frame is then detected, those too.
     update : "partial_fit" or "fit", optional
         Takes later pilots; by default `partial_fit` where the receiver has it. Before a new
         `fit`, a function is called again with that frame's truth.
@@ -41,6 +44,7 @@ class Entry:
     pilot_length: int | None = None
     repilot_length: int | None = None
     pilot_constellation: Constellation | None = None
+    refine_length: int = 0
     update: Literal["partial_fit", "fit"] | None = None
 
     def __post_init__(self) -> None:
@@ -51,7 +55,7 @@ class Entry:
             _checked_receiver(self.receiver)
         if self.front_end != "uplink":
             checked_front_end(self.front_end)
-        for name in ("pilot_length", "repilot_length"):
+        for name in ("pilot_length", "repilot_length", "refine_length"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, whole_number(getattr(self, name), name, least=0))
         if self.pilot_constellation is not None:
@@ -131,6 +135,8 @@ def run_trial(
                 link.address -= frame * _SPARE_ADDRESSES
             receiver, since_pilot = _train(receiver, entry, link, pilots, streams), 0
         link.address = sweep.data_start(frame)
+        if entry.refine_length and not since_pilot:
+            _refine(receiver, link, min(entry.refine_length, own.data_length))
         _count_data(receiver, link, own.data_length, counts, edges - since_pilot)
         since_pilot += own.data_length
     return counts
@@ -157,6 +163,13 @@ def _train(receiver: Any, entry: Entry, link: Link, pilots: int, streams: Stream
         frame = link.transmit(pilots, constellation=entry.pilot_constellation)
         getattr(receiver, method)(frame.received, frame.symbols)
     return receiver
+
+
+def _refine(receiver: Any, link: Link, length: int) -> None:
+    if not hasattr(receiver, "refine"):
+        raise ValueError(f"refine_length is set, but {type(receiver).__name__} has no refine")
+    receiver.refine(link.send(length, link.constellation)[1])
+    link.advance(-length)
 
 
 def _checked_receiver(receiver: Any) -> Any:

@@ -1,0 +1,44 @@
+"""Denoising channel estimates that consist of a few directions along a line array."""
+
+import numpy as np
+
+_STEPS = 8
+_THRESHOLD = 3  # times the noise in a beam
+_MOST_KEPT = 0.33  # a channel that fills more beams than this is not sparse
+_LEAST_ANTENNAS = 24
+
+
+def sparsified(
+    channel: np.ndarray, error_var: np.ndarray, live: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Remove the beams that hold only estimation error, and return the error variance left.
+
+    `channel` is (K, live antennas), with white errors of variance `error_var`, shape (K,). A user
+    whose channel is not sparse, as on any other kind of array, comes back as it was.
+    """
+    antennas = channel.shape[1]
+    if antennas < _LEAST_ANTENNAS:
+        return channel, error_var
+    # The array is extended to twice its length, and the missing part filled in from the beams
+    # kept so far. That gathers a direction between two beams, which would leak into all.
+    places = np.flatnonzero(live)
+    extended = np.zeros((len(channel), 2 * len(live)), complex)
+    last = _THRESHOLD * antennas * error_var[:, None]
+    for step in range(_STEPS):
+        extended[:, places] = channel
+        beams = np.fft.fft(extended)
+        power = beams.real**2 + beams.imag**2
+        power = (2 * power + np.roll(power, 1, axis=1) + np.roll(power, -1, axis=1)) / 4
+        if step == 0:
+            first = np.maximum(0.02 * power.max(axis=1, keepdims=True), last)
+        threshold = first * (last / first) ** min(step / (_STEPS - 3), 1)
+        kept = 1 - (threshold / np.maximum(power, threshold)) ** 2
+        extended = np.fft.ifft(kept * beams)
+    cleaned, share = extended[:, places], kept.mean(axis=1)
+    # A channel hardly above its error has few beams above it too, without being sparse.
+    strong = np.mean(np.abs(cleaned) ** 2, axis=1) > 0.8 * (
+        np.mean(np.abs(channel) ** 2, axis=1) - error_var
+    )
+    sparse = (share < _MOST_KEPT) & strong
+    left = np.where(sparse, np.clip(2 * share, 0.1, 1), 1)
+    return np.where(sparse[:, None], cleaned, channel), left * error_var
