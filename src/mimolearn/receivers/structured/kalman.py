@@ -80,7 +80,10 @@ class ChannelFilter:
         total_var = self.noise_var + prediction_var
         if isinstance(observed, tuple):
             seen = linearize(observed, predicted, total_var)
-            error, misfit, total_var = seen.samples - predicted, seen.misfit, seen.variance
+            # The gain is shared, so an antenna that says little must not have its error magnified.
+            total_var = self.scale / np.mean(self.scale / seen.variance)
+            error = (seen.samples - predicted) * np.minimum(total_var / seen.variance, 1.5)
+            misfit = seen.misfit
         else:
             error = observed - predicted
             squares = np.einsum("tn,tn->n", parts(error), parts(error))
