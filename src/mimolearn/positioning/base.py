@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
@@ -14,6 +14,8 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from ._checks import Doubles, output_dtype
 
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
 # Offsets from the centroid, shape (n, d), and their covariances (n, d, d) if they were asked for.
 Estimates = tuple[Doubles, Doubles | None]
 
@@ -78,6 +80,11 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
     def _locate(self, rss: Doubles, return_cov: bool) -> Estimates: ...
 
     def _fit(self, X: ArrayLike, y: ArrayLike) -> None:
+        rss, offsets, _ = self._training_set(X, y)
+        self._learn(rss, offsets, self._generator())
+
+    def _training_set(self, X: ArrayLike, y: ArrayLike) -> tuple[Doubles, Doubles, Mask]:
+        """Set the shared attributes; return RSS, offsets, and which of X's rows they are."""
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None")
         rss = self._as_rss(X, training=True)
@@ -95,19 +102,23 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
         self.single_precision_ = output_dtype(y) is np.float32
         positions = positions.reshape(len(rss), -1)[rows]
         self.centroid_ = positions.mean(axis=0)
-        offsets = positions - self.centroid_
-        self._learn(rss[np.ix_(rows, self.heard_antennas_)], offsets, self._generator())
+        return rss[np.ix_(rows, self.heard_antennas_)], positions - self.centroid_, rows
+
+    def _queries(self, X: ArrayLike) -> tuple[Doubles, Mask]:
+        """The rows of X that hear an antenna known from training, and which rows they are."""
+        check_is_fitted(self)
+        rss = self._as_rss(X, training=False)[:, self.heard_antennas_]
+        rows = ~np.isnan(rss).all(axis=1)
+        return rss[rows], rows
 
     def _predict_with(
         self, locate: Callable[[Doubles, bool], Estimates], X: ArrayLike, return_cov: bool
     ) -> Any:
-        check_is_fitted(self)
-        rss = self._as_rss(X, training=False)[:, self.heard_antennas_]
-        rows = ~np.isnan(rss).all(axis=1)
-        offsets, located_cov = locate(rss[rows], return_cov)
+        rss, rows = self._queries(X)
+        offsets, located_cov = locate(rss, return_cov)
         # Positions given as doubles stay so: at map coordinates a float32 step is half a metre.
         dtype = output_dtype(X) if self.single_precision_ else np.float64
-        shape = (len(rss), len(self.centroid_))
+        shape = (len(rows), len(self.centroid_))
         positions = np.full(shape, np.nan, dtype)
         positions[rows] = self.centroid_ + offsets
         result = positions[:, 0] if self.flat_output_ else positions
@@ -144,3 +155,75 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
             raise ValueError(
                 f"random_state must be a seed, a generator or None, got {self.random_state!r}"
             ) from None
+
+
+class FloorLocalizer(BaseLocalizer):
+    """A localizer that also names the floor.
+
+    A subclass writes `_learn_floors`, `_locate` and `_locate_floors`. They see floors as indices
+    into `floors_`, all zero if none were given.
+
+    Attributes
+    ----------
+    floors_ : array or None
+        The sorted floor labels, or None if `fit` was given none.
+    """
+
+    floors_: NDArray[Any] | None
+
+    def fit(self, X: ArrayLike, y: ArrayLike, floor: ArrayLike | None = None) -> Self:
+        """Learn from RSS `X`, shape (n, M), in dB with NaN for "not heard".
+
+        `y` holds positions in metres, shape (n, d) or (n,), and `floor` each row's floor, as
+        numbers or as strings.
+        """
+        fitted = copy.copy(self)  # so that a failed or interrupted fit changes nothing
+        rss, offsets, rows = fitted._training_set(X, y)
+        fitted.floors_, levels = None, np.zeros(len(rss), np.intp)
+        if floor is not None:
+            labels = _as_floor_labels(floor, len(rows))[rows]
+            fitted.floors_, levels = np.unique(labels, return_inverse=True)
+        fitted._learn_floors(rss, offsets, levels, fitted._generator())
+        self.__dict__ = fitted.__dict__
+        return self
+
+    def predict_floor(self, X: ArrayLike) -> NDArray[Any]:
+        """Return each row's floor, shape (n,), as one of the labels given to `fit`.
+
+        A row that hears no antenna known from training has no floor: NaN among numbers, which
+        then are doubles, and None among strings, which then are objects.
+        """
+        rss, rows = self._queries(X)
+        if self.floors_ is None:
+            raise ValueError("predict_floor needs a model fitted with floor=...")
+        labels = self.floors_[self._locate_floors(rss)]
+        if rows.all():
+            return labels
+        numeric = labels.dtype.kind != "U"
+        floors = np.full(len(rows), np.nan if numeric else None, float if numeric else object)
+        floors[rows] = labels
+        return floors
+
+    def _learn(self, rss: Doubles, offsets: Doubles, rng: np.random.Generator) -> None:
+        self._learn_floors(rss, offsets, np.zeros(len(rss), np.intp), rng)
+
+    @abstractmethod
+    def _learn_floors(
+        self, rss: Doubles, offsets: Doubles, levels: Indices, rng: np.random.Generator
+    ) -> None:
+        """As `_learn`, with each row's index into `floors_`."""
+
+    @abstractmethod
+    def _locate_floors(self, rss: Doubles) -> Indices: ...
+
+
+def _as_floor_labels(floor: ArrayLike, n_rows: int) -> NDArray[Any]:
+    given = np.asarray(floor, dtype=object)
+    if given.shape != (n_rows,):
+        raise ValueError(f"X has {n_rows} rows but floor has shape {given.shape}")
+    if all(isinstance(label, str) for label in given):
+        return given.astype(str)
+    labels = np.array(given.tolist())
+    if labels.dtype.kind not in "biuf" or not np.isfinite(labels).all():
+        raise ValueError("floor must be all numbers or all strings, with no label missing")
+    return labels
