@@ -211,5 +211,5 @@ def test_beams_help_a_line_array_and_spare_any_other(noise, error_var):
     for channel, most in [(ml.RayChannel(128, 20), 0.5), (ml.RayleighChannel(128, 20), 1.02)]:
         true = channel.draw(0).matrix()[live].T
         noisy = true + np.sqrt(error_var) * noise(1, 20, 127)
-        cleaned, _ = sparsified(noisy, np.full(20, error_var), live)
+        cleaned, _ = sparsified(noisy, np.full(20, error_var), np.ones(20), live)
         assert np.mean(np.abs(cleaned - true) ** 2) < max(most, error_var > 1) * 1.05 * error_var

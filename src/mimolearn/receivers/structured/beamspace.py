@@ -9,16 +9,18 @@ _LEAST_ANTENNAS = 24
 
 
 def sparsified(
-    channel: np.ndarray, error_var: np.ndarray, live: np.ndarray
+    estimate: np.ndarray, estimate_var: np.ndarray, shrinkage: np.ndarray, live: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Remove the beams that hold only estimation error, and return the error variance left.
 
-    `channel` is (K, live antennas), with white errors of variance `error_var`, shape (K,). A user
-    whose channel is not sparse, as on any other kind of array, comes back as it was.
+    `estimate` (K, live antennas) is a posterior mean, with white errors of variance `estimate_var`
+    (K,), which its prior has scaled by `shrinkage`. A user whose channel is not sparse, as on any
+    other kind of array, comes back as it was.
     """
+    channel, error_var = estimate / shrinkage[:, None], estimate_var / shrinkage
     antennas = channel.shape[1]
     if antennas < _LEAST_ANTENNAS:
-        return channel, error_var
+        return estimate, estimate_var
     # The array is extended to twice its length, and the missing part filled in from the beams
     # kept so far. That gathers a direction between two beams, which would leak into all.
     places = np.flatnonzero(live)
@@ -40,5 +42,5 @@ def sparsified(
         np.mean(np.abs(channel) ** 2, axis=1) - error_var
     )
     sparse = (share < _MOST_KEPT) & strong
-    left = np.where(sparse, np.clip(2 * share, 0.1, 1), 1)
-    return np.where(sparse[:, None], cleaned, channel), left * error_var
+    left = np.clip(2 * share, 0.1, 1) * error_var
+    return np.where(sparse[:, None], cleaned, estimate), np.where(sparse, left, estimate_var)

@@ -50,7 +50,9 @@ class Estimate:
         doubt = variances[:-1]
         if sparse:
             sigma, ratio = np.sqrt(self.noise_var), np.mean(self.sample_var / self.noise_var)
-            channel, doubt = sparsified(channel / sigma, doubt * ratio, self.live)
+            channel, doubt = sparsified(
+                channel / sigma, doubt * ratio, regression.determined[:-1], self.live
+            )
             channel, doubt = channel * sigma, doubt / ratio
         noise_var = self.noise_var + (doubt @ rms**2 + variances[-1]) * self.sample_var
         return self.on_all_antennas(channel * rms[:, None], offset, noise_var, alphabets)

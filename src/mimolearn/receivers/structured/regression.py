@@ -37,6 +37,8 @@ class Regression:
         The channel's transpose, then the offsets.
     covariance : complex array, shape (K + 1, K + 1)
         Of each antenna's taps, in units of that antenna's noise.
+    determined : array, shape (K + 1,)
+        The share of each tap that the prior's shrinkage leaves.
     """
 
     def __init__(self, statistics: Statistics, curves: GainCurves, ridge: np.ndarray) -> None:
@@ -50,11 +52,11 @@ class Regression:
         self._cross = combine.conj().T @ statistics.cross
         self.covariance = np.linalg.inv(self._gram + np.diag(ridge))
         self.taps = self.covariance @ self._cross
-        self._determined = np.maximum(1 - ridge * self.covariance.diagonal().real, 1e-9)
+        self.determined = np.maximum(1 - ridge * self.covariance.diagonal().real, 1e-9)
 
     @property
     def spare_rows(self) -> float:
-        return max(self.statistics.rows - self._determined.sum(), 1e-6)
+        return max(self.statistics.rows - self.determined.sum(), 1e-6)
 
     def residual_var(self) -> np.ndarray:
         explained = np.sum(self.taps.conj() * (2 * self._cross - self._gram @ self.taps), axis=0)
@@ -67,7 +69,7 @@ class Regression:
     def better_ridge(self, noise_var: np.ndarray) -> np.ndarray:
         """MacKay's update of each user's prior, and the offsets', from all antennas' taps."""
         strength = np.mean(np.abs(self.taps) ** 2 / noise_var, axis=1)
-        ridge = np.minimum(self._determined / (strength + 1e-30), 30 * self._gram.diagonal().real)
+        ridge = np.minimum(self.determined / (strength + 1e-30), 30 * self._gram.diagonal().real)
         return np.where(self.ridge == NO_OFFSET, NO_OFFSET, ridge)
 
     def better_curves(self, noise_var: np.ndarray) -> GainCurves:
