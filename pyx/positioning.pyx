@@ -3,3 +3,5 @@
 include "elementary.pxi"
 include "gp_kernel.pxi"
 include "gp_likelihood.pxi"
+include "neighbours.pxi"
+include "map_posterior.pxi"

@@ -2,6 +2,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 _Doubles = NDArray[np.float64]
+_Floats = NDArray[np.float32]
+_Indices = NDArray[np.intp]
 
 def squared_exponential(
     a: _Doubles, b: _Doubles, b_half_norms: _Doubles, variance: float, tile_rows: int, out: _Doubles
@@ -36,4 +38,48 @@ def likelihood_gradient(
     product: _Doubles,
     vectors: _Doubles,
     gradient: _Doubles,
+) -> None: ...
+def shared_strength(queries: _Doubles, references: _Doubles, out: _Doubles) -> None: ...
+def shared_differences(
+    queries: _Doubles, references: _Doubles, counts: _Doubles, sums: _Doubles, squares: _Doubles
+) -> None: ...
+def gaps_within_groups(
+    rows: _Doubles, groups: NDArray[np.intp], squared: bool, out: _Doubles
+) -> None: ...
+def find_leaves(
+    queries: NDArray[np.float32],
+    roots: NDArray[np.int32],
+    children: NDArray[np.int32],
+    features: NDArray[np.int32],
+    thresholds: _Doubles,
+    out: NDArray[np.int32],
+) -> None: ...
+def map_scores(
+    rss: _Floats,
+    noise_vars: _Floats,
+    table: _Floats,
+    silence: _Floats,
+    errors: dict[str, float],
+    antennas: _Indices,
+    readings: _Floats,
+    out: _Floats,
+) -> None: ...
+def map_moments(
+    rss: _Floats,
+    noise_vars: _Floats,
+    table: _Floats,
+    silence: _Floats,
+    errors: dict[str, float],
+    antennas: _Indices,
+    readings: _Floats,
+    points: _Doubles,
+    levels: _Indices,
+    order: _Indices,
+    patience: int,
+    negligible: float,
+    masses: _Doubles,
+    firsts: _Doubles,
+    seconds: _Doubles,
+    best: _Indices,
+    best_offsets: _Floats,
 ) -> None: ...

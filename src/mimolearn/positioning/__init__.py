@@ -4,6 +4,7 @@ from .gp import ExactGP
 from .kernel import Kernel
 from .likelihood import MarginalLikelihood
 from .propagation import DistributedAntennas, PathLoss
+from .radio_map import RadioMap
 from .recgp import RecGP
 from .standard_gp import StandardGP
 from .subspace import Subspace
@@ -14,6 +15,7 @@ __all__ = [
     "Kernel",
     "MarginalLikelihood",
     "PathLoss",
+    "RadioMap",
     "RecGP",
     "StandardGP",
     "Subspace",
