@@ -115,6 +115,8 @@ def real_number(
     value: Any, name: str, *, least: float = -math.inf, most: float = math.inf
 ) -> float:
     """A finite number in a closed range."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
         raise ValueError(f"{name} must be a finite number, got {value!r}")
     if float(value) < least:

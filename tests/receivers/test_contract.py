@@ -94,3 +94,14 @@ def test_noiseless_input_with_a_dead_antenna(make, small_link):
     receiver = make().fit(received[:400], frame.symbols[:400])
     np.testing.assert_array_equal(receiver.detect(received[400:]), frame.indices[400:])
     np.testing.assert_array_equal(receiver.llr(received[400:]) > 0, QAM.bits(frame.indices[400:]))
+
+
+@pytest.mark.parametrize("shape", [np.real, lambda pilots: pilots / 2], ids=["real", "weak"])
+def test_pilots_need_not_look_like_data(make, noise, shape):
+    indices = np.random.default_rng(0).integers(0, 16, (700, 3))
+    sent = np.vstack([shape(QAM.points[indices[:200]]), QAM.points[indices[200:]]])
+    received = sent @ noise(1, 3, 24) + 0.01 * noise(2, 700, 24)
+    receiver = make().fit(received[:200], sent[:200])
+    assert np.mean(receiver.detect(received[200:]) != indices[200:]) < 0.02
+    with pytest.raises(ValueError, match="all zero"):
+        receiver.fit(0 * received, sent)

@@ -1,3 +1,4 @@
+import joblib
 import numpy as np
 import pytest
 from hypothesis import given
@@ -124,3 +125,19 @@ def test_the_default_follows_a_walking_user_better_than_the_papers_form():
         uplink, receivers, 10, data_length=700, frames=5, repilot_length=300, trials=3, rng=0
     ).rows
     assert default.ser < paper.ser / 3
+
+
+@pytest.mark.parametrize("shape", [np.array, np.real])
+def test_the_default_ridge_suits_a_start_from_one_row(noise, shape, tmp_path):
+    indices = np.random.default_rng(0).integers(0, 16, (600, 3))
+    sent = np.vstack([shape(QAM.points[indices[:300]]), QAM.points[indices[300:]]])
+    received = sent @ noise(1, 3, 16) + 0.1 * noise(2, 600, 16)
+    by_row, at_once = (ml.OnlineELM(QAM).partial_fit(received[:1], sent[:1]) for _ in range(2))
+    for t in range(1, 300):
+        by_row.partial_fit(received[t : t + 1], sent[t : t + 1])
+    at_once.partial_fit(received[1:200], sent[1:200])
+    joblib.dump(at_once, tmp_path / "receiver")
+    at_once = joblib.load(tmp_path / "receiver", mmap_mode="r")
+    at_once.partial_fit(received[200:300], sent[200:300])
+    assert_same_weights(by_row.weights_, at_once.weights_)
+    np.testing.assert_array_equal(by_row.detect(received[300:]), indices[300:])

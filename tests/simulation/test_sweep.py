@@ -147,8 +147,8 @@ def test_entries_get_their_own_pilots_and_the_same_data():
 def test_informed_references_get_each_frames_channel():
     uplink = ml.Uplink(constellation=QAM, channel=ml.RayChannel(64, 2, speed_kmh=100))
     options = {"frames": 40, "repilot_length": 200, "data_length": 50, "trials": 2, "rng": 0}
-    entry = replace(INFORMED, pilot_length=5, repilot_length=5)
-    assert ml.simulate(uplink, {"ZF": entry}, 20, **options).rows[0].errors == 0
+    entries = {str(n): replace(INFORMED, pilot_length=n, repilot_length=n) for n in (0, 5)}
+    assert [row.errors for row in ml.simulate(uplink, entries, 20, **options).rows] == [0, 0]
 
 
 def test_stopping_takes_the_shortest_prefix():
@@ -211,3 +211,24 @@ def test_zero_errors_print_as_a_bound():
 def test_bad_input_is_named(change, cause):
     with pytest.raises(ValueError, match=cause):
         ml.simulate(UPLINK, **{"receivers": {"ZF": INFORMED}} | SMALL | change)
+
+
+def test_a_users_own_parts_share_no_state():
+    class Jitter:
+        def __init__(self):
+            self.rng = np.random.default_rng(0)
+
+        def __call__(self, x):
+            return x * np.exp(0.15j * self.rng.normal(size=x.shape))
+
+    uplink, receiver = replace(UPLINK, amplifier=Jitter(), front_end=Jitter()), ml.MMSE(QAM)
+    alone = ml.simulate(uplink, {"a": receiver}, **SMALL).rows
+    assert ml.simulate(uplink, {"b": receiver, "a": receiver}, **SMALL).rows[2:] == alone
+
+
+def test_an_amplifier_with_memory_still_sends_unit_power():
+    uplink = ml.Uplink(
+        constellation=QAM, channel=WhiteNoise(), amplifier=lambda x: x + np.roll(x, 1)
+    )
+    received = uplink.start(np.inf, rng=[1, 2]).transmit(20_000).received
+    assert np.mean(np.abs(received) ** 2) == pytest.approx(1, rel=0.03)

@@ -63,6 +63,7 @@ def ser(channels: Path | None, users: int, trials: int, seed: int, jobs: int, ou
         pilot_length=3000,
         data_length=5000,
         trials=trials,
+        dtype="complex64",
         rng=seed,
         jobs=jobs,
         progress=True,

@@ -28,7 +28,7 @@ class Amplifier(ABC):
         """Amplify complex samples of any shape; complex64 stays complex64."""
         x = as_complex(x, "x")
         out = np.empty_like(x)
-        drive = 10 ** (-self.backoff_db / 20)
+        drive = 10 ** (-float(self.backoff_db) / 20)
         if not self._amplify(parts(x.reshape(-1)), drive, parts(out.reshape(-1))):
             raise not_finite_error("x")
         return out

@@ -96,6 +96,8 @@ def training_pair(
         raise ValueError(f"received has {len(received)} rows but pilots has {len(pilots)}")
     if not (len(pilots) or allow_empty):
         raise ValueError("received and pilots are empty, so there is nothing to learn from")
+    if not (allow_empty or received[0].any() or received.any()):
+        raise ValueError("received is all zero")
     return received, pilots
 
 
@@ -114,3 +116,16 @@ def require_separable(pilots: np.ndarray) -> None:
 def per_user(real_outputs: np.ndarray) -> np.ndarray:
     """Add up each user's real and imaginary variances."""
     return real_outputs.reshape(-1, 2).sum(axis=1)
+
+
+def needs_circular_rows(pilots: np.ndarray) -> bool:
+    """Whether some direction of the symbols never shows in the pilots' parts, as with BPSK."""
+    rows = parts(pilots)
+    return bool(np.linalg.matrix_rank(rows.T @ rows, rtol=1e-8, hermitian=True) < rows.shape[1])
+
+
+def real_rows(values: np.ndarray, circular: bool) -> np.ndarray:
+    """Rows for a real regression. A circular one, which is complex, also takes j r to j x."""
+    if circular:
+        values = np.stack([values, 1j * values], axis=1).reshape(-1, values.shape[1])
+    return parts(values)

@@ -1,6 +1,7 @@
 """The adaptive receiver: the natural ELM, updated as pilots arrive."""
 
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Literal, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._checks import finite, joined, parts, positive_number
 from ..modulation import Constellation
-from .base import LinearReceiver, per_user, training_pair
+from .base import LinearReceiver, needs_circular_rows, per_user, real_rows, training_pair
 from .recursion import RecursiveLeastSquares
 from .ridge import checked_ridge, fit_ridge
 
@@ -35,6 +36,7 @@ class OnlineELM(LinearReceiver):
     """
 
     ridge_: float
+    _early: tuple[np.ndarray, np.ndarray, list[int]] | None
 
     def __init__(
         self,
@@ -55,17 +57,32 @@ class OnlineELM(LinearReceiver):
 
     def fit(self, received: ArrayLike, pilots: ArrayLike) -> Self:
         received, pilots = training_pair(received, pilots)
-        features, targets = parts(received), parts(pilots)
+        self._start(received, pilots, [len(pilots)])
+        return self
+
+    def _start(self, received: np.ndarray, pilots: np.ndarray, chunks: list[int]) -> None:
+        """Choose the ridges on all rows; take the first chunk as `fit`, the rest as updates."""
+        circular = self.ridge is None and needs_circular_rows(pilots)
+        features, targets = real_rows(received, circular), real_rows(pilots, circular)
         batch = fit_ridge(features, targets, self.ridge)
         energy = np.einsum("tf,tf->", features, features) / len(features)
         state = RecursiveLeastSquares(features.shape[1], targets.shape[1], batch.ridge, energy)
-        state.absorb(features, targets, 1.0, _ERROR_MEMORY)
-        state.squared_errors[:] = batch.error_var
+        first = chunks[0] * (1 + circular)
+        state.absorb(features[:first], targets[:first], 1.0, _ERROR_MEMORY)
         self.lasting_ridge_ = self._lasting_ridge(features, targets, batch.ridge)
-        self.state_, self.ridge_ = state, batch.ridge
+        self.state_, self.ridge_, self.circular_ = state, batch.ridge, circular
         self.antennas_, self.users_ = received.shape[1], pilots.shape[1]
+        for start, stop in pairwise(accumulate(chunks)):
+            self._update(received[start:stop], pilots[start:stop])
+        state.squared_errors[:] = batch.error_var
         vars(self).pop("weights_", None)
-        return self
+        # A ridge validated on a few rows must not last, so those are kept to validate it again.
+        few = self.ridge is None and len(pilots) < self._enough_rows
+        self._early = (received.copy(), pilots.copy(), chunks) if few else None
+
+    @property
+    def _enough_rows(self) -> int:
+        return max(100, 4 * self.users_)
 
     def _lasting_ridge(self, features: np.ndarray, targets: np.ndarray, first: float) -> float:
         if not self.keep_ridge:
@@ -91,13 +108,29 @@ class OnlineELM(LinearReceiver):
         received, pilots = training_pair(
             received, pilots, self.antennas_, self.users_, allow_empty=True
         )
-        per_sample = self.forgetting
-        if self.forget_per == "chunk" and len(pilots):
-            self.state_.fade(self.forgetting)
-            per_sample = 1.0
-        self.state_.absorb(parts(received), parts(pilots), per_sample, _ERROR_MEMORY)
-        vars(self).pop("weights_", None)
+        if self._early is not None and len(pilots):
+            early_received, early_pilots, chunks = self._early
+            count = len(pilots)
+            if self.forget_per == "sample":
+                count = min(count, self._enough_rows - len(early_pilots))
+            self._start(
+                np.concatenate([early_received, received[:count]]),
+                np.concatenate([early_pilots, pilots[:count]]),
+                [*chunks, count],
+            )
+            received, pilots = received[count:], pilots[count:]
+        if len(pilots):
+            self._update(received, pilots)
         return self
+
+    def _update(self, received: np.ndarray, pilots: np.ndarray) -> None:
+        per_row = self.forgetting**0.5 if self.circular_ else self.forgetting
+        if self.forget_per == "chunk":
+            self.state_.fade(self.forgetting)
+            per_row = 1.0
+        features, targets = real_rows(received, self.circular_), real_rows(pilots, self.circular_)
+        self.state_.absorb(features, targets, per_row, _ERROR_MEMORY)
+        vars(self).pop("weights_", None)
 
     @cached_property
     def weights_(self) -> np.ndarray:  # type: ignore[override]

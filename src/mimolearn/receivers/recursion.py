@@ -1,5 +1,7 @@
 """Exponentially weighted least squares, updated row by row."""
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import blas, lapack, solve_triangular
 
@@ -34,6 +36,13 @@ class RecursiveLeastSquares:
         self.d = np.full(features, max(ridge, self.floor))
         self.factor = aligned_zeros(features, -(-(features + outputs) // _VECTOR) * _VECTOR)
         self.squared_errors = np.zeros(outputs)
+        self._work = aligned_zeros(4, self.factor.shape[1])
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A loaded state may be read-only or unaligned, and the kernel writes to it."""
+        vars(self).update(state, d=state["d"].copy(), squared_errors=state["squared_errors"].copy())
+        self.factor = aligned_zeros(*state["factor"].shape)
+        self.factor[:] = state["factor"]
         self._work = aligned_zeros(4, self.factor.shape[1])
 
     def absorb(

@@ -17,7 +17,7 @@ from .._checks import (
     whole_number,
 )
 from ..modulation import Constellation
-from .base import NotFittedError, Receiver, per_user, training_pair
+from .base import NotFittedError, Receiver, needs_circular_rows, per_user, real_rows, training_pair
 from .ridge import checked_ridge, fit_ridge
 
 _BLOCK_ROWS = 4096  # bounds the hidden layer's memory in `predict`
@@ -77,13 +77,13 @@ class ELMRegressor:
         out = np.empty((len(X), *self.weights_.shape[1:]), X.dtype)
         for first in range(0, len(X), _BLOCK_ROWS):
             rows = slice(first, first + _BLOCK_ROWS)
-            # In double whatever the input: the readout cancels large terms.
             out[rows] = _layer(X[rows], self.input_weights_, self.biases_) @ self.weights_
         return out
 
 
 def _layer(X: np.ndarray, input_weights: np.ndarray, biases: np.ndarray) -> np.ndarray:
-    hidden = X @ input_weights
+    # The sigmoids are in double whatever the input, because the readout cancels large terms.
+    hidden = (X @ input_weights.astype(X.dtype, copy=False)).astype(np.float64, copy=False)
     _kernels.uplink.sigmoid(hidden, biases)
     return hidden
 
@@ -112,7 +112,8 @@ class SigmoidELM(Receiver):
     def fit(self, received: ArrayLike, pilots: ArrayLike) -> Self:
         received, pilots = training_pair(received, pilots)
         network = ELMRegressor(self.hidden, self.ridge, self.rng, input_norm=self.input_norm)
-        self.network_ = network.fit(parts(received), parts(pilots))
+        circular = self.ridge is None and needs_circular_rows(pilots)
+        self.network_ = network.fit(real_rows(received, circular), real_rows(pilots, circular))
         self.ridge_, self.error_var_ = network.ridge_, per_user(network.error_var_)
         self.antennas_, self.users_ = received.shape[1], pilots.shape[1]
         return self

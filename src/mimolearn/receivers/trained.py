@@ -2,17 +2,16 @@
 
 from typing import Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import parts
 from ..modulation import Constellation
-from .base import LinearReceiver, per_user, training_pair
+from .base import LinearReceiver, needs_circular_rows, per_user, real_rows, training_pair
 from .ridge import checked_ridge, fit_ridge
 
 
 class _RidgeReadout(LinearReceiver):
     ridge_: float
+    split = True
 
     def __init__(self, constellation: Constellation, ridge: float | None = None) -> None:
         super().__init__(constellation)
@@ -20,14 +19,12 @@ class _RidgeReadout(LinearReceiver):
 
     def fit(self, received: ArrayLike, pilots: ArrayLike) -> Self:
         received, pilots = training_pair(received, pilots)
-        fit = fit_ridge(self._rows(received), self._rows(pilots), self.ridge)
+        circular = not self.split or (self.ridge is None and needs_circular_rows(pilots))
+        fit = fit_ridge(real_rows(received, circular), real_rows(pilots, circular), self.ridge)
         self.weights_, self.ridge_ = fit.weights, fit.ridge
         self.error_var_ = per_user(fit.error_var)
         self.antennas_, self.users_ = received.shape[1], pilots.shape[1]
         return self
-
-    def _rows(self, values: np.ndarray) -> np.ndarray:
-        return parts(values)
 
 
 class NaturalELM(_RidgeReadout):
@@ -63,7 +60,3 @@ class TrainedZF(_RidgeReadout):
     ) -> None:
         super().__init__(constellation, ridge)
         self.split = split
-
-    def _rows(self, values: np.ndarray) -> np.ndarray:
-        # A real map is a complex one exactly when it also takes j r to j x.
-        return parts(values if self.split else np.concatenate([values, 1j * values]))

@@ -1,5 +1,6 @@
 """The uplink: symbols, amplifiers, channel, noise and converters, in that order."""
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from numpy.typing import DTypeLike
 from .. import _kernels
 from .._checks import RandomSource, as_complex, finite, parts, real_number, whole_number
 from ..channels.draws import Channel, PathDraw
-from ..hardware import FrontEnd
+from ..hardware import ADC, FrontEnd
 from ..modulation import Constellation, checked_constellation
 from .streams import Stream, Streams, root_seed
 from .transmitters import Transmitters, per_user_amplifiers
@@ -121,7 +122,9 @@ class Link:
         # pilot lengths still get the same data.
         self.address = 0
         self.adc: Any = uplink.front_end
-        if isinstance(uplink.front_end, FrontEnd):
+        if not isinstance(self.adc, FrontEnd | ADC):
+            self.adc = copy.deepcopy(self.adc)  # a user's own may keep state
+        elif isinstance(uplink.front_end, FrontEnd):
             power = self._antenna_power() + self.noise_var
             self.adc = uplink.front_end.for_power(power, streams.generator(Stream.BIAS))
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from numbers import Real
 
 import numpy as np
 
@@ -18,11 +19,9 @@ class Stream(IntEnum):
 
 def root_seed(rng: RandomSource) -> int:
     """The integer that reproduces a run. A Generator is advanced, and None takes fresh entropy."""
-    if rng is None or isinstance(
-        rng, np.random.Generator | np.random.SeedSequence | np.random.BitGenerator
-    ):
-        return int(np.random.default_rng(rng).integers(2**63))
-    return whole_number(rng, "rng", least=0)
+    if isinstance(rng, Real | str):
+        return whole_number(rng, "rng", least=0)
+    return int(np.random.default_rng(rng).integers(2**63))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The users' amplifiers, scaled so that each user sends at unit mean power."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -38,11 +39,18 @@ class Transmitters:
         self.tabulated = all(
             each is None or isinstance(each, Amplifier) for each in self.amplifiers
         )
-        distorted = self._distort(np.tile(constellation.points[:, None], users))
+        labels = np.arange(constellation.order)
+        if not self.tabulated:
+            # Each user gets a copy, so that no state is shared. Memory or noise shows only on a
+            # long, shuffled run.
+            self.amplifiers = [copy.deepcopy(each) for each in self.amplifiers]
+            labels = np.random.default_rng(0).permutation(np.resize(labels, 4096))
+        distorted = self._distort(np.tile(constellation.points[labels, None], users))
         self._rms = np.sqrt(np.mean(np.abs(distorted) ** 2, axis=0))
         if not self._rms.all():
             raise ValueError(f"the amplifier of user {np.argmin(self._rms)} puts out no power")
-        self.points = np.ascontiguousarray((distorted / self._rms).T)
+        by_label = distorted[np.argsort(labels)].reshape(constellation.order, -1, users)
+        self.points = np.ascontiguousarray((by_label.mean(axis=1) / self._rms).T)
 
     def amplify(
         self, indices: np.ndarray, constellation: Constellation, dtype: np.dtype

@@ -129,11 +129,13 @@ def run_trial(
     receiver, since_pilot = None, 0
     for frame in range(own.frames):
         pilots = own.pilots_before(frame)
-        if pilots or frame == 0:
+        informed = entry.is_factory and not (own.pilot_length or own.repilot_length)
+        if pilots or frame == 0 or informed:
             link.address = sweep.data_start(frame) - pilots
             if pilots > sweep.pilots_before(frame):  # they would repeat earlier symbols and noise
                 link.address -= frame * _SPARE_ADDRESSES
-            receiver, since_pilot = _train(receiver, entry, link, pilots, streams), 0
+            receiver = _train(None if informed else receiver, entry, link, pilots, streams)
+            since_pilot = 0 if pilots else since_pilot
         link.address = sweep.data_start(frame)
         if entry.refine_length and not since_pilot:
             _refine(receiver, link, min(entry.refine_length, own.data_length))

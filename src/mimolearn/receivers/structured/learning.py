@@ -71,13 +71,15 @@ class Estimate:
         """One step towards the best curves, priors and (without `cells`) noise for `statistics`."""
         regression = Regression(statistics, self.curves, self.ridge)
         noise_var, sample_var = self.noise_var, self.sample_var
+        spare = statistics.rows - len(self.curves.reference)
         if self.cells is None:
             log_error = max(regression.spare_rows, 1) ** -0.5
             noise_var = sample_var = pooled(regression.residual_var(), log_error)
         return replace(
             self,
             statistics=statistics,
-            curves=regression.better_curves(sample_var),
+            # With no row to spare, any curves would fit.
+            curves=regression.better_curves(sample_var) if spare > 1 else self.curves,
             ridge=regression.better_ridge(sample_var),
             noise_var=noise_var,
             sample_var=sample_var,
@@ -99,12 +101,11 @@ def learn_linear(
     live = np.any(received != received[0], axis=0) if len(received) > 1 else received[0] != 0
     if not live.any():
         live = received[0] != 0  # a constant pilot, and no noise
-    if not live.any():
-        raise ValueError("received is all zero")
     curves = GainCurves.flat(order, pilots)
     ridge = 1e-4 * np.append(np.mean(np.abs(pilots) ** 2, axis=0), 1)
     constant = np.ones(len(pilots))
-    if np.linalg.norm(constant - pilots @ np.linalg.lstsq(pilots, constant)[0]) < 0.3:
+    spare = len(pilots) - pilots.shape[1]
+    if spare < 3 or np.linalg.norm(constant - pilots @ np.linalg.lstsq(pilots, constant)[0]) < 0.3:
         ridge[-1] = NO_OFFSET  # these pilots cannot tell an offset from a user's channel
     statistics = Statistics.of(curves.features(pilots), (received - bias)[:, live])
     unknown = np.full(live.sum(), np.inf)

@@ -151,9 +151,8 @@ class TrackingReceiver(Receiver):
         if not len(self._held):
             return
         evidence = self._held_evidence
-        if self._searching:  # decisions on unseen rings would mislead the filter, so it coasts
-            sent, doubt = np.zeros_like(joined(evidence.z)), np.zeros(self.users_)
-            trusted, taught = np.zeros(self.users_, bool), evidence
+        if self._searching:
+            sent, doubt, trusted, taught = *self._early_decisions(evidence), evidence
         else:
             sent, doubt, trusted = self._soft_decisions(evidence)
             taught = Evidence(evidence.z, evidence.precision * trusted.repeat(2))
@@ -163,6 +162,13 @@ class TrackingReceiver(Receiver):
         if sum(len(each.z) for each in self._unlearned) >= period:
             self._learn_curves()
         self._start_block()
+
+    def _early_decisions(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Arguments for the filter's `update` while rings are unseen: who fits no point coasts."""
+        sent = self._alphabets.points[np.arange(self.users_), evidence.indices(self._alphabets)]
+        error = np.mean(np.abs(joined(evidence.z) - sent) ** 2, axis=0)
+        fits = error < np.maximum(2 * evidence.variance, 0.04 * self._spacing)
+        return sent * self._rms * fits, np.zeros(self.users_), fits
 
     def _soft_decisions(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Arguments for the filter's `update`; also notes signs of lost lock."""
