@@ -92,7 +92,7 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
         if positions.shape[:1] != rss.shape[:1]:
             raise ValueError(f"X has {len(rss)} rows but y has shape {positions.shape}")
         heard = ~np.isnan(rss)
-        rows = heard.any(axis=1)
+        rows = np.asarray(heard.any(axis=1))
         if not rows.any():
             raise ValueError("X holds no reading: every value is NaN (not heard)")
         self.heard_antennas_ = heard.any(axis=0)
@@ -108,7 +108,7 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
         """The rows of X that hear an antenna known from training, and which rows they are."""
         check_is_fitted(self)
         rss = self._as_rss(X, training=False)[:, self.heard_antennas_]
-        rows = ~np.isnan(rss).all(axis=1)
+        rows = np.asarray(~np.isnan(rss).all(axis=1))
         return rss[rows], rows
 
     def _predict_with(

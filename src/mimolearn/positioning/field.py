@@ -12,13 +12,15 @@ from ._checks import Doubles
 from .places import Places
 from .trend import fit_trend
 
-LENGTHS_GAPS = (1.5, 3, 6, 12, 24)
+LENGTHS_GAPS = (1.5, 3, 6, 12, 24, 96)
 NUGGETS = np.geomspace(1e-4, 30, 23)
-PATCHES = 12
-PATCH_PLACES = 120
+PATCHES = 20
+PATCH_PLACES = 100
 TREND_PLACES = 12  # an antenna heard at fewer places gets no trend
 CENSORING_CORRELATION = 0.25
-LEAST_CHANCE = 0.02  # of a stray reading, or of a receiver that is off
+LEAST_CHANCE = 0.04  # of a stray reading, or of a receiver that is off
+PRIOR_READINGS = 20  # how firmly a variance is drawn towards the shared one
+STRENGTH_BANDS = 8
 ROWS_AT_ONCE = 1024
 
 
@@ -94,7 +96,9 @@ def tune(floors: Sequence[Places], residuals: Sequence[Doubles]) -> tuple[Smooth
         ]
     )
     patches = []
-    for level, place, antenna in np.random.default_rng(0).choice(known, PATCHES):
+    known = np.random.default_rng(0).permutation(known)
+    known = known[np.argsort(known[:, 2], kind="stable")]  # so that even steps vary the antenna
+    for level, place, antenna in known[np.linspace(0, len(known) - 1, PATCHES).astype(int)]:
         heard = ~np.isnan(residuals[level][:, antenna])
         positions = floors[level].positions
         distances = np.linalg.norm(positions[heard] - positions[place], axis=1)
@@ -132,18 +136,15 @@ class Field:
         residuals = places.rss - prior(places.positions)
         heard = ~np.isnan(residuals)
         self.weights = np.zeros(residuals.shape)
-        surprise = np.zeros(residuals.shape)  # squared leave-one-out errors over their variances
+        precisions = np.ones(residuals.shape)  # of each reading, given the antenna's others
         patterns, groups = np.unique(heard.T, axis=0, return_inverse=True)
         for number, rows in enumerate(patterns):
             if rows.any():
                 whitener = _whitener(covariance[np.ix_(rows, rows)])
                 part = np.ix_(rows, groups.ravel() == number)
                 self.weights[part] = whitener.T @ (whitener @ residuals[part])
-                surprise[part] = self.weights[part] ** 2 / (whitener**2).sum(axis=0)[:, None]
-        # Each antenna's own signal variance, drawn towards the shared one by 20 readings' worth.
-        self.signal_vars = (surprise.sum(axis=0) + 20 * smoothness.signal_var) / (
-            heard.sum(axis=0) + 20
-        )
+                precisions[part] = (whitener**2).sum(axis=0)[:, None]
+        self._learn_variances(self.weights**2 / precisions, places.rss - self.weights / precisions)
         self.typical_var = float(
             self.signal_vars.mean() * np.median(1 / (self.whitener**2).sum(axis=0))
             + places.scan_var
@@ -170,8 +171,26 @@ class Field:
             whitened = linalg.blas.dtrmm(1.0, self.whitener, cross.T, lower=1, overwrite_b=1)
             unexplained[rows] = 1 - np.einsum("ij,ij->j", whitened, whitened)
         shares = np.maximum(unexplained, 0) + self.smoothness.nugget
-        variances = shares[:, None] * self.signal_vars + self.places.scan_var
+        factors = np.interp(means - self.prior.constants, self.strengths, self.factors)
+        variances = shares[:, None] * self.signal_vars * factors + self.places.scan_var
         return means, variances, np.clip(chances, LEAST_CHANCE, 1 - LEAST_CHANCE)
+
+    def _learn_variances(self, surprises: Doubles, expected: Doubles) -> None:
+        """The signal variance, as one value an antenna times a factor that follows the strength.
+
+        `expected` holds leave-one-out means, and `surprises` their squared errors over the
+        variances at unit signal variance.
+        """
+        heard = ~np.isnan(expected)
+        totals = surprises.sum(axis=0) + PRIOR_READINGS * self.smoothness.signal_var
+        self.signal_vars = totals / (heard.sum(axis=0) + PRIOR_READINGS)
+        strengths = (expected - self.prior.constants)[heard]
+        ratios = (surprises / self.signal_vars)[heard]
+        bands = np.array_split(np.argsort(strengths), min(STRENGTH_BANDS, len(strengths)))
+        self.strengths = np.array([strengths[band].mean() for band in bands])
+        self.factors = np.array(
+            [(ratios[band].sum() + PRIOR_READINGS) / (len(band) + PRIOR_READINGS) for band in bands]
+        )
 
 
 def _whitener(covariance: Doubles) -> Doubles:

@@ -110,7 +110,10 @@ class MapTable:
         total = masses.sum(axis=1, keepdims=True)
         masses, mean = masses / total, firsts / total
         cov = seconds / total[..., None] - mean[:, :, None] * mean[:, None]
-        cov += (masses @ self.cell_sides**2 / 12)[..., None] * np.eye(d)
+        # A posterior narrower than a cell is spread over it; a wider one is sampled well as it is.
+        cell = masses @ self.cell_sides**2 / 12
+        spread = cell + np.abs(np.einsum("nii->ni", cov))
+        cov += (cell**2 / np.where(spread > 0, spread, 1))[..., None] * np.eye(d)
         return masses, mean, (cov + cov.transpose(0, 2, 1)) / 2, best, offsets
 
     def _residuals(self, rss: Doubles, best: Indices, offsets: Floats) -> tuple[Doubles, Floats]:

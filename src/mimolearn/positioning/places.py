@@ -10,8 +10,11 @@ from ._checks import Doubles
 from .base import Indices
 
 REACH_GAPS = 1.5  # users may be this many gaps from a place,
-MARGIN_GAPS = 0.4  # and this many outside the places' bounding box
-FILLED_SHARE = 0.93  # a survey that reaches this much of the box has holes only by chance
+MARGIN_GAPS = 0.5  # and this many outside the places' bounding box
+# A survey is taken as scattered at random over the whole box if it reaches this share of it,
+FILLED_SHARE = 0.85
+CHANCE_HOLE_GAPS = 4.0  # no point between its places is farther than this from one,
+IRREGULARITY = 0.3  # and the distances to nearest neighbours vary by this much of their mean
 ROUGH_CELLS = 2000
 
 
@@ -82,13 +85,20 @@ def candidates(places: Places, count: int) -> tuple[Doubles, Doubles]:
     reach = REACH_GAPS * places.gap
     rough, sides = _subdivide(tree, reach, box, box, np.zeros_like(box), ROUGH_CELLS)
     volume = max((tree.query(rough)[0] <= reach).sum(), 1) * sides[spread].prod()
-    if volume > FILLED_SHARE * box[spread].prod():
+    if volume > FILLED_SHARE * box[spread].prod() and _has_chance_holes_only(tree, places.gap):
         reach, volume = np.inf, box[spread].prod()
     steps = np.maximum(np.round(box / (volume / count) ** (1 / spread.sum())), 1)
     sides = box / steps
     root = sides * 2 ** np.ceil(np.log2(steps))
     points, sides = _subdivide(tree, reach, box, root, sides, 2 * count)
     return points + centre, sides
+
+
+def _has_chance_holes_only(tree: KDTree, gap: float) -> bool:
+    nearest = tree.query(tree.data, [2])[0]
+    probes = np.random.default_rng(0).uniform(tree.mins, tree.maxes, (ROUGH_CELLS, tree.m))
+    widest = tree.query(probes)[0].max()
+    return bool(nearest.std() > IRREGULARITY * nearest.mean() and widest < CHANCE_HOLE_GAPS * gap)
 
 
 def _subdivide(

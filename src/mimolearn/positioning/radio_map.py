@@ -18,6 +18,7 @@ MAX_PLACES = 4000
 CLEAN_VAR = 1.0  # dB^2: a map this exact has too little error of its own to calibrate on
 TREND_COST = 0.03  # nats a reading that a trend must gain, since it is fitted to the same data
 TEMPERINGS = (1.0, 0.5, 0.25, 0.125)
+TEMPERING_COST = 0.02  # each halving must gain 1.4%, so that chance does not widen the posterior
 HELD_OUT_GAPS = 3
 HELD_OUT_QUERIES = 400
 
@@ -95,11 +96,13 @@ class RadioMap(FloorLocalizer):
     def posterior(self, scan: ArrayLike) -> tuple[Doubles, Doubles, NDArray[Any] | None]:
         """For one scan, shape (M,): candidate positions (G, d), probabilities (G,), floors (G,).
 
-        The floors are None if `fit` was given none. The spread is before `settings_.cov_scale`.
+        The floors are None if `fit` was given none. Like the covariance, the posterior is widened
+        by `settings_.cov_scale`, so on a measured survey its mean is not quite `predict`'s.
         """
         if np.ndim(scan) != 1:
             raise ValueError(f"scan must be 1-D, one value an antenna, got shape {np.shape(scan)}")
-        rss, _ = self._queries(scan.to_frame().T if hasattr(scan, "to_frame") else [scan])  # type: ignore[arg-type]
+        row: Any = scan.to_frame().T if hasattr(scan, "to_frame") else [scan]  # keeps pandas' names
+        rss, _ = self._queries(row)
         if not len(rss):
             raise ValueError("scan hears no antenna known from training")
         table = self.table_
@@ -108,7 +111,7 @@ class RadioMap(FloorLocalizer):
         positions = table.points.reshape(len(real), -1)[real] + self.centroid_
         levels = np.repeat(table.levels, BLOCK)[real]
         floors = None if self.floors_ is None else self.floors_[levels]
-        return positions, softmax(scores[real].astype(float)), floors
+        return positions, softmax(scores[real].astype(float) / self.settings_.cov_scale), floors
 
     def _locate(self, rss: Doubles, return_cov: bool) -> Estimates:
         fix = self._fix(rss)
@@ -209,11 +212,12 @@ class RadioMap(FloorLocalizer):
                 trial = replace(settings, tempering=tempering, offset_chance=offset_chance)
                 fix = table.locate(rss[rows], None, _errors(trial))
                 misses = fix.position - offsets[rows]
-                options.append((np.linalg.norm(misses, axis=1).mean(), trial, misses, fix.cov))
+                error = np.linalg.norm(misses, axis=1).mean() / tempering**TEMPERING_COST
+                options.append((error, trial, misses, fix.cov))
         _, best, misses, cov = min(options, key=lambda option: option[0])
         squares = np.einsum("ni,nij,nj->n", misses, np.linalg.pinv(cov, hermitian=True), misses)
         scale = np.quantile(squares, 0.9) / chdtri(max((np.ptp(offsets, axis=0) > 0).sum(), 1), 0.1)
-        return replace(best, cov_scale=float(max(scale, 1)))
+        return replace(best, cov_scale=float(max(scale, best.tempering)))
 
 
 def _fields(

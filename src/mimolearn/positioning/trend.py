@@ -102,7 +102,7 @@ def _refit_profile(
 
     def by_knot(terms: Doubles) -> Doubles:
         sums = np.bincount(cells, (weights * terms).ravel(), KNOTS * len(trend.levels))
-        return sums.reshape(-1, KNOTS)
+        return np.asarray(sums, float).reshape(-1, KNOTS)
 
     def spread(low: Doubles, high: Doubles) -> Doubles:
         return by_knot(low) + np.roll(by_knot(high), 1, axis=1)
