@@ -56,8 +56,36 @@ def test_estimates_repeat_and_do_not_depend_on_the_test_positions(capsys):
 def test_rows_that_the_method_leaves_out_are_counted(capsys):
     table = pd.read_csv("train.csv")
     pd.concat([table, table[:2]]).to_csv("train.csv", index=False)
-    assert main(COMMAND) == 0
+    assert main([*COMMAND, "--method", "gp"]) == 0
     assert "left out 2 of 51 training rows" in capsys.readouterr().err
+
+
+def test_the_default_method_says_what_it_chose(capsys):
+    assert main(COMMAND) == 0
+    printed = capsys.readouterr().out
+    assert sum(map(int, re.findall(r"(\d+)% ", printed))) == pytest.approx(100, abs=3)
+    assert "validated" in printed and "1 not located" in printed
+
+
+@pytest.mark.parametrize(
+    ("method", "trained", "typed"),
+    [("localizer", ["-1", "2"], ["-1.0", "02"]), ("radiomap", ["Ground", "-1"], [" GROUND", "-1"])],
+)
+def test_floors_are_learned_written_and_scored(capsys, method, trained, typed):
+    for name, labels in (("train.csv", trained), ("test.csv", typed)):
+        table = pd.read_csv(name)
+        upper = np.arange(len(table)) % 2
+        table["ap5"] = np.where(table.ap0 == 100, 100, -80.5 + 40 * upper + table.x / 10)
+        table["floor"] = np.array(labels)[upper]
+        table.loc[0, "floor"] = ""
+        table.to_csv(name, index=False)
+    assert main([*COMMAND, "--floor", "FLOOR", "--method", method, "--out", "out.csv"]) == 0
+    printed = capsys.readouterr()
+    out = pd.read_csv("out.csv", dtype=str, keep_default_na=False)
+    assert list(out) == ["x", "y", "floor", "error_m"]
+    assert out.floor.tolist() == [*trained, trained[0], "", *trained * 4]
+    assert "right floor for 10 of 10" in printed.out
+    assert "1 with no position or floor, 1 hearing nothing" in printed.err
 
 
 def test_degrees_come_out_in_degrees_with_errors_in_metres(capsys):
@@ -85,11 +113,14 @@ def test_degrees_come_out_in_degrees_with_errors_in_metres(capsys):
         (["--position", "x"], "two different"),
         (["--rss", "MAC*"], "ap0"),
         (["--method", "magic"], "recgp"),
+        (["--floor", "storey"], "no column 'storey'"),
+        (["--floor", "X"], "also a position"),
+        (["--floor", "floor", "--method", "gp"], "--method localizer"),
     ],
 )
 def test_mistakes_are_found_before_the_fit(capsys, monkeypatch, tmp_path, options, cause):
     (tmp_path / "link.csv").symlink_to("train.csv")
-    monkeypatch.setattr(locate, "_estimate", lambda *_: pytest.fail("the fit began"))
+    monkeypatch.setattr(locate, "_fit", lambda *_: pytest.fail("the fit began"))
     assert main(COMMAND + options) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line

@@ -1,7 +1,9 @@
 """``mimolearn locate``: learn from one survey and place the rows of another."""
 
 import os
+import re
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
@@ -12,7 +14,8 @@ from mimolearn.io.surveys import Survey, read_surveys
 from mimolearn.io.writing import replacing, write_csv
 
 # Class names in mimolearn.positioning, which is slow to import and not needed for --help.
-METHODS = {"gp": "StandardGP", "recgp": "RecGP"}
+METHODS = {"localizer": "Localizer", "radiomap": "RadioMap", "recgp": "RecGP", "gp": "StandardGP"}
+FLOOR_METHODS = ("localizer", "radiomap")
 PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -23,6 +26,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.argument("test", type=_FILE)
 @click.option("--position", metavar="X,Y", help="The position columns, in metres.")
 @click.option("--latlon", metavar="LAT,LON", help="The position columns, in degrees (WGS 84).")
+@click.option("--floor", metavar="COL", help="The floor column. Each test row then gets a floor.")
 @click.option(
     "--rss",
     metavar="GLOB",
@@ -46,7 +50,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option(
     "--method",
     type=click.Choice(list(METHODS), case_sensitive=False),
-    default="recgp",
+    default="localizer",
     show_default=True,
 )
 @click.option("--out", type=_FILE, help="Write a CSV with one position for each test row.")
@@ -64,6 +68,7 @@ def locate(
     test: Path,
     position: str | None,
     latlon: str | None,
+    floor: str | None,
     rss: tuple[str, ...],
     missing: tuple[float, ...],
     keep: tuple[float, ...],
@@ -77,12 +82,22 @@ def locate(
     Both are CSV or TSV files, which may be gzipped. If TEST has positions, errors are printed.
     """
     _check_outputs([train, test], out, plot)
+    if floor is not None and method not in FLOOR_METHODS:
+        raise ValueError(f"--floor needs --method {' or '.join(FLOOR_METHODS)}, not {method}")
     training, testing = read_surveys(
-        train, test, position=position, latlon=latlon, rss=rss, missing=missing, keep=keep
+        train,
+        test,
+        position=position,
+        latlon=latlon,
+        floor=floor,
+        rss=rss,
+        missing=missing,
+        keep=keep,
     )
     for note in training.notes + testing.notes:
         click.echo(note, err=True)
-    estimated = _estimate(training, testing, method, seed)
+    model = _fit(training, testing, method, seed)
+    estimated = model.predict(testing.rss)
 
     table = pd.DataFrame(
         testing.plane.to_degrees(estimated) if testing.plane else estimated,
@@ -92,12 +107,17 @@ def locate(
     click.echo(f"{method}: located {located.sum()} of {len(estimated)} test rows")
     if not located.all():
         click.echo(f"{(~located).sum()} not located: they hear no antenna heard in training")
+    if floor is not None:
+        floors = model.predict_floor(testing.rss)
+        table.insert(2, training.floor_name, _floor_column(floors))
+        _print_floor_rate(floors, testing, located)
     if testing.positions is not None:
         errors = np.hypot(*(estimated - testing.positions).T)
-        table.insert(2, "error_m", errors, allow_duplicates=True)
+        table.insert(table.shape[1], "error_m", errors, allow_duplicates=True)
         _print_errors(errors[located])
     else:
-        click.echo(f"no errors to report: {test} has no positions in {','.join(table.columns)}")
+        names = ",".join(testing.position_names)
+        click.echo(f"no errors to report: {test} has no positions in {names}")
         if out is None:
             digits = 7 if testing.plane else 3
             click.echo(table.to_string(index=False, float_format=f"{{:.{digits}f}}".format))
@@ -132,7 +152,7 @@ def _check_outputs(inputs: list[Path], out: Path | None, plot: Path | None) -> N
         raise ValueError(f"--out and --plot are both {out}")
 
 
-def _estimate(training: Survey, testing: Survey, method: str, seed: int) -> NDArray[np.float64]:
+def _fit(training: Survey, testing: Survey, method: str, seed: int) -> Any:
     from mimolearn import positioning
 
     heard = ~np.isnan(training.rss).all(axis=0)
@@ -140,14 +160,41 @@ def _estimate(training: Survey, testing: Survey, method: str, seed: int) -> NDAr
         raise ValueError("no test row hears an antenna that was heard in training")
     click.echo(f"fitting {method} to {len(training.rss)} rows of {heard.sum()} antennas", err=True)
     model = getattr(positioning, METHODS[method])(random_state=seed)
-    model.fit(training.rss, training.positions)
-    if unused := len(training.rss) - model.n_rows_used_:
+    floors = {} if training.floors is None else {"floor": training.floors}
+    model.fit(training.rss, training.positions, **floors)
+    if isinstance(model, positioning.Localizer):
+        shares = [f"{share:.0%} {name}" for name, share in model.weights_.items() if share >= 0.005]
+        click.echo(f"localizer blends {', '.join(shares)}")
+        least, most = (pick(model.validated_errors_.values()) for pick in (min, max))
+        click.echo(
+            f"validated on held-out training places: {model.validated_error_:.3f} m off on "
+            f"average ({least:.3f} to {most:.3f} m, by hold-out and added noise)"
+        )
+    if unused := len(training.rss) - getattr(model, "n_rows_used_", len(training.rss)):
         click.echo(
             f"{method} left out {unused} of {len(training.rss)} training rows: it takes a repeated "
             f"row once, and at most {model.max_rows} rows, drawn at random",
             err=True,
         )
-    return model.predict(testing.rss)
+    return model
+
+
+def _floor_column(floors: NDArray[Any]) -> pd.Series:
+    """Negative floors as numbers: as text, a basement's -1 would be escaped like a formula."""
+
+    def cell(label: str) -> str | float:
+        if not re.fullmatch(r"-\d+(\.\d+)?", label):
+            return label
+        return float(label) if "." in label else int(label)
+
+    return pd.Series([cell(label or "") for label in floors], dtype=object)
+
+
+def _print_floor_rate(floors: NDArray[Any], testing: Survey, located: NDArray[np.bool_]) -> None:
+    if testing.floors is None or not (known := located & (testing.floors != "")).any():
+        return
+    right = floors[known] == testing.floors[known]
+    click.echo(f"right floor for {right.sum()} of {len(right)} located rows ({right.mean():.1%})")
 
 
 def _print_errors(errors: NDArray[np.float64]) -> None:

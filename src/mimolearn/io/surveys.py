@@ -31,6 +31,9 @@ class Survey:
         For a survey in degrees: `positions` are east and north on this plane.
     notes : tuple of str
         What the reader took as "not heard", ignored or left out.
+    floors : array of str, shape (n,), or None if the file has none or none were asked for
+        As the training file spells them, with "" for a row that has none.
+    floor_name : str or None
     """
 
     rss: NDArray[np.float64]
@@ -39,6 +42,8 @@ class Survey:
     position_names: tuple[str, ...]
     plane: LocalPlane | None
     notes: tuple[str, ...]
+    floors: NDArray[np.str_] | None = None
+    floor_name: str | None = None
 
 
 def read_surveys(
@@ -47,13 +52,15 @@ def read_surveys(
     *,
     position: Sequence[str] | None = None,
     latlon: Sequence[str] | None = None,
+    floor: str | None = None,
     rss: str | Sequence[str] = (),
     missing: float | Collection[float] = (),
     keep: float | Collection[float] = (),
 ) -> tuple[Survey, Survey]:
     """Read a training and a test survey onto the same antennas and coordinates.
 
-    Training rows that have no position or hear nothing are left out. Every test row is kept.
+    Training rows that have no position or floor, or hear nothing, are left out. Every test row
+    is kept.
 
     Parameters
     ----------
@@ -61,6 +68,8 @@ def read_surveys(
         CSV or TSV files, which may be gzipped. `test` needs no positions.
     position, latlon : two column names
         Give one: x and y in metres, or latitude and longitude in degrees.
+    floor : column name, optional
+        Numbers or names, in any letter case. `test` need not have it.
     rss : glob or globs, optional
         The RSS columns. By default they are recognised, and doubt is an error.
     missing : numbers, optional
@@ -88,15 +97,26 @@ def read_surveys(
     if not position_columns:
         raise _no_such_column(train_table, names)
     names = [train_table.names[column] for column in position_columns]
+    not_rss = list(position_columns)
+    if floor is not None:
+        (floor_column,) = train_table.find([floor])
+        if floor_column is None:
+            raise _no_such_column(train_table, [floor])
+        if floor_column in position_columns:
+            raise ValueError(f"--floor {floor} is also a position column")
+        floor = train_table.names[floor_column]
+        not_rss.append(floor_column)
+        wanted.add(fold(floor))
     markers = (set(CUSTOMARY) - set(keep)) | set(missing)
-    columns = antenna_columns(
-        train_table, position=position_columns, patterns=patterns, markers=markers
-    )
+    columns = antenna_columns(train_table, position=not_rss, patterns=patterns, markers=markers)
     antennas = [train_table.names[column] for column in columns]
     known = wanted | set(map(fold, antennas))
     test_table = read_table(test, lambda name: fold(name) in known)
 
-    training, testing = (_Scans(table, antennas, names) for table in (train_table, test_table))
+    training, testing = (_Scans(t, antennas, names, floor) for t in (train_table, test_table))
+    spellings: dict[str, str] = {}
+    for scans in (training, testing):
+        scans.floors = np.array([spellings.setdefault(fold(f), f) for f in scans.floors.tolist()])
     ignored = [name for name in train_table.names if name and fold(name) not in known]
     training.note(f"{len(antennas)} RSS columns: {listing(antennas, limit=6)}")
     if ignored:
@@ -142,7 +162,11 @@ class _Scans:
     """One table's numbers on their way to a `Survey`, kept in step with its rows for messages."""
 
     def __init__(
-        self, table: Table, antennas: Sequence[str], position_names: Sequence[str]
+        self,
+        table: Table,
+        antennas: Sequence[str],
+        position_names: Sequence[str],
+        floor: str | None,
     ) -> None:
         self.antennas, self.position_names = tuple(antennas), tuple(position_names)
         self.notes: list[str] = []
@@ -165,6 +189,9 @@ class _Scans:
         if self.position_columns:
             placed = np.isfinite(numbers[:, -2:]).all(axis=1)
             self.positions[placed] = numbers[placed, -2:]
+        self.floor_name = floor
+        column = None if floor is None else table.find([floor])[0]
+        self.floors = np.full(len(numbers), "") if column is None else self.table.labels(column)
         if absent := [name for name, column in zip(antennas, found, strict=True) if column is None]:
             self.note(f"{len(absent)} antennas have no column, so are not heard: {listing(absent)}")
 
@@ -199,16 +226,22 @@ class _Scans:
 
     def drop_unusable(self) -> None:
         placed = ~np.isnan(self.positions[:, 0])
+        needs = "position"
+        if self.floor_name is not None:
+            placed &= self.floors != ""
+            needs = "position or floor"
         usable = placed & ~np.isnan(self.rss).all(axis=1)
         if not usable.any():
-            raise ValueError(f"{self.table.source}: no row has both a position and a reading")
+            place = "a position" if self.floor_name is None else "a position with a floor"
+            raise ValueError(f"{self.table.source}: no row has both {place} and a reading")
         if not usable.all():
             self.note(
                 f"{(~usable).sum()} of {len(usable)} training rows left out: "
-                f"{(~placed).sum()} with no position, {(placed & ~usable).sum()} hearing nothing"
+                f"{(~placed).sum()} with no {needs}, {(placed & ~usable).sum()} hearing nothing"
             )
         self._select(usable)
         self.rss, self.positions = self.rss[usable], self.positions[usable]
+        self.floors = self.floors[usable]
 
     def project(self, plane: LocalPlane | None) -> LocalPlane:
         """Turn degrees into metres on `plane`, or on a new one in the middle of these scans."""
@@ -235,4 +268,6 @@ class _Scans:
         rss = np.full((len(self.rss), len(self.antennas)), np.nan)
         rss[:, self.present] = self.rss
         positions = None if np.isnan(self.positions).all() else self.positions
-        return Survey(rss, positions, self.antennas, self.position_names, plane, tuple(self.notes))
+        floors = self.floors if (self.floors != "").any() else None
+        names, notes = self.position_names, tuple(self.notes)
+        return Survey(rss, positions, self.antennas, names, plane, notes, floors, self.floor_name)

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from mimolearn.io.writing import PathLike
 
+MAX_LABEL_LENGTH = 60
 MAX_CHARACTERS = 200_000_000
 MAX_CELLS = 20_000_000
 MAX_COLUMNS = 20_000
@@ -87,6 +88,22 @@ class Table:
         numerals = [_numeral(cell) for cell in pd.unique(self.cells[:, column])]
         values = np.array([float(text.replace(",", ".")) for text in numerals if text])
         return np.unique(values[np.isfinite(values)]), None in numerals
+
+    def labels(self, column: int) -> NDArray[np.str_]:
+        """A column as names: "" for a blank, and one spelling a number: 2,0 and 02 are "2"."""
+
+        def label(cell: str) -> str:
+            if (numeral := _numeral(cell)) is None:
+                return cell.strip()
+            value = float(numeral.replace(",", ".")) + 0.0
+            return np.format_float_positional(value, trim="-") if np.isfinite(value) else ""
+
+        codes, distinct = pd.factorize(self.cells[:, column])
+        names = [label(cell) for cell in distinct]
+        for code, name in enumerate(names):
+            if len(name) > MAX_LABEL_LENGTH:
+                raise self.cell_error(int(np.argmax(codes == code)), column, "is too long a label")
+        return np.array(names, dtype=str)[codes]
 
     def numbers(self, columns: Sequence[int]) -> NDArray[np.float64]:
         """These columns as numbers, with NaN for blanks. Text is an error."""

@@ -1,0 +1,1 @@
+"""The parts of `Localizer`: its candidates, their validation, and the blend."""

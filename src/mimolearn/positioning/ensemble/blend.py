@@ -1,0 +1,116 @@
+"""Weights for the candidates' estimates that depend on the query."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize, nnls
+from scipy.special import softmax
+
+from .._checks import Doubles
+from ..base import Indices
+from .candidates import Opinion
+from .distances import TINY
+
+BIAS_PENALTY = 1e-4
+SLOPE_PENALTY = 2e-3
+MEDIAN_STEPS = 4
+
+
+class Evidence(NamedTuple):
+    """All candidates' opinions on n queries, side by side."""
+
+    positions: Doubles  # (n, estimates, d)
+    floors: Doubles  # (n, estimates, floors)
+    cues: Doubles  # (n, cues): logarithms of the misfits and of the covariances' sizes
+    covs: Doubles  # (n, candidates that give one, d, d)
+
+    @classmethod
+    def gather(cls, opinions: list[Opinion], dimensions: int) -> "Evidence":
+        estimates = np.concatenate([opinion.estimates for opinion in opinions], axis=1)
+        covs = np.stack([opinion.cov for opinion in opinions if opinion.cov is not None], axis=1)
+        misfits = [opinion.misfit for opinion in opinions if opinion.misfit is not None]
+        cues = np.log(np.column_stack([*misfits, np.einsum("ncii->nc", covs)]) + TINY)
+        return cls(estimates[..., :dimensions], estimates[..., dimensions:], cues, covs)
+
+    def mean(self, weights: Doubles) -> Doubles:
+        return (weights[:, None] @ self.positions)[:, 0]
+
+
+class Standardizer:
+    """Centres and scales cues, and keeps them near the range that validation saw."""
+
+    def __init__(self, cues: Doubles) -> None:
+        self.low, self.high = np.percentile(cues, [2, 99.9], axis=0)
+        clipped = cues.clip(self.low, self.high)
+        self.mean, self.scale = clipped.mean(axis=0), clipped.std(axis=0) + 1e-3
+
+    def __call__(self, cues: Doubles) -> Doubles:
+        return (cues.clip(self.low, self.high) - self.mean) / self.scale
+
+
+class Blend:
+    """The mean of the estimates under weights fitted for least mean error.
+
+        weights = softmax(bias + slopes . cues + trust * dissent)
+
+    An estimate's dissent is the logarithm of its distance from the estimates' weighted geometric
+    median, so a negative `trust` lets the others outvote one that has gone astray.
+    """
+
+    def __init__(self, evidence: Evidence, truth: Doubles, cases: Indices) -> None:
+        misses = evidence.positions - truth[:, None]
+        errors = np.linalg.norm(misses, axis=2)
+        # Each case counts by its error relative to its best estimate's, or the hardest would rule.
+        best = np.zeros(cases.max() + 1)
+        for case in np.unique(cases):
+            best[case] = errors[cases == case].mean(axis=0).min()
+        misses /= (best[cases] + 1e-3 * errors.mean() + TINY)[:, None, None]
+        constant = np.ones((len(truth), 1))
+        self.prior = softmax(_least_error(misses, constant, np.zeros_like(errors))[0][0])
+        self.standardize = Standardizer(evidence.cues)
+        self.slopes, self.trust = _least_error(misses, *self._inputs(evidence))
+
+    def weights(self, evidence: Evidence) -> Doubles:
+        """Shape (n, estimates); each row sums to 1."""
+        cues, dissent = self._inputs(evidence)
+        return softmax(cues @ self.slopes + self.trust * dissent, axis=1)
+
+    def _inputs(self, evidence: Evidence) -> tuple[Doubles, Doubles]:
+        positions = evidence.positions
+        weights = np.broadcast_to(self.prior, positions.shape[:2])
+        for _ in range(MEDIAN_STEPS):  # Weiszfeld's iteration, softened near the median
+            gaps = np.linalg.norm(positions - weights[:, None] @ positions, axis=2)
+            gaps += np.median(gaps, axis=1, keepdims=True) + 1e-6
+            weights = self.prior / gaps
+            weights /= weights.sum(axis=1, keepdims=True)
+        cues = np.column_stack([np.ones(len(positions)), self.standardize(evidence.cues)])
+        return cues, np.log(gaps)
+
+
+def _least_error(misses: Doubles, cues: Doubles, dissent: Doubles) -> tuple[Doubles, float]:
+    """Slopes (cues, estimates), whose first row is the bias, and the trust."""
+    shape = (cues.shape[1], misses.shape[1])
+    penalties = np.full(shape[0] * shape[1] + 1, SLOPE_PENALTY)
+    penalties[: shape[1]] = penalties[-1] = BIAS_PENALTY
+
+    def loss(parameters: Doubles) -> tuple[float, Doubles]:
+        weights = softmax(cues @ parameters[:-1].reshape(shape) + parameters[-1] * dissent, axis=1)
+        miss = weights[:, None] @ misses
+        error = np.sqrt((miss**2).sum(axis=2) + 1e-4)
+        pulls = weights * ((misses @ miss.transpose(0, 2, 1))[..., 0] - (error**2 - 1e-4)) / error
+        gradient = np.append(cues.T @ pulls, (pulls * dissent).sum()) / len(cues)
+        return error.mean() + penalties @ parameters**2 / 2, gradient + penalties * parameters
+
+    start = np.zeros(len(penalties))
+    found = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 80}).x
+    return found[:-1].reshape(shape), float(found[-1])
+
+
+def floor_weights(votes: Doubles, levels: Indices) -> Doubles:
+    """Non-negative weights, summing to 1, for votes (n, estimates, floors): least squares."""
+    count, estimates, floors = votes.shape
+    design = votes.transpose(0, 2, 1).reshape(-1, estimates)
+    # The ridge shares weight among estimates that validation cannot tell apart.
+    design = np.vstack([design, np.sqrt(0.02 * count) * np.eye(estimates)])
+    weights = nnls(design, np.append(np.eye(floors)[levels], np.zeros(estimates)))[0] + TINY
+    return weights / weights.sum()

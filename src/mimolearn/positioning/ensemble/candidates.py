@@ -1,0 +1,140 @@
+"""The methods that `Localizer` blends. Each is fitted when it is made, and keeps only arrays."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from sklearn.ensemble import ExtraTreesRegressor
+
+from mimolearn import _kernels
+
+from .._checks import Doubles
+from ..base import Indices
+from .distances import TINY, Distance
+from .scans import Disturbance, Scans, strengths
+
+NEIGHBOURS = 24
+# Each variant's number of neighbours, and the power of 1 / distance that weights them.
+WEIGHTINGS = ((3, 1), (NEIGHBOURS, 8), (12, 1))
+GP_NOISE_SHARE = 0.02
+TREES = 40
+TREE_ROWS = (3000, 8000)  # least and most, counting disturbed copies
+TREE_COPIES = 8
+TREE_DISTURBANCE = Disturbance(noise_db=3.0, offset_db=3.0, loss=0.5)
+
+
+class Opinion(NamedTuple):
+    """A method's answer to n queries."""
+
+    estimates: Doubles  # of `Scans.targets`, shape (n, variants, targets)
+    misfit: Doubles | None = None  # signs that the survey explains a query badly, shape (n, signs)
+    cov: Doubles | None = None  # the method's own view of its error, shape (n, d, d)
+
+
+class Candidate(Protocol):
+    def __call__(self, rss: Doubles) -> Opinion: ...
+
+
+def scatter(points: Doubles, weights: Doubles) -> Doubles:
+    """Covariances (n, d, d) of points (n, k, d) whose weights (n, k) sum to 1."""
+    deviations = points - weights[:, None] @ points
+    return (weights[..., None] * deviations).transpose(0, 2, 1) @ deviations
+
+
+class Neighbours:
+    """Weighted means of the nearest scans. A `witness` also gives a misfit and a covariance."""
+
+    def __init__(self, scans: Scans, metric: str, witness: bool = False) -> None:
+        self.distance = Distance(metric, scans.rss, scans.fill_value)
+        self.targets = scans.targets
+        self.dimensions = scans.offsets.shape[1]
+        self.witness = witness
+
+    def __call__(self, rss: Doubles) -> Opinion:
+        distances = self.distance(rss)
+        count = min(NEIGHBOURS, len(self.targets))
+        nearest = np.argpartition(distances, count - 1, axis=1)[:, :count]
+        distances = np.take_along_axis(distances, nearest, axis=1) + TINY
+        order = np.lexsort((nearest, distances))
+        nearest = np.take_along_axis(nearest, order, axis=1)
+        distances = np.take_along_axis(distances, order, axis=1)
+        weights = self._weights(nearest, distances)
+        weights /= weights.sum(axis=2, keepdims=True)
+        targets = self.targets[nearest]
+        if not self.witness:
+            return Opinion(weights @ targets)
+        cov = scatter(targets[..., : self.dimensions], weights.mean(axis=1))
+        return Opinion(
+            weights @ targets, np.column_stack([distances[:, 0], distances.mean(axis=1)]), cov
+        )
+
+    def _weights(self, nearest: Indices, distances: Doubles) -> Doubles:
+        """Shape (n, variants, neighbours)."""
+        closeness = distances[:, :1] / distances
+        ranks = np.arange(nearest.shape[1])
+        return np.stack([closeness**power * (ranks < k) for k, power in WEIGHTINGS], 1)
+
+
+class LocalGP(Neighbours):
+    """A GP from RSS to position on each query's nearest scans, with an unknown constant mean.
+
+    The kernel is exp(-distance / scale), and the scale is the neighbours' mean distance. Unlike a
+    weighted mean, it discounts neighbours that repeat each other and can reach past them.
+    """
+
+    def _weights(self, nearest: Indices, distances: Doubles) -> Doubles:
+        scale = distances.mean(axis=1, keepdims=True)
+        kernel = np.exp(-self.distance.within(nearest) / scale[..., None])
+        kernel += GP_NOISE_SHARE * np.eye(nearest.shape[1])
+        right_sides = np.stack([np.exp(-distances / scale), np.ones_like(distances)], axis=2)
+        weights, for_mean = np.moveaxis(np.linalg.solve(kernel, right_sides), 2, 0)
+        shortfall = (1 - weights.sum(axis=1)) / for_mean.sum(axis=1)
+        return (weights + shortfall[:, None] * for_mean)[:, None]
+
+
+class Forest:
+    """Extremely randomised trees, as flat node arrays."""
+
+    def __init__(self, grown: ExtraTreesRegressor, units: Doubles, fill_value: float) -> None:
+        trees = [estimator.tree_ for estimator in grown.estimators_]
+        self.fill_value = fill_value
+        self.roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]], dtype=np.int32)
+        self.children = np.vstack(
+            [
+                np.column_stack([tree.children_left, tree.children_right]) + root
+                for tree, root in zip(trees, self.roots, strict=True)
+            ]
+        ).astype(np.int32)
+        self.features = np.concatenate([tree.feature for tree in trees]).astype(np.int32)
+        self.thresholds = np.concatenate([tree.threshold for tree in trees])
+        self.values = np.vstack([tree.value[:, :, 0] for tree in trees]) * units
+
+    @classmethod
+    def grow(cls, scans: Scans, rng: np.random.Generator) -> "Forest":
+        """Fit to the scans and to disturbed copies of them."""
+        count = len(scans.rss)
+        total = min(np.clip(2 * count, *TREE_ROWS), TREE_COPIES * count)
+        rows = np.resize(rng.permutation(count), total)
+        clean = min(count, total // 2)
+        rss = np.vstack(
+            [scans.rss[rows[:clean]], scans.disturbed(rows[clean:], TREE_DISTURBANCE, rng)]
+        )
+        # A wrong floor weighs in the splits as a fair part of the survey's width does.
+        spread = float(scans.offsets.std(axis=0).max()) or 1.0
+        units = np.repeat([spread, 4.0], [scans.offsets.shape[1], scans.n_floors])
+        grown = ExtraTreesRegressor(
+            TREES, max_features=0.3, min_samples_leaf=2, random_state=rng.integers(2**31)
+        )
+        grown.fit(tree_inputs(rss, scans.fill_value), scans.targets[rows] / units)
+        return cls(grown, units, scans.fill_value)
+
+    def __call__(self, rss: Doubles) -> Opinion:
+        leaves = np.empty((len(rss), len(self.roots)), np.int32)
+        inputs = tree_inputs(rss, self.fill_value)
+        _kernels.positioning.find_leaves(
+            inputs, self.roots, self.children, self.features, self.thresholds, leaves
+        )
+        return Opinion(self.values[leaves].mean(axis=1, keepdims=True))
+
+
+def tree_inputs(rss: Doubles, fill_value: float) -> np.ndarray:
+    return strengths(rss, fill_value).astype(np.float32)

@@ -1,0 +1,162 @@
+"""The default localizer: a blend of methods, weighted by validation on the training data."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from ._checks import Doubles
+from .base import Estimates, FloorLocalizer, Indices
+from .ensemble.blend import Blend, Evidence, floor_weights
+from .ensemble.candidates import Opinion
+from .ensemble.ellipses import Ellipses
+from .ensemble.holdout import BLEND_CASES, CASES, folds
+from .ensemble.roster import RADIO_MAP, WITNESS, MapCandidate, fit_candidates, names_for
+from .ensemble.scans import Scans
+from .radio_map import MapSettings
+
+LEAST_WEIGHT = 0.04  # a method with less in every case of the validation is dropped
+BATCH_PAIRS = 2_000_000  # queries times training rows, which bounds the memory of a prediction
+BATCH_QUERIES = 1000
+MAX_FLOORS = 100
+
+
+class Trial(NamedTuple):
+    """Each candidate's opinion of the held-out queries, and those queries' rows and cases."""
+
+    opinions: dict[str, Opinion]
+    rows: Indices
+    cases: Indices
+
+
+class Localizer(FloorLocalizer):
+    """A blend of the radio map, nearest neighbours, local GPs and trees.
+
+    Each method is tried on training rows whose places, or whole patches of places, are held out,
+    as they are and with noise, a power offset, lost readings and changed antennas. The weights
+    and the ellipses are fitted to those errors, and follow each query's own residual and its
+    distance from the survey. Methods that earn no weight are dropped.
+
+    Parameters
+    ----------
+    random_state : int, Generator, RandomState or None
+
+    Attributes
+    ----------
+    weights_ : dict
+        Each kept method's mean weight in the validation, largest first.
+    validated_error_ : float
+        The blend's mean error in the validation, in metres.
+    validated_errors_ : dict
+        The same for each kind of hold-out and disturbance.
+    method_errors_ : dict
+        Every method's own mean error in the validation, for its best variant.
+    """
+
+    def __init__(self, *, random_state: Any = 0) -> None:
+        self.random_state = random_state
+
+    def _learn_floors(
+        self, rss: Doubles, offsets: Doubles, levels: Indices, rng: np.random.Generator
+    ) -> None:
+        if levels.max() >= MAX_FLOORS:
+            raise ValueError(f"floor has {levels.max() + 1} labels; the limit is {MAX_FLOORS}")
+        # Rounding takes away the last digits, which depend on the origin and would steer the trees.
+        spread = float(offsets.std(axis=0).max())
+        step = 2.0 ** np.floor(np.log2(np.clip(spread / 4000, 1e-6, 0.01)))
+        offsets = np.round(offsets / step) * step + 0.0
+        scans = Scans(rss, offsets, levels, int(levels.max()) + 1, self.fill_value_)
+        # The number of threads would steer the searches by rounding.
+        with threadpool_limits(1, user_api="blas"):
+            radio_map = MapCandidate(scans, None, seed=int(rng.integers(2**31)))
+            settings = radio_map.model.settings_
+            names = self._choose(_validate(scans, settings, rng), scans, step)
+            others = fit_candidates([n for n in names if n != RADIO_MAP], scans, settings, rng)
+        self.candidates_ = {name: others.get(name, radio_map) for name in names}
+        self.batch_ = int(np.clip(BATCH_PAIRS // len(rss), 1, BATCH_QUERIES))
+
+    def _choose(self, trial: Trial, scans: Scans, resolution: float) -> list[str]:
+        """Fit the blend, the floor's vote and the ellipses; return the methods that they need."""
+        truth, levels = scans.offsets[trial.rows], scans.levels[trial.rows]
+        dimensions = truth.shape[1]
+        cases = {CASES[case]: trial.cases == case for case in np.unique(trial.cases)}
+        near = (trial.cases < BLEND_CASES) | (trial.cases.min() >= BLEND_CASES)
+
+        def fit_blend(names: list[str]) -> tuple[Evidence, Doubles]:
+            evidence = Evidence.gather([trial.opinions[name] for name in names], dimensions)
+            seen = Evidence(*(field[near] for field in evidence))
+            self.blend_ = Blend(seen, truth[near], trial.cases[near])
+            self.floor_weights_ = floor_weights(seen.floors, levels[near])
+            return evidence, self.blend_.weights(evidence)
+
+        def by_method(weights: Doubles, names: list[str]) -> Doubles:
+            sizes = [trial.opinions[name].estimates.shape[1] for name in names]
+            return np.add.reduceat(weights, np.cumsum([0, *sizes[:-1]]), axis=-1)
+
+        names = list(trial.opinions)
+        _, weights = fit_blend(names)
+        uses = [weights[rows].mean(axis=0) for rows in cases.values()]
+        uses += [self.floor_weights_] * (scans.n_floors > 1)
+        needed = by_method(np.array(uses), names).max(axis=0) >= LEAST_WEIGHT
+        names = [name for name, keep in zip(names, needed, strict=True) if keep or name == WITNESS]
+        evidence, weights = fit_blend(names)
+        self.ellipses_ = Ellipses(evidence, weights, truth, resolution)
+
+        shares = zip(names, by_method(weights.mean(axis=0), names).tolist(), strict=True)
+        self.weights_ = dict(sorted(shares, key=lambda share: -share[1]))
+        errors = np.linalg.norm(evidence.mean(weights) - truth, axis=1)
+        self.validated_error_ = float(errors.mean())
+        self.validated_errors_ = {case: float(errors[rows].mean()) for case, rows in cases.items()}
+        self.method_errors_ = {
+            name: _best_error(opinion, truth) for name, opinion in trial.opinions.items()
+        }
+        return names
+
+    def _locate(self, rss: Doubles, return_cov: bool) -> Estimates:
+        offsets = np.empty((len(rss), len(self.centroid_)))
+        cov = np.empty((*offsets.shape, offsets.shape[1])) if return_cov else None
+        for rows, evidence in self._evidence(rss):
+            weights = self.blend_.weights(evidence)
+            offsets[rows] = evidence.mean(weights)
+            if cov is not None:
+                cov[rows] = self.ellipses_(evidence, weights)
+        return offsets, cov
+
+    def _locate_floors(self, rss: Doubles) -> Indices:
+        levels = np.empty(len(rss), np.intp)
+        for rows, evidence in self._evidence(rss):
+            levels[rows] = (self.floor_weights_ @ evidence.floors).argmax(axis=1)
+        return levels
+
+    def _evidence(self, rss: Doubles) -> Iterator[tuple[slice, Evidence]]:
+        for start in range(0, len(rss), self.batch_):
+            rows = slice(start, start + self.batch_)
+            opinions = [candidate(rss[rows]) for candidate in self.candidates_.values()]
+            yield rows, Evidence.gather(opinions, len(self.centroid_))
+
+
+def _validate(scans: Scans, settings: MapSettings, rng: np.random.Generator) -> Trial:
+    names = names_for(scans)
+    answers: dict[str, list[Opinion]] = {name: [] for name in names}
+    rows, cases = [], []
+    for fold in folds(scans, rng):
+        batches = np.array_split(fold.rss, 1 + len(fold.rss) * len(scans.rss) // BATCH_PAIRS)
+        for name, candidate in fit_candidates(names, fold.kept, settings, rng).items():
+            answers[name] += [candidate(batch) for batch in batches if len(batch)]
+        rows.append(fold.rows)
+        cases.append(fold.cases)
+    opinions = {name: _joined(parts) for name, parts in answers.items()}
+    return Trial(opinions, np.concatenate(rows), np.concatenate(cases))
+
+
+def _joined(opinions: list[Opinion]) -> Opinion:
+    fields: list[Any] = [
+        None if parts[0] is None else np.concatenate(parts) for parts in zip(*opinions, strict=True)
+    ]
+    return Opinion(*fields)
+
+
+def _best_error(opinion: Opinion, truth: Doubles) -> float:
+    misses = opinion.estimates[..., : truth.shape[1]] - truth[:, None]
+    return float(np.linalg.norm(misses, axis=2).mean(axis=0).min())
