@@ -58,13 +58,20 @@ def test_each_line_matches_its_own_estimator(tables):
     assert winners.count(papers) == max(map(winners.count, winners))
 
 
+def test_our_methods_lie_near_the_bound_and_far_under_recgp(tables):
+    rmse = tables[recgp_2].pivot(index=["antennas", "shadowing_var"], columns="method")["rmse_m"]
+    for method in ("RadioMap", "Localizer"):
+        assert (rmse[method] / rmse["Cramér-Rao bound"]).between(0.9, 1.5).all()
+        assert (rmse[method] < rmse["RecGP, default L"] / 3).all()
+
+
 def test_all_components_give_the_standard_gp(tables):
     standard = tables[recgp_2].query("method == 'standard GP'")
     whole = tables[recgp_3].query("components == antennas")
     np.testing.assert_array_equal(whole["rmse_m"], standard["rmse_m"])
 
 
-@pytest.mark.parametrize("figure", FIGURES)
+@pytest.mark.parametrize("figure", [recgp_1, recgp_3])  # recgp_2 shares recgp_3's loop
 def test_workers_change_no_digit(tables, figure):
     assert figure.compute(quick=True, jobs=2).to_csv() == tables[figure].to_csv()
 

@@ -6,16 +6,17 @@ from matplotlib.figure import Figure
 from mimolearn.plots.error_rates import legend_below
 from mimolearn.plots.style import line_style, new_figure
 
-from .recgp_scenario import EVERY_L, gp_errors, pooled_rmse
+from .recgp_scenario import EVERY_L, gp_errors, measure_ours, over_layouts, pooled_rmse
 
 
 def compute(*, quick: bool = False, seed: int = 1, jobs: int = 1) -> pd.DataFrame:
-    """Each method is one curve. For more, append `over_layouts(measure, quick, seed, jobs)`."""
-    errors = gp_errors(quick, seed, jobs)
+    errors = pd.concat(
+        [gp_errors(quick, seed, jobs), over_layouts(measure_ours, quick, seed, jobs)]
+    )
     errors = errors[errors["method"] != EVERY_L]
     point = ["antennas", "method", "shadowing_var"]
     counts = errors.groupby(point)["components"].agg(components_min="min", components_max="max")
-    return pooled_rmse(errors, point).join(counts).reset_index()
+    return pooled_rmse(errors, point).join(counts.astype("Int64")).reset_index()
 
 
 def plot(table: pd.DataFrame) -> Figure:
@@ -29,6 +30,8 @@ def plot(table: pd.DataFrame) -> Figure:
             axes.vlines(x, curve["rmse_m_low"], curve["rmse_m_high"], style["color"], linewidth=0.7)
         axes.set(xlabel="Shadowing variance (dB²)", title=f"{antennas} antennas")
         axes.set_xticks(rows["shadowing_var"].unique())
-    panels[0].set(ylabel="RMSE (m), with 95% interval", ylim=(0, None))
+    panels[0].set(ylabel="RMSE (m), with 95% interval", yscale="log")
+    panels[0].yaxis.set_major_formatter("{x:g}")
+    panels[0].set_yticks([1, 2, 5, 10, 20, 50])
     legend_below(figure, list(panels[0].lines), columns=4)
     return figure

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from scipy import stats
 from threadpoolctl import threadpool_limits
 
-from mimolearn.positioning import DistributedAntennas, RecGP
+from mimolearn.positioning import DistributedAntennas, Localizer, RadioMap, RecGP, cramer_rao_bound
 
 SIDE_M = 500
 ANTENNAS = (30, 60)
 TEST_USERS = 25
 EVERY_L = "RecGP, each L"
+BOUND = "Cramér-Rao bound"
 
 
 class Survey(NamedTuple):
@@ -88,6 +89,18 @@ def measure_gps(survey: Survey) -> Iterable[dict]:
         for method, L in [*chosen.items(), *((EVERY_L, L) for L in counts)]:
             mse = errors[L - 1].mean()
             yield {"method": method, "shadowing_var": variance, "components": L, "mse": mse}
+
+
+def measure_ours(survey: Survey) -> Iterable[dict]:
+    """Our methods with their defaults, and the bound at the same test users."""
+    for method, model in (("RadioMap", RadioMap()), ("Localizer", Localizer())):
+        model.fit(survey.train_rss, survey.train_xy)
+        for variance, rss in survey.test_rss.items():
+            mse = survey.squared_errors(model.predict(rss)).mean()
+            yield {"method": method, "shadowing_var": variance, "mse": mse}
+    for variance in survey.test_rss:
+        mse = cramer_rao_bound(survey.layout, survey.test_xy, variance).mean()
+        yield {"method": BOUND, "shadowing_var": variance, "mse": mse}
 
 
 @lru_cache(maxsize=1)

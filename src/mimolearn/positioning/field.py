@@ -21,7 +21,8 @@ CENSORING_CORRELATION = 0.25
 LEAST_CHANCE = 0.04  # of a stray reading, or of a receiver that is off
 PRIOR_READINGS = 20  # how firmly a variance is drawn towards the shared one
 STRENGTH_BANDS = 8
-ROWS_AT_ONCE = 1024
+NEGLIGIBLE_VAR = 0.01  # dB^2: not worth the costliest step, which could only lower it
+ROWS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -161,15 +162,16 @@ class Field:
         """
         means = self.prior(positions)
         chances = np.full(means.shape, 0.5)
-        unexplained = np.empty(len(positions))
+        unexplained = np.ones(len(positions))
         for start in range(0, len(positions), ROWS_AT_ONCE):
             rows = slice(start, start + ROWS_AT_ONCE)
             cross = matern(positions[rows], self.places.positions, self.smoothness.length_m)
             means[rows] += cross @ self.weights
             if self.censored:
                 chances[rows] = self.base_chance + cross @ self.chance_weights
-            whitened = linalg.blas.dtrmm(1.0, self.whitener, cross.T, lower=1, overwrite_b=1)
-            unexplained[rows] = 1 - np.einsum("ij,ij->j", whitened, whitened)
+            if self.signal_vars.max() > NEGLIGIBLE_VAR:
+                whitened = linalg.blas.dtrmm(1.0, self.whitener, cross.T, lower=1, overwrite_b=1)
+                unexplained[rows] = 1 - np.einsum("ij,ij->j", whitened, whitened)
         shares = np.maximum(unexplained, 0) + self.smoothness.nugget
         factors = np.interp(means - self.prior.constants, self.strengths, self.factors)
         variances = shares[:, None] * self.signal_vars * factors + self.places.scan_var
