@@ -107,6 +107,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--jobs", type=int, default=-1)
     techtile = Path(__file__).parents[2] / "shared/data/techtile-csi/channels.npy"
     parser.add_argument(
         "--channels", type=Path, default=techtile, help="Techtile's channel vectors"
@@ -118,7 +119,7 @@ def main():
     )
     for label, link, snr_db, pilots, length, receivers in cases(options.channels):
         sweep = {"pilot_length": pilots, "data_length": length, "trials": options.trials}
-        rows = ml.simulate(link, receivers, snr_db, **sweep, rng=options.seed, jobs=-1).rows
+        rows = ml.simulate(link, receivers, snr_db, **sweep, rng=options.seed, jobs=options.jobs).rows
         for row in rows:
             case = f"{label} | {snr_db} | {pilots}" if row is rows[0] else "| |"
             ratio = f"{row.ser / rows[-1].ser:.2f}" if row is not rows[-1] and rows[-1].ser else ""
@@ -129,7 +130,7 @@ def main():
     )
     for bits in (1, 6):
         seeds = [np.random.default_rng([options.seed, trial]) for trial in range(options.trials)]
-        counts = Parallel(-1)(delayed(calibration_counts)(bits, seed) for seed in seeds)
+        counts = Parallel(options.jobs)(delayed(calibration_counts)(bits, seed) for seed in seeds)
         for p, (expected, observed) in zip((0.01, 0.1), np.sum(counts, axis=0), strict=True):
             print(
                 f"| {bits} | {0.7 * p:g} to {1.4 * p:g} | {expected:.0f} | {observed / expected:.2f} |"
