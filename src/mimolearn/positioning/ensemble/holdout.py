@@ -20,7 +20,7 @@ DISTURBANCES = {
 # How many patches cover the survey, and how many places each must average.
 PATCHES = {"small patches": (100, 3), "large patches": (40, 6)}
 CASES = [f"{held} held out, {how}" for held in ("places", *PATCHES) for how in DISTURBANCES]
-# Most queries lie near the survey. Large patches serve only to show how far the ellipses must reach.
+# Most queries lie near the survey. Large patches only show how far the ellipses must reach.
 BLEND_CASES = 2 * len(DISTURBANCES)
 PARTS = 8  # a fold holds out one part in this many
 LEAST_FOLDS = 4
