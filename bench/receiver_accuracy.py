@@ -119,7 +119,9 @@ def main():
     )
     for label, link, snr_db, pilots, length, receivers in cases(options.channels):
         sweep = {"pilot_length": pilots, "data_length": length, "trials": options.trials}
-        rows = ml.simulate(link, receivers, snr_db, **sweep, rng=options.seed, jobs=options.jobs).rows
+        rows = ml.simulate(
+            link, receivers, snr_db, **sweep, rng=options.seed, jobs=options.jobs
+        ).rows
         for row in rows:
             case = f"{label} | {snr_db} | {pilots}" if row is rows[0] else "| |"
             ratio = f"{row.ser / rows[-1].ser:.2f}" if row is not rows[-1] and rows[-1].ser else ""

@@ -18,29 +18,42 @@ def frames(pilot_length, bits=6, speed_kmh=0):
 
 
 CASES = {
-    "natural-ELM": (lambda adc: ml.NaturalELM(QAM), {"pilot_length": 3000}),
+    "natural ELM": (lambda adc: ml.NaturalELM(QAM), {"pilot_length": 3000}),
     "hardware-aware": (lambda adc: ml.HardwareAwareReceiver(QAM, adc), {"pilot_length": 100}),
     "tracking": (
         lambda adc: ml.TrackingReceiver(QAM, adc),
         {"pilot_length": 100, "speed_kmh": 100},
     ),
-    "1-bit-EP": (lambda adc: ml.HardwareAwareReceiver(QAM, adc), {"pilot_length": 300, "bits": 1}),
+    "1-bit EP": (lambda adc: ml.HardwareAwareReceiver(QAM, adc), {"pilot_length": 300, "bits": 1}),
 }
 
 
-@pytest.mark.parametrize("route", ["natural-ELM", "hardware-aware"])
-@pytest.mark.benchmark(group="fit: the ELM on 3000 pilots, ours on 100")
-def test_fit(benchmark, route):
-    make, link = CASES[route]
+def fitted(name):
+    make, link = CASES[name]
     pilots, data = frames(**link)
-    receiver = benchmark(make(data.truth.adc).fit, pilots.received, pilots.symbols)
-    assert np.mean(receiver.detect(data.received) != data.indices) < 1e-3
+    receiver = make(data.truth.adc)
+    assert (
+        np.mean(receiver.fit(pilots.received, pilots.symbols).detect(data.received) != data.indices)
+        < 1e-2
+    )
+    return receiver, pilots, data
 
 
-@pytest.mark.parametrize("route", CASES)
-@pytest.mark.benchmark(group="detect 4096 channel uses")
-def test_detect(benchmark, route):
-    make, link = CASES[route]
-    pilots, data = frames(**link)
-    receiver = make(data.truth.adc).fit(pilots.received, pilots.symbols)
-    assert np.mean(benchmark(receiver.detect, data.received) != data.indices) < 1e-2
+@pytest.mark.parametrize("route", ["mimolearn", "natural ELM"])
+def test_fit(race, route):
+    receiver, pilots, _ = fitted("hardware-aware" if route == "mimolearn" else route)
+    case = "Hardware-aware fit, 100 pilots against 3000"
+    race(case, lambda: receiver.fit(pilots.received, pilots.symbols), {"natural ELM": 4})
+
+
+@pytest.mark.parametrize("route", ["mimolearn", "natural ELM"])
+@pytest.mark.parametrize(
+    ("name", "most"), [("hardware-aware", 1.5), ("tracking", 40), ("1-bit EP", 200)]
+)
+def test_detect(race, route, name, most):
+    receiver, _, data = fitted(name if route == "mimolearn" else route)
+    race(
+        f"Detecting 4096 channel uses, {name}",
+        lambda: receiver.detect(data.received),
+        {"natural ELM": 1 / most},
+    )

@@ -22,33 +22,49 @@ cdef inline void draw_index_row(uint64_t row, int bits, int64_t* out, Py_ssize_t
         out[k] = scramble(row) >> (64 - bits)
 
 
-cdef inline void add_noise_row(uint64_t row, floating variance, floating* samples,
-                               Py_ssize_t count) noexcept nogil:
+cdef inline void draw_polar(uint64_t row, floating variance, floating* radius, floating* turns,
+                            Py_ssize_t count) noexcept nogil:
     """Box-Muller: a word's top 40 bits (31 for float) give the radius, its low 24 the angle."""
+    cdef uint64_t word
+    cdef Py_ssize_t n
+    # Short loops overlap their iterations better than one long chain does.
+    for n in range(count):
+        row += GOLDEN
+        word = scramble(row)
+        if floating is float:
+            radius[n] = (<float><int32_t>(word >> 33) + <float>0.5) * <float>(1.0 / 2147483648.0)
+        else:
+            radius[n] = double_of_bits((word >> 24 << 12) | 0x3FF0000000000800ULL) - 1
+        turns[n] = <floating><int32_t>(word & 0xFFFFFF) * <floating>(1.0 / 16777216.0)
+    for n in range(count):
+        radius[n] = root(-variance * fast_log(radius[n]))
+
+
+cdef inline void receive_row(uint64_t row, floating variance, floating* samples, Py_ssize_t count,
+                             const floating* bias, const floating* per_step,
+                             floating top) noexcept nogil:
+    """Add noise to `count` complex samples. With `per_step`, also convert them, in units of steps."""
     cdef floating radius[CHUNK]
     cdef floating turns[CHUNK]
     cdef floating cosine, sine
-    cdef uint64_t word
-    cdef Py_ssize_t n, size
-    # Three short loops overlap their iterations better than one long chain does.
-    while count > 0:
-        size = min(count, <Py_ssize_t>CHUNK)
-        for n in range(size):
-            row += GOLDEN
-            word = scramble(row)
-            if floating is float:
-                radius[n] = (<float><int32_t>(word >> 33) + <float>0.5) * <float>(1.0 / 2147483648.0)
-            else:
-                radius[n] = double_of_bits((word >> 24 << 12) | 0x3FF0000000000800ULL) - 1
-            turns[n] = <floating><int32_t>(word & 0xFFFFFF) * <floating>(1.0 / 16777216.0)
-        for n in range(size):
-            radius[n] = root(-variance * fast_log(radius[n]))
-        for n in range(size):
-            cos_sin_of_turns(turns[n], &cosine, &sine)
-            samples[2 * n] += radius[n] * cosine
-            samples[2 * n + 1] += radius[n] * sine
-        samples += 2 * size
-        count -= size
+    cdef Py_ssize_t first = 0, n, i, size
+    while first < count:
+        size = min(count - first, <Py_ssize_t>CHUNK)
+        draw_polar(row + <uint64_t>first * GOLDEN, variance, radius, turns, size)
+        if per_step == NULL:
+            for n in range(size):
+                i = 2 * (first + n)
+                cos_sin_of_turns(turns[n], &cosine, &sine)
+                samples[i] += radius[n] * cosine
+                samples[i + 1] += radius[n] * sine
+        else:
+            for n in range(size):
+                i = 2 * (first + n)
+                cos_sin_of_turns(turns[n], &cosine, &sine)
+                cosine = (samples[i] + radius[n] * cosine + bias[i]) * per_step[i]
+                sine = (samples[i + 1] + radius[n] * sine + bias[i + 1]) * per_step[i + 1]
+                samples[i], samples[i + 1] = mid_rise(cosine, top), mid_rise(sine, top)
+        first += size
 
 
 def draw_indices(uint64_t key, int64_t start, int bits, int64_t[:, ::1] out):
@@ -62,5 +78,5 @@ def add_noise(floating[:, ::1] samples, uint64_t key, int64_t start, double vari
     cdef Py_ssize_t t
     with nogil:
         for t in range(samples.shape[0]):
-            add_noise_row(row_key(key, start + t), <floating>variance, &samples[t, 0],
-                          samples.shape[1] // 2)
+            receive_row(row_key(key, start + t), <floating>variance, &samples[t, 0],
+                        samples.shape[1] // 2, <const floating*>NULL, <const floating*>NULL, <floating>0)

@@ -100,6 +100,14 @@ def frozen(array: ArrayLike) -> np.ndarray:
     return copy
 
 
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:
+    """An array that starts on a cache line. Wide vectors are far slower on one that does not."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    spare = np.zeros(size + 64, np.uint8)
+    skip = -spare.ctypes.data % 64
+    return spare[skip : skip + size].view(dtype).reshape(shape)
+
+
 def whole_number(value: Any, name: str, least: int = 1, most: int | None = None) -> int:
     """An integer in a range. A float such as 1e6 counts as one."""
     if not isinstance(value, bool) and isinstance(value, Real):

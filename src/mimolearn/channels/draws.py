@@ -45,7 +45,7 @@ class PathDraw:
     def __init__(self, paths: np.ndarray, users: int) -> None:
         self.paths = frozen(paths)
         self.users = users
-        self._mixing = real_form(self.paths)
+        self.mixing = real_form(self.paths)
 
     @property
     def antenna_power(self) -> np.ndarray:
@@ -56,7 +56,7 @@ class PathDraw:
         return parts(complex_matrix(x, "x", "time, users", self.users, dtype=None))
 
     def _mix(self, carried: np.ndarray) -> np.ndarray:
-        return joined(carried @ self._mixing.astype(carried.dtype, copy=False))
+        return joined(carried @ self.mixing.astype(carried.dtype, copy=False))
 
 
 class FixedDraw(PathDraw):

@@ -1,7 +1,8 @@
 """What receivers share: input checks, and decisions from an equalizer's output."""
 
 from abc import ABC, abstractmethod
-from typing import Self
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +13,13 @@ from ..modulation import Constellation, checked_constellation
 
 class NotFittedError(ValueError, AttributeError):
     """A receiver was used before it had seen pilots."""
+
+
+class LinearForm(NamedTuple):
+    """``decide(parts(received) @ weights)`` gives a receiver's indices."""
+
+    weights: np.ndarray
+    decide: Callable[[np.ndarray], np.ndarray]
 
 
 class Receiver(ABC):
@@ -50,6 +58,10 @@ class Receiver(ABC):
         """(T, K, bits) values of log P(1)/P(0), taking the equalizer's error as Gaussian."""
         return self.constellation.llr(self.equalize(received), self.error_var_)
 
+    def _linear_form(self) -> LinearForm | None:
+        """`detect` as a matrix product and a decision, where it is one: sweeps can then fuse it."""
+        return None
+
     @property
     def _fitted(self) -> bool:
         return "antennas_" in vars(self)
@@ -79,6 +91,9 @@ class LinearReceiver(Receiver):
             estimates = samples @ self.weights_.astype(samples.dtype, copy=False)
         # A NaN or infinity in a row reaches its estimates, which are far fewer to check.
         return joined(finite(estimates, "received"))
+
+    def _linear_form(self) -> LinearForm:
+        return LinearForm(self.weights_, lambda z: self.constellation.nearest(joined(z)))
 
 
 def training_pair(

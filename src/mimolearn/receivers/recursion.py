@@ -6,15 +6,9 @@ import numpy as np
 from scipy.linalg import blas, lapack, solve_triangular
 
 from .. import _kernels
+from .._checks import aligned_zeros
 
 _VECTOR = 8  # doubles in a cache line
-
-
-def aligned_zeros(rows: int, width: int) -> np.ndarray:
-    """A matrix that starts on a cache line; the recursion is far slower on one that does not."""
-    spare = np.zeros(rows * width + _VECTOR)
-    skip = -spare.ctypes.data // 8 % _VECTOR
-    return spare[skip : skip + rows * width].reshape(rows, width)
 
 
 class RecursiveLeastSquares:
@@ -34,16 +28,16 @@ class RecursiveLeastSquares:
         self.floor = 1e-22 * energy
         self.initial_share = 1.0  # what forgetting has left of the ridge and the first rows
         self.d = np.full(features, max(ridge, self.floor))
-        self.factor = aligned_zeros(features, -(-(features + outputs) // _VECTOR) * _VECTOR)
+        self.factor = aligned_zeros((features, -(-(features + outputs) // _VECTOR) * _VECTOR))
         self.squared_errors = np.zeros(outputs)
-        self._work = aligned_zeros(4, self.factor.shape[1])
+        self._work = aligned_zeros((4, self.factor.shape[1]))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A loaded state may be read-only or unaligned, and the kernel writes to it."""
         vars(self).update(state, d=state["d"].copy(), squared_errors=state["squared_errors"].copy())
-        self.factor = aligned_zeros(*state["factor"].shape)
+        self.factor = aligned_zeros(state["factor"].shape)
         self.factor[:] = state["factor"]
-        self._work = aligned_zeros(4, self.factor.shape[1])
+        self._work = aligned_zeros((4, self.factor.shape[1]))
 
     def absorb(
         self, features: np.ndarray, targets: np.ndarray, forgetting: float, error_memory: float
@@ -69,7 +63,7 @@ class RecursiveLeastSquares:
     def predict(self, features: np.ndarray) -> np.ndarray:
         """``features @ self.weights()``, in one pass over the state for each row."""
         count = len(self.d)
-        samples = aligned_zeros(len(features), self.factor.shape[1])
+        samples = aligned_zeros((len(features), self.factor.shape[1]))
         samples[:, :count] = features
         _kernels.uplink.substitute_rows(self.factor, samples)
         return -samples[:, count : count + self.outputs]

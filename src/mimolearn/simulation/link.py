@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from .. import _kernels
 from .._checks import RandomSource, as_complex, finite, parts, real_number, whole_number
-from ..channels.draws import Channel, PathDraw
+from ..channels.draws import Channel, FixedDraw, MovingDraw, PathDraw
 from ..hardware import ADC, FrontEnd
 from ..modulation import Constellation, checked_constellation
 from .streams import Stream, Streams, root_seed
@@ -147,19 +147,24 @@ class Link:
 
     def send(self, length: int, constellation: Constellation) -> tuple[np.ndarray, np.ndarray]:
         """The indices and received samples of `transmit`, without the rest."""
-        indices = np.empty((length, self.users), np.int64)
-        _kernels.uplink.draw_indices(
-            self.symbol_key, self.address, constellation.bits_per_symbol, indices
-        )
+        indices = self.next_indices(length, constellation)
         sent = self.transmitters.amplify(indices, constellation, self.dtype)
         received = self.draw.apply(sent, self.time)
-        if not isinstance(self.draw, PathDraw):
+        if type(self.draw) not in (FixedDraw, MovingDraw):
             received = self._signal(received, length, "the channel's output").copy()
         _kernels.uplink.add_noise(parts(received), self.noise_key, self.address, self.noise_var)
-        if self.adc is not None:
+        if type(self.adc) is ADC:
+            self.adc(received, out=received)
+        elif self.adc is not None:
             received = self._signal(self.adc(received), length, "the front end's output")
         self.advance(length)
         return indices, received
+
+    def next_indices(self, length: int, constellation: Constellation) -> np.ndarray:
+        indices = np.empty((length, self.users), np.int64)
+        bits = constellation.bits_per_symbol
+        _kernels.uplink.draw_indices(self.symbol_key, self.address, bits, indices)
+        return indices
 
     def advance(self, length: int) -> None:
         self.time += length

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._checks import as_complex, finite
-from ..hardware.amplifiers import Amplifier
+from ..hardware import Polynomial, Rapp, Saleh
 from ..modulation import Constellation
+
+_MEMORYLESS = (type(None), Saleh, Rapp, Polynomial)
 
 
 def per_user_amplifiers(amplifier: Any, users: int) -> list[Any]:
@@ -36,9 +38,7 @@ class Transmitters:
     def __init__(self, amplifier: Any, users: int, constellation: Constellation) -> None:
         self.amplifiers = per_user_amplifiers(amplifier, users)
         self.constellation = constellation
-        self.tabulated = all(
-            each is None or isinstance(each, Amplifier) for each in self.amplifiers
-        )
+        self.tabulated = all(type(each) in _MEMORYLESS for each in self.amplifiers)
         labels = np.arange(constellation.order)
         if not self.tabulated:
             # Each user gets a copy, so that no state is shared. Memory or noise shows only on a

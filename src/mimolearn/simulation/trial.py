@@ -7,12 +7,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from .. import _kernels
 from .._checks import whole_number
 from ..modulation import Constellation, checked_constellation
 from .link import Link, Uplink, checked_front_end
+from .routes import fused_route, plain_route
 from .streams import Stream, Streams
 
-_BLOCK_SAMPLES = 2**17  # received samples held at once, whatever the data length
 _SPARE_ADDRESSES = 2**40  # a frame's share of the addresses below zero
 
 
@@ -184,19 +185,10 @@ def _checked_receiver(receiver: Any) -> Any:
 
 def _count_data(receiver: Any, link: Link, length: int, counts: Counts, edges: np.ndarray) -> None:
     """Add one frame's errors to `counts`. `edges` are relative to its first data symbol."""
-    decide = getattr(receiver, "track", None) or receiver.detect
-    block = max(_BLOCK_SAMPLES // link.antennas, 64)
-    for first in range(0, length, block):
-        sent, received = link.send(min(block, length - first), link.constellation)
-        decided = link.constellation.checked_indices(decide(received), "the receiver's decisions")
-        if decided.shape != sent.shape:
-            raise ValueError(
-                f"the receiver's decisions must have shape {sent.shape}, got {decided.shape}"
-            )
-        flipped = sent ^ decided
-        wrong = flipped != 0
-        counts.errors[:] += wrong.sum(axis=0)
-        counts.bit_errors[:] += np.bitwise_count(flipped).sum(axis=0, dtype=np.int64)
+    route = fused_route(link, receiver) or plain_route(link, receiver)
+    for first in range(0, length, route.block):
+        sent, decided = route.step(min(route.block, length - first))
+        so_far = np.empty(len(sent) + 1, np.int64)
+        _kernels.uplink.count_errors(sent, decided, counts.errors, counts.bit_errors, so_far)
         if len(edges):
-            so_far = np.concatenate([[0], np.cumsum(wrong.sum(axis=1))])
             counts.position_errors[:] += np.diff(so_far[np.clip(edges - first, 0, len(sent))])

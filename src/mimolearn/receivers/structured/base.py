@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...hardware import ADC
-from ..base import Receiver
-from .detectors import Detector, Model
+from ..base import LinearForm, Receiver
+from .detectors import Detector, LinearDetector, Model
 from .evidence import Detection
 
 
@@ -49,6 +49,12 @@ class ModelReceiver(Receiver):
         received = self._shaped(received)
         llr = self._detector(received).llr(self.model_.alphabets)
         return llr.astype(received.real.dtype, copy=False)
+
+    def _linear_form(self) -> LinearForm | None:
+        linear, alphabets = self._detector, self.model_.alphabets
+        if not isinstance(linear, LinearDetector):
+            return None
+        return LinearForm(linear.weights, lambda z: linear.evidence(z).indices(alphabets))
 
     def detect_all(self, received: ArrayLike) -> Detection:
         """The results of `detect`, `equalize` and `llr` from one pass."""

@@ -60,9 +60,10 @@ class LinearDetector:
     def __call__(self, received: np.ndarray) -> Evidence:
         samples = parts(received)
         with np.errstate(invalid="ignore", over="ignore"):
-            z = (samples @ self.weights.astype(samples.dtype, copy=False)).astype(float, copy=False)
-        z -= self.shift
-        return Evidence(finite(z, "received"), self.precision)
+            return self.evidence(samples @ self.weights.astype(samples.dtype, copy=False))
+
+    def evidence(self, weighted: np.ndarray) -> Evidence:
+        return Evidence(finite(weighted - self.shift, "received"), self.precision)
 
 
 class _Propagation:
