@@ -63,7 +63,8 @@ cdef inline void receive_row(uint64_t row, floating variance, floating* samples,
                 cos_sin_of_turns(turns[n], &cosine, &sine)
                 cosine = (samples[i] + radius[n] * cosine + bias[i]) * per_step[i]
                 sine = (samples[i + 1] + radius[n] * sine + bias[i + 1]) * per_step[i + 1]
-                samples[i], samples[i + 1] = mid_rise(cosine, top), mid_rise(sine, top)
+                samples[i] = cell_middle(clamp(cosine, -top, top))
+                samples[i + 1] = cell_middle(clamp(sine, -top, top))
         first += size
 
 

@@ -91,3 +91,17 @@ def test_front_end_sets_each_antennas_range_and_bias(noise):
 def test_bad_input_is_named(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shift", [0, 1, 3])
+def test_thresholds_fall_where_a_division_puts_them(each_build, dtype, shift):
+    step = np.random.default_rng(0).uniform(0.01, 3, 37).astype(dtype)
+    edges = np.arange(-130, 131, dtype=dtype)[:, None] * step
+    x = np.vstack([edges, np.nextafter(edges, dtype(-np.inf)), np.full_like(edges, 1e38)])
+    x[x == -np.nextafter(dtype(0), dtype(1))] = 0
+    y = x + 1j * x[::-1]
+    out = np.empty(y.size + shift, y.dtype)[shift:].reshape(y.shape)
+    with np.errstate(over="ignore"):
+        expected = step * (np.clip(np.floor(x / step), -128, 127) + dtype(0.5))
+    np.testing.assert_array_equal(ml.ADC(8, step * 128)(y, out=out), expected + 1j * expected[::-1])

@@ -1,12 +1,14 @@
 """The biased, clipped mid-rise converter."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _kernels
 from .._checks import (
+    aligned_zeros,
     as_complex,
     as_real,
     finite,
@@ -15,6 +17,9 @@ from .._checks import (
     parts,
     whole_number,
 )
+
+
+_RUN = 64  # the kernel's RUN
 
 
 def checked_bits(bits: int | None) -> int | None:
@@ -100,14 +105,27 @@ class ADC:
         if self.bits is None:
             return np.add(finite(y, "y"), self.bias.astype(y.dtype), out=out)
         if y.size:
-            rows = parts(y.reshape(-1, antennas))
-            bias, step = (values.astype(rows.dtype) for values in self.per_part(antennas))
-            top = 2 ** (self.bits - 1) - 0.5
-            if not _kernels.uplink.quantize(
-                rows, bias, step, top, parts(out.reshape(-1, antennas))
-            ):
+            values, top = parts(y.reshape(-1)), 2 ** (self.bits - 1) - 0.5
+            head = -out.ctypes.data % 64 // values.itemsize
+            settings = self._settings(values.dtype, head)
+            if not _kernels.uplink.quantize(values, settings, head, top, parts(out.reshape(-1))):
                 raise not_finite_error("y")
         return out
+
+    def _settings(self, dtype: np.dtype, head: int) -> np.ndarray:
+        """The kernel's table, placed so that it too is on a cache line after `head` values."""
+        tables = vars(self).setdefault("_tables", {})
+        if (dtype, head) not in tables:
+            bias, step = self.per_part(self.antennas or 1)
+            columns, skip = np.arange(len(bias) + _RUN), -head % 16
+            table = aligned_zeros((skip + 3 * len(columns),), dtype)[skip:].reshape(3, -1)
+            table[:2] = np.stack([bias, step]).take(columns, axis=1, mode="wrap")
+            table[2] = 1 / table[1]
+            tables[dtype, head] = table
+        return tables[dtype, head]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.bits, self.full_scale, self.bias)
 
 
 def _safe_source(y: np.ndarray, out: np.ndarray) -> np.ndarray:

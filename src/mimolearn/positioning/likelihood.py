@@ -45,7 +45,8 @@ class MarginalLikelihood:
         noise_var), so it has M + 3 entries.
         """
         value, factor, weights = self.solve(kernel)
-        inverse, _ = lapack.dpotri(factor.T, overwrite_c=True)
+        _kernels.positioning.invert_triangle(factor)
+        inverse, _ = lapack.dlauum(factor.T, overwrite_c=True)
         scaled = kernel.scale(self.inputs, self._centre)
         gradient = np.empty(scaled.shape[1] + 3)
         _kernels.positioning.likelihood_gradient(

@@ -74,7 +74,7 @@ class OnlineELM(LinearReceiver):
         self.antennas_, self.users_ = received.shape[1], pilots.shape[1]
         for start, stop in pairwise(accumulate(chunks)):
             self._update(received[start:stop], pilots[start:stop])
-        state.squared_errors[:] = batch.error_var
+        state.error_var()[:] = batch.error_var
         vars(self).pop("weights_", None)
         # A ridge validated on a few rows must not last, so those are kept to validate it again.
         few = self.ridge is None and len(pilots) < self._enough_rows
@@ -138,7 +138,7 @@ class OnlineELM(LinearReceiver):
 
     @property
     def error_var_(self) -> np.ndarray:  # type: ignore[override]
-        return per_user(self.state_.squared_errors)
+        return per_user(self.state_.error_var())
 
     def equalize(self, received: ArrayLike) -> np.ndarray:
         received = self._shaped(received)

@@ -9,6 +9,7 @@ from .._checks import real_number
 
 # Candidate ridges, as shares of the features' total energy, so that the choice is free of scale.
 _CANDIDATES = np.logspace(-13, 1, 57)
+_BLOCK_ROWS = 384
 
 
 class RidgeFit(NamedTuple):
@@ -29,13 +30,25 @@ def fit_ridge(features: np.ndarray, targets: np.ndarray, ridge: float | None) ->
     """
     rows, width = features.shape
     if rows > width:
-        gram = blas.dsyrk(1.0, features.T, lower=1)
+        gram, cross = _products(features, targets)
         energy = _checked_energy(np.trace(gram))
         if ridge is None or ridge >= _CANDIDATES[0] * energy:
-            return _from_gram(
-                gram, blas.dgemm(1.0, features.T, targets.T, trans_b=1), targets, ridge
-            )
+            return _from_gram(gram, cross, targets, ridge)
     return _from_svd(features, targets, ridge)
+
+
+def _products(features: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """X'X (its lower triangle) and X'Y, in blocks so that the second finds X in the cache."""
+    width = features.shape[1]
+    gram, cross = (
+        np.zeros((width, width), order="F"),
+        np.zeros((width, targets.shape[1]), order="F"),
+    )
+    for first in range(0, len(features), _BLOCK_ROWS):
+        x, y = features[first : first + _BLOCK_ROWS].T, targets[first : first + _BLOCK_ROWS].T
+        gram = blas.dsyrk(1.0, x, 1.0, gram, lower=1, overwrite_c=1)
+        cross = blas.dgemm(1.0, x, y, 1.0, cross, trans_b=1, overwrite_c=1)
+    return gram, cross
 
 
 def _checked_energy(energy: float) -> float:
@@ -54,10 +67,12 @@ def _from_gram(
     if ridge is None:
         ridge = _best_generalized(gram, cross, target_energy, rows)
     gram.flat[:: width + 1] += ridge
-    factor, _ = lapack.dpotrf(gram, lower=1, overwrite_a=1)
+    factor, _ = lapack.dpotrf(gram, lower=1, overwrite_a=1, clean=0)
     weights, _ = lapack.dpotrs(factor, cross, lower=1)
-    inverse, _ = lapack.dtrtri(factor, lower=1, overwrite_c=1)
-    freedom = width - ridge * np.einsum("ij,ij->", inverse, inverse)
+    # With many rows the error hardly depends on the inverse's trace, so its diagonal part will do.
+    many = rows >= 4 * width
+    inverse = 1 / factor.diagonal() if many else lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
+    freedom = width - ridge * np.sum(inverse**2)
     errors = _generalized_errors(target_energy, cross, weights, ridge, freedom, rows)
     return RidgeFit(np.ascontiguousarray(weights), ridge, errors)
 

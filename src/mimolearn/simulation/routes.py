@@ -13,7 +13,7 @@ from .link import Link
 
 _BLOCK_SAMPLES = 2**17  # received samples that the plain route holds, whatever the data length
 _BLOCK_SYMBOLS = 2**15  # symbols that the fused route holds
-_TILE = 64  # channel uses
+_TILE_BYTES = 192 * 1024  # of samples: the fastest tile in both precisions
 
 
 class Route(NamedTuple):
@@ -73,7 +73,8 @@ def fused_route(link: Link, receiver: Any) -> Route | None:
         for array in (parts(link.transmitters.points), draw.mixing, bias, per_step, weights)
     )
     doppler = draw.doppler if isinstance(draw, MovingDraw) else np.empty((0, link.users))
-    carried, samples = (aligned_zeros((_TILE, width), real) for width in mixing.shape)
+    tile = min(max(_TILE_BYTES // mixing[0].nbytes // 16 * 16, 32), 256)
+    carried, samples = (aligned_zeros((tile, width), real) for width in mixing.shape)
 
     def step(length: int) -> tuple[np.ndarray, np.ndarray]:
         sent = link.next_indices(length, link.constellation)
@@ -86,7 +87,7 @@ def fused_route(link: Link, receiver: Any) -> Route | None:
         link.advance(length)
         return sent, form.decide(estimates if shift is None else estimates + shift)
 
-    return Route(max(_BLOCK_SYMBOLS // link.users // _TILE, 1) * _TILE, step)
+    return Route(max(_BLOCK_SYMBOLS // link.users // tile, 1) * tile, step)
 
 
 def _aligned(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
