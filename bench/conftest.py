@@ -1,6 +1,12 @@
-"""Times each route of a case on one thread, and prints the peers' times over ours."""
+"""Times each route of a case on one thread, and prints the peers' times over ours.
+
+pytest-benchmark times and saves each route alone. A shared machine's speed drifts between them,
+so for the ratios the routes of a case are run again, taking turns.
+"""
 
 import platform
+import statistics
+import timeit
 from pathlib import Path
 
 import pytest
@@ -9,7 +15,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import mimolearn as ml
 
 OURS = "mimolearn"
-RESULTS = {}
+CASES = {}
+SECONDS_A_CASE = 2.0
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +38,7 @@ def race(benchmark, route):
         benchmark.extra_info.update(route=route, target=target, share=share)
         result = benchmark.pedantic(call, rounds=rounds) if rounds else benchmark(call)
         if benchmark.stats:
-            RESULTS.setdefault(case, {})[route] = (benchmark.stats["min"] / share, target)
+            CASES.setdefault(case, {})[route] = (call, benchmark.stats["min"], share, target)
         return result
 
     return run
@@ -56,10 +63,26 @@ def pytest_terminal_summary(terminalreporter):
     write = terminalreporter.write_line
     write("; ".join(f"{name}: {value}" for name, value in machine().items()))
     write("| Case | Ours (ms) | Against | Its time over ours | Target |\n|---|---|---|---|---|")
-    for case, routes in RESULTS.items():
-        ours = routes.get(OURS, (None,))[0]
-        for route, (seconds, target) in routes.items():
-            if ours and route != OURS:
-                ratio = seconds / ours
+    for case, routes in CASES.items():
+        if OURS not in routes:
+            continue
+        times = in_turns(routes)
+        for route, (*_, target) in routes.items():
+            if route != OURS:
+                ratio = statistics.median(
+                    b / a for a, b in zip(times[OURS], times[route], strict=True)
+                )
                 verdict = f"{target:.3g}" + " MISSED" * (ratio < target) if target else ""
-                write(f"| {case} | {ours * 1e3:.3g} | {route} | {ratio:.3g} | {verdict} |")
+                ours = statistics.median(times[OURS]) * 1e3
+                write(f"| {case} | {ours:.4g} | {route} | {ratio:.3g} | {verdict} |")
+
+
+def in_turns(routes):
+    """Each route's seconds in each round. A quick one is repeated, so that its data is in cache."""
+    times, spent = {route: [] for route in routes}, timeit.default_timer()
+    with threadpool_limits(1):
+        while len(times[OURS]) < 3 or timeit.default_timer() - spent < SECONDS_A_CASE:
+            for route, (call, seconds, share, _) in routes.items():
+                repeats = 3 if seconds < 0.03 else 1
+                times[route].append(min(timeit.repeat(call, number=1, repeat=repeats)) / share)
+    return times

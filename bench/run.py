@@ -29,7 +29,7 @@ def main():
         "--benchmark-autosave",
     ]
     command += [
-        "--benchmark-max-time=0.6",
+        "--benchmark-max-time=0.2",
         "--benchmark-min-rounds=3",
         "--benchmark-columns=min,median",
     ]

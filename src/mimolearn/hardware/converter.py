@@ -18,7 +18,6 @@ from .._checks import (
     whole_number,
 )
 
-
 _RUN = 64  # the kernel's RUN
 
 
