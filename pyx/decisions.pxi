@@ -5,23 +5,21 @@ cdef enum:
     MOST_LEVELS = 16
 
 
-cdef inline int64_t nearest_index(floating real, floating imag, floating per_level,
-                                  Py_ssize_t side, const int64_t* index_at) noexcept nogil:
-    """`index_at` is the side x side grid of indices, real part first, most negative level first."""
-    cdef floating middle = <floating>0.5 * side, last = side - 1
-    cdef int row = <int>clamp(real * per_level + middle, <floating>0, last)
-    cdef int column = <int>clamp(imag * per_level + middle, <floating>0, last)
-    return index_at[row * side + column]
-
-
 def nearest_qam(const floating[::1] z, double spacing, const int64_t[:, ::1] index_at,
                 int64_t[::1] out):
+    """`index_at` is the grid of indices, real part first, most negative level first."""
     cdef floating per_level = 1 / spacing
-    cdef Py_ssize_t i
+    cdef floating middle = 0.5 * index_at.shape[0], last = index_at.shape[0] - 1
+    cdef int32_t levels[2 * CHUNK]
+    cdef Py_ssize_t first = 0, size, i
     with nogil:
-        for i in range(out.shape[0]):
-            out[i] = nearest_index(z[2 * i], z[2 * i + 1], per_level, index_at.shape[0],
-                                   &index_at[0, 0])
+        while first < out.shape[0]:
+            size = min(out.shape[0] - first, <Py_ssize_t>CHUNK)
+            for i in range(2 * size):
+                levels[i] = <int32_t>clamp(z[2 * first + i] * per_level + middle, <floating>0, last)
+            for i in range(size):
+                out[first + i] = index_at[levels[2 * i], levels[2 * i + 1]]
+            first += size
 
 
 cdef inline void bit_llr(const double* metrics, Py_ssize_t labels, int mask,

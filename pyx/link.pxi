@@ -34,8 +34,7 @@ def run_link(const floating[:, ::1] points, const int64_t[:, ::1] indices,
             rows = min(indices.shape[0] - first, samples.shape[0])
             for t in range(rows):
                 for k in range(users):
-                    carried[t, 2 * k] = points[k, 2 * indices[first + t, k]]
-                    carried[t, 2 * k + 1] = points[k, 2 * indices[first + t, k] + 1]
+                    memcpy(&carried[t, 2 * k], &points[k, 2 * indices[first + t, k]], 2 * sizeof(floating))
                 if doppler.shape[0]:
                     spread_row(&carried[t, 0], users, &doppler[0, 0], doppler.shape[0], time + first + t)
             multiply(&carried[0, 0], &mixing[0, 0], &samples[0, 0], rows, mixing.shape[0], mixing.shape[1])

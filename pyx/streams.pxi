@@ -51,20 +51,15 @@ cdef inline void receive_row(uint64_t row, floating variance, floating* samples,
     while first < count:
         size = min(count - first, <Py_ssize_t>CHUNK)
         draw_polar(row + <uint64_t>first * GOLDEN, variance, radius, turns, size)
-        if per_step == NULL:
-            for n in range(size):
-                i = 2 * (first + n)
-                cos_sin_of_turns(turns[n], &cosine, &sine)
-                samples[i] += radius[n] * cosine
-                samples[i + 1] += radius[n] * sine
-        else:
-            for n in range(size):
-                i = 2 * (first + n)
-                cos_sin_of_turns(turns[n], &cosine, &sine)
-                cosine = (samples[i] + radius[n] * cosine + bias[i]) * per_step[i]
-                sine = (samples[i + 1] + radius[n] * sine + bias[i + 1]) * per_step[i + 1]
-                samples[i] = cell_middle(clamp(cosine, -top, top))
-                samples[i + 1] = cell_middle(clamp(sine, -top, top))
+        for n in range(size):
+            cos_sin_of_turns(turns[n], &cosine, &sine)
+            radius[n], turns[n] = radius[n] * cosine, radius[n] * sine
+        for n in range(size):
+            samples[2 * (first + n)] += radius[n]
+            samples[2 * (first + n) + 1] += turns[n]
+        if per_step != NULL:
+            for i in range(2 * first, 2 * (first + size)):
+                samples[i] = cell_middle(clamp((samples[i] + bias[i]) * per_step[i], -top, top))
         first += size
 
 

@@ -60,10 +60,11 @@ class HardwareAwareReceiver(ModelReceiver):
         antennas = received.shape[1]
         bias, cells = known_bias(self.adc, antennas), Cells.of(self.adc, antennas)
         estimate = learn_linear(self.constellation.order, received, pilots, bias)
-        inflation = _noise_inflation(estimate, received, pilots)
+        model = estimate.model()
+        inflation = _noise_inflation(estimate, model, received, pilots)
         if cells is not None and self.detector != "lmmse":
             live = received.compress(estimate.live, axis=1)
-            model = _inflated(estimate.model(), inflation)
+            model = _inflated(model, inflation)
             if cells.at(estimate.live).matter(live, estimate.noise_var) and (
                 self.detector == "ep" or needs_propagation(model, LinearDetector(model), True)
             ):
@@ -128,13 +129,15 @@ class HardwareAwareReceiver(ModelReceiver):
         return model, linear
 
 
-def _noise_inflation(estimate: Estimate, received: np.ndarray, pilots: np.ndarray) -> float:
+def _noise_inflation(
+    estimate: Estimate, model: Model, received: np.ndarray, pilots: np.ndarray
+) -> float:
     """How much more of the pilots' residual passes the equalizer than independent noise would."""
     spare = len(pilots) - pilots.shape[1] - 1
     if spare < 10:
         return 1.0
     sent = np.column_stack([estimate.curves.amplify(pilots), np.ones(len(pilots))])
-    weights = LinearDetector(estimate.model()).weights[estimate.live.repeat(2)]
+    weights = LinearDetector(model).weights[estimate.live.repeat(2)]
     equalized = joined(parts(estimate.samples(received)) @ weights)
     residual = equalized - sent @ np.linalg.lstsq(sent, equalized)[0]
     expected = (estimate.noise_var.repeat(2) / 2 @ weights**2).reshape(-1, 2).sum(axis=1)

@@ -44,12 +44,16 @@ class Regression:
     def __init__(self, statistics: Statistics, curves: GainCurves, ridge: np.ndarray) -> None:
         self.statistics, self.curves, self.ridge = statistics, curves, ridge
         users, terms = curves.weights.shape
-        combine = np.zeros((users * terms + 1, users + 1), complex)
-        combine[np.arange(users * terms), np.arange(users).repeat(terms)] = curves.weights.ravel()
-        combine[-1, -1] = 1
-        self._coupling = statistics.gram @ combine
-        self._gram = combine.conj().T @ self._coupling
-        self._cross = combine.conj().T @ statistics.cross
+        adjoint = curves.weights.conj()[:, None]
+
+        def combined(rows: np.ndarray) -> np.ndarray:
+            """From a row for each feature to a row for each user; the constant's stays."""
+            return np.concatenate(
+                [(adjoint @ rows[:-1].reshape(users, terms, -1))[:, 0], rows[-1:]]
+            )
+
+        self._coupling = combined(statistics.gram).conj().T
+        self._gram, self._cross = combined(self._coupling), combined(statistics.cross)
         self.covariance = np.linalg.inv(self._gram + np.diag(ridge))
         self.taps = self.covariance @ self._cross
         self.determined = np.maximum(1 - ridge * self.covariance.diagonal().real, 1e-9)
