@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import click
 
-COMMANDS = ("ser", "locate", "reproduce")
+COMMANDS = ("ser", "detect", "locate", "reproduce")
 
 
 class _LazyGroup(click.Group):
