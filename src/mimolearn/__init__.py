@@ -1,7 +1,7 @@
 """Symbol detection and positioning for massive MIMO built from cheap hardware."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._kernels import BUILD as KERNEL_BUILD
 from .channels import MeasuredChannel, RayChannel, RayleighChannel
@@ -21,6 +21,9 @@ from .receivers import (
     ZeroForcing,
 )
 from .simulation import Entry, Result, Truth, Uplink, error_interval, simulate
+
+if TYPE_CHECKING:
+    from .io.models import load, save
 
 __all__ = [
     "ADC",
@@ -49,7 +52,9 @@ __all__ = [
     "Uplink",
     "ZeroForcing",
     "error_interval",
+    "load",
     "qam",
+    "save",
     "simulate",
 ]
 
@@ -58,6 +63,8 @@ def __getattr__(name: str) -> Any:
     """Load on first use whatever needs a heavy library."""
     if name in ("io", "papers", "plots", "positioning"):
         return importlib.import_module(f"{__name__}.{name}")
+    if name in ("save", "load"):
+        return getattr(importlib.import_module(f"{__name__}.io.models"), name)
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version(__name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

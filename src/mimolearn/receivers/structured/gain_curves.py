@@ -33,6 +33,8 @@ def _basis(order: int) -> tuple[np.ndarray, np.ndarray]:
     knots = np.concatenate([rings, others])
     weights = np.concatenate([np.ones(len(rings)), np.full(len(others), 0.05)])
     variances, vectors = np.linalg.eigh(weights[:, None] * _matern(knots, knots) * weights)
+    # Saved models hold coefficients of these features, so their signs must not depend on LAPACK.
+    vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(knots))])
     kept = slice(-(min(len(rings), 12) + 5), None)
     return knots, weights[:, None] * vectors[:, kept] / np.sqrt(variances[kept])
 

@@ -225,6 +225,12 @@ class TrackingReceiver(Receiver):
         self._spacing = np.median(self._alphabets.gaps(), axis=1) ** 2
         self._mean_spread = self._alphabets.spread.mean(axis=1)
 
+    def _resume(self) -> None:
+        """Work out again what a saved file leaves out."""
+        self._features = self.curves_.point_features()
+        self._set_curves(self.curves_)
+        self._separate = self._detector(self._model(self._block), _ROUNDS)
+
     def _start_block(self) -> None:
         # The detector holds the channel still for a block; denser points allow less motion.
         self._block = self.filter_.block_length(0.06 if self.constellation.order <= 16 else 0.03)
