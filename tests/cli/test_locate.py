@@ -7,6 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from mimolearn.cli import locate, main
+from mimolearn.io import models
+from mimolearn.positioning import RadioMap
 
 ANTENNAS = np.array([[-2, -2], [22, -2], [-2, 22], [22, 22], [10, 25]])
 COMMAND = ["locate", "train.csv", "test.csv", "--position", "x,y"]
@@ -120,7 +122,79 @@ def test_degrees_come_out_in_degrees_with_errors_in_metres(capsys):
 )
 def test_mistakes_are_found_before_the_fit(capsys, monkeypatch, tmp_path, options, cause):
     (tmp_path / "link.csv").symlink_to("train.csv")
-    monkeypatch.setattr(locate, "_fit", lambda *_: pytest.fail("the fit began"))
+    monkeypatch.setattr(locate.locate_models, "fit", lambda *_: pytest.fail("the fit began"))
     assert main(COMMAND + options) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
+
+
+def rewrite(change):
+    for name in ("train.csv", "test.csv"):
+        change(pd.read_csv(name)).to_csv(name, index=False)
+
+
+def test_a_third_coordinate_counts_in_the_error():
+    rewrite(lambda table: table.assign(z=np.arange(len(table)) % 3))
+    options = ["--position", "x,y,z", "--method", "gp", "--out", "out.csv", "--plot", "map.png"]
+    assert main(COMMAND[:3] + options) == 0
+    out, truth = pd.read_csv("out.csv"), pd.read_csv("test.csv")
+    assert list(out) == ["x", "y", "z", "error_m"]
+    assert_allclose(out.error_m**2, sum((out[axis] - truth[axis]) ** 2 for axis in "xyz"))
+
+
+def test_metres_that_look_like_degrees_can_be_declared(capsys):
+    rewrite(lambda table: table.assign(x=40 + table.x / 10, y=table.y / 10))
+    assert main([*COMMAND, "--method", "gp"]) == 2
+    assert "--metres" in capsys.readouterr().err
+    assert main([*COMMAND, "--method", "gp", "--metres"]) == 0
+
+
+@pytest.mark.parametrize("method", locate.METHODS)
+def test_a_saved_model_gives_identical_output(capsys, tmp_path, method):
+    rewrite(
+        lambda table: table.assign(
+            x=60 + table.x / 111e3, y=25 + table.y / 56e3, floor=np.where(table.x > 9, "Roof", "-1")
+        ).replace(100, -77)
+    )
+    options = ["--latlon", "x,y", "--missing", "-77", "--method", method, "--save", "model"]
+    floors = ["--floor", "floor"] if method in locate.FLOOR_METHODS else []
+    assert main([*COMMAND[:3], *options, *floors, "--out", "fitted.csv"]) == 0
+    fitted = capsys.readouterr().out
+    (tmp_path / "train.csv").unlink()
+    table = pd.read_csv("test.csv", dtype=str).replace("Roof", "ROOF")
+    table.iloc[:, ::-1].rename(columns=str.upper).to_csv("test.csv", index=False)
+    assert (
+        main(["locate", "test.csv", "--model", "model", "--out", "a.csv", "--plot", "a.png"]) == 0
+    )
+    assert (tmp_path / "a.csv").read_bytes() == (tmp_path / "fitted.csv").read_bytes()
+    loaded = capsys.readouterr().out
+    assert "located 11 of 12" in loaded and fitted.endswith(loaded)
+
+
+def test_a_model_from_python_needs_named_antennas(capsys):
+    train, test = (pd.read_csv(name).replace(100, np.nan) for name in ("train.csv", "test.csv"))
+    rss = train.filter(like="ap").iloc[:, ::-1]
+    model = RadioMap(random_state=0).fit(rss, train[["x", "y"]], floor=train.floor)
+    models.save(model, "named")
+    assert (
+        main(["locate", "test.csv", "--model", "named", "--out", "a.csv", "--plot", "a.png"]) == 0
+    )
+    assert_allclose(pd.read_csv("a.csv")[["x", "y"]], model.predict(test[list(rss)]))
+    assert "right floor for 11 of 11" in capsys.readouterr().out
+    models.save(model.fit(rss.to_numpy(), train[["x", "y"]]), "bare")
+    assert main(["locate", "test.csv", "--model", "bare"]) == 2
+    assert "does not name its antennas" in capsys.readouterr().err
+
+
+def test_options_that_contradict_a_model_are_refused(capsys):
+    assert main(["locate", "train.csv", "--position", "x,y", "--method", "gp", "--save", "m"]) == 0
+    for options, cause in [
+        (["--latlon", "x,y"], "trained with --position x,y"),
+        (["--position", "y,x"], "in the order x,y"),
+        (["--floor", "floor"], "without floors"),
+        (["--method", "gp"], "already trained"),
+        (["--out", "m"], "overwrite"),
+        (["train.csv"], "TEST --model FILE"),
+    ]:
+        assert main(["locate", "test.csv", "--model", "m", *options]) == 2
+        assert cause in capsys.readouterr().err

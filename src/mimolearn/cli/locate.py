@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mimolearn.io.surveys import Survey, read_surveys
+from mimolearn.cli import locate_models
+from mimolearn.cli.locate_models import METHODS, Trained
+from mimolearn.io.surveys import Survey, read_surveys, read_test, refuse_degrees
+from mimolearn.io.table_files import split_part
 from mimolearn.io.writing import replacing, write_csv
 
-# Class names in mimolearn.positioning, which is slow to import and not needed for --help.
-METHODS = {"localizer": "Localizer", "radiomap": "RadioMap", "recgp": "RecGP", "gp": "StandardGP"}
 FLOOR_METHODS = ("localizer", "radiomap")
 PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 
@@ -22,9 +24,9 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command()
-@click.argument("train", type=_FILE)
-@click.argument("test", type=_FILE)
-@click.option("--position", metavar="X,Y", help="The position columns, in metres.")
+@click.argument("files", metavar="[TRAIN] [TEST]", nargs=-1, type=_FILE)
+@click.option("--position", metavar="X,Y[,Z]", help="The position columns, in metres.")
+@click.option("--metres", is_flag=True, help="They are metres, although they look like degrees.")
 @click.option("--latlon", metavar="LAT,LON", help="The position columns, in degrees (WGS 84).")
 @click.option("--floor", metavar="COL", help="The floor column. Each test row then gets a floor.")
 @click.option(
@@ -55,6 +57,8 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @click.option("--out", type=_FILE, help="Write a CSV with one position for each test row.")
 @click.option("--plot", type=_FILE, help="Draw a map and the errors' CDF (.png, .pdf or .svg).")
+@click.option("--save", type=_FILE, help="Save the fitted model. TEST may then be left out.")
+@click.option("--model", type=_FILE, help="Use a saved model in place of TRAIN.")
 @click.option(
     "--seed",
     type=click.IntRange(0, 2**32 - 1),
@@ -64,9 +68,9 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     help="Seeds the fit.",
 )
 def locate(
-    train: Path,
-    test: Path,
+    files: tuple[Path, ...],
     position: str | None,
+    metres: bool,
     latlon: str | None,
     floor: str | None,
     rss: tuple[str, ...],
@@ -75,44 +79,98 @@ def locate(
     method: str,
     out: Path | None,
     plot: Path | None,
+    save: Path | None,
+    model: Path | None,
     seed: int,
 ) -> None:
     """Learn positions from the RSS survey TRAIN, and locate each row of TEST.
 
-    Both are CSV or TSV files, which may be gzipped. If TEST has positions, errors are printed.
+    Both are CSV, TSV (gzipped or not), xlsx, Parquet or .mat files. If TEST has positions, errors
+    are printed. FILE.xlsx:SHEET picks a sheet. FILE.mat:rss=A,position=B picks the matrices A and
+    B, and calls their columns rss1, rss2, ... and position1, position2, ...
     """
-    _check_outputs([train, test], out, plot)
+    _check_usage(len(files), model, save, method, floor)
+    inputs = [split_part(file)[0] for file in files] + ([model] if model else [])
+    _check_outputs(inputs, {"--out": out, "--plot": plot, "--save": save})
+    testing: Survey | None
+    if model is not None:
+        trained = locate_models.load(model, position, latlon, floor)
+        testing = read_test(files[0], trained.layout, missing=missing, keep=keep)
+        if trained.places is None and testing.positions is not None and not metres:
+            refuse_degrees(files[0], testing.positions, testing.position_names)
+        _print_notes(testing)
+        _check_heard(testing, trained.model.heard_antennas_)
+    else:
+        training, testing = read_surveys(
+            files[0],
+            files[1] if files[1:] else None,
+            position=position,
+            latlon=latlon,
+            floor=floor,
+            rss=rss,
+            missing=missing,
+            keep=keep,
+            metres=metres,
+        )
+        _print_notes(training)
+        if testing is not None:
+            _print_notes(testing)
+            _check_heard(testing, np.asarray(~np.isnan(training.rss).all(axis=0)))
+        trained = locate_models.fit(training, method, seed)
+        if save is not None:
+            locate_models.save(trained, save)
+            click.echo(f"saved the model as {save}", err=True)
+    if testing is not None:
+        _report(trained, testing, files[-1], out, plot)
+
+
+def _check_usage(
+    n_files: int, model: Path | None, save: Path | None, method: str, floor: str | None
+) -> None:
+    def refuse(options: list[str], why: str) -> None:
+        source = click.get_current_context().get_parameter_source
+        for option in options:
+            if source(option) is not click.core.ParameterSource.DEFAULT:
+                raise ValueError(f"--{option} {why}")
+
+    if n_files not in ((1,) if model else (1, 2) if save else (2,)):
+        raise ValueError("give the files as TRAIN TEST, TRAIN --save FILE or TEST --model FILE")
+    if model is not None:
+        refuse(["rss", "method", "seed", "save"], "is for training, and --model is already trained")
+    elif n_files == 1:
+        refuse(["out", "plot"], "needs a TEST file")
     if floor is not None and method not in FLOOR_METHODS:
         raise ValueError(f"--floor needs --method {' or '.join(FLOOR_METHODS)}, not {method}")
-    training, testing = read_surveys(
-        train,
-        test,
-        position=position,
-        latlon=latlon,
-        floor=floor,
-        rss=rss,
-        missing=missing,
-        keep=keep,
-    )
-    for note in training.notes + testing.notes:
-        click.echo(note, err=True)
-    model = _fit(training, testing, method, seed)
-    estimated = model.predict(testing.rss)
 
+
+def _print_notes(survey: Survey) -> None:
+    for note in survey.notes:
+        click.echo(note, err=True)
+
+
+def _check_heard(testing: Survey, heard_in_training: NDArray[np.bool_]) -> None:
+    if np.isnan(testing.rss[:, heard_in_training]).all():
+        raise ValueError("no test row hears an antenna that was heard in training")
+
+
+def _report(
+    trained: Trained, testing: Survey, test: Path, out: Path | None, plot: Path | None
+) -> None:
+    estimated = trained.predict(testing.rss)
     table = pd.DataFrame(
         testing.plane.to_degrees(estimated) if testing.plane else estimated,
         columns=list(testing.position_names),
     )
-    located = np.isfinite(estimated).all(axis=1)
-    click.echo(f"{method}: located {located.sum()} of {len(estimated)} test rows")
+    located = np.asarray(np.isfinite(estimated).all(axis=1))
+    click.echo(f"{trained.method}: located {located.sum()} of {len(estimated)} test rows")
     if not located.all():
         click.echo(f"{(~located).sum()} not located: they hear no antenna heard in training")
-    if floor is not None:
-        floors = model.predict_floor(testing.rss)
-        table.insert(2, training.floor_name, _floor_column(floors))
+    if testing.floor_name is not None:
+        floors = trained.predict_floor(testing.rss)
+        table.insert(table.shape[1], testing.floor_name, _floor_column(floors))
         _print_floor_rate(floors, testing, located)
     if testing.positions is not None:
-        errors = np.hypot(*(estimated - testing.positions).T)
+        errors = np.linalg.norm(estimated - testing.positions, axis=1)
         table.insert(table.shape[1], "error_m", errors, allow_duplicates=True)
         _print_errors(errors[located])
     else:
@@ -124,18 +182,17 @@ def locate(
     if out is not None:
         write_csv(table, out)
     if plot is not None:
-        _save_plot(plot, training, testing, estimated, method)
+        _save_plot(plot, trained, testing, estimated)
 
 
 def _same_file(a: Path, b: Path) -> bool:
     return a.resolve() == b.resolve() or (a.exists() and b.exists() and a.samefile(b))
 
 
-def _check_outputs(inputs: list[Path], out: Path | None, plot: Path | None) -> None:
+def _check_outputs(inputs: list[Path], outputs: dict[str, Path | None]) -> None:
     """Refuse now what would destroy an input, or fail only after the fit."""
-    for option, path in (("--out", out), ("--plot", plot)):
-        if path is None:
-            continue
+    given = {option: path for option, path in outputs.items() if path is not None}
+    for option, path in given.items():
         if any(_same_file(path, source) for source in inputs):
             raise ValueError(f"{option} {path} would overwrite an input file")
         if path.is_dir():
@@ -146,37 +203,11 @@ def _check_outputs(inputs: list[Path], out: Path | None, plot: Path | None) -> N
             folder = next(parent for parent in path.resolve().parents if parent.exists())
             if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
                 raise ValueError(f"{option} {path}: {folder} is not a writable folder")
-    if plot is not None and plot.suffix.lower() not in PLOT_SUFFIXES:
+    if (plot := given.get("--plot")) and plot.suffix.lower() not in PLOT_SUFFIXES:
         raise ValueError(f"--plot {plot} must end in one of {', '.join(PLOT_SUFFIXES)}")
-    if out is not None and plot is not None and _same_file(out, plot):
-        raise ValueError(f"--out and --plot are both {out}")
-
-
-def _fit(training: Survey, testing: Survey, method: str, seed: int) -> Any:
-    from mimolearn import positioning
-
-    heard = ~np.isnan(training.rss).all(axis=0)
-    if np.isnan(testing.rss[:, heard]).all():
-        raise ValueError("no test row hears an antenna that was heard in training")
-    click.echo(f"fitting {method} to {len(training.rss)} rows of {heard.sum()} antennas", err=True)
-    model = getattr(positioning, METHODS[method])(random_state=seed)
-    floors = {} if training.floors is None else {"floor": training.floors}
-    model.fit(training.rss, training.positions, **floors)
-    if isinstance(model, positioning.Localizer):
-        shares = [f"{share:.0%} {name}" for name, share in model.weights_.items() if share >= 0.005]
-        click.echo(f"localizer blends {', '.join(shares)}")
-        least, most = (pick(model.validated_errors_.values()) for pick in (min, max))
-        click.echo(
-            f"validated on held-out training places: {model.validated_error_:.3f} m off on "
-            f"average ({least:.3f} to {most:.3f} m, by hold-out and added noise)"
-        )
-    if unused := len(training.rss) - getattr(model, "n_rows_used_", len(training.rss)):
-        click.echo(
-            f"{method} left out {unused} of {len(training.rss)} training rows: it takes a repeated "
-            f"row once, and at most {model.max_rows} rows, drawn at random",
-            err=True,
-        )
-    return model
+    for first, second in combinations(given, 2):
+        if _same_file(given[first], given[second]):
+            raise ValueError(f"{first} and {second} are both {given[first]}")
 
 
 def _floor_column(floors: NDArray[Any]) -> pd.Series:
@@ -187,7 +218,7 @@ def _floor_column(floors: NDArray[Any]) -> pd.Series:
             return label
         return float(label) if "." in label else int(label)
 
-    return pd.Series([cell(label or "") for label in floors], dtype=object)
+    return pd.Series([cell(label) for label in floors], dtype=object)
 
 
 def _print_floor_rate(floors: NDArray[Any], testing: Survey, located: NDArray[np.bool_]) -> None:
@@ -214,14 +245,19 @@ def _print_errors(errors: NDArray[np.float64]) -> None:
 
 
 def _save_plot(
-    path: Path, training: Survey, testing: Survey, estimated: NDArray[np.float64], method: str
+    path: Path, trained: Trained, testing: Survey, estimated: NDArray[np.float64]
 ) -> None:
     from mimolearn.plots.positioning import plot_locations
 
-    assert training.positions is not None
-    names = ("east", "north") if training.plane else training.position_names
+    places = estimated[:0] if trained.places is None else trained.places
+    seen_from_above = None if testing.positions is None else testing.positions[:, :2]
+    method = type(trained.model).__name__
     figure = plot_locations(
-        training.positions, estimated, testing.positions, names=names, method=METHODS[method]
+        places[:, :2],
+        estimated[:, :2],
+        seen_from_above,
+        names=("east", "north") if testing.plane else testing.position_names,
+        method=method if estimated.shape[1] == 2 else f"{method}, horizontal",
     )
     with replacing(path) as temporary:
         figure.savefig(temporary, format=path.suffix[1:].lower())

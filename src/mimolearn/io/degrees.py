@@ -59,5 +59,12 @@ def look_like_degrees(positions: NDArray[np.float64], names: Sequence[str]) -> b
     reach = np.maximum(np.abs(low), np.abs(high))
     if reach.min() > 90 or reach.max() > 360:
         return False
-    span = (high - low).max()
-    return all(named_axes(names)) or bool(0 < span < 1 and np.abs(centre).max() > 20 * span)
+    if all(named_axes(names)):
+        return True
+    span = (high - low).max() or np.ptp(positions, axis=0).max()
+    distance = np.abs(centre).max()
+    # Satellite fixes have four decimals or more, which in metres would be finer than a millimetre.
+    fine = np.mean(np.abs(positions - positions.round(3)) > 1e-5) > 0.5
+    return bool(
+        (0 < span < 1 and distance > 20 * span) or (fine and 0 < 4 * span < min(distance, 40))
+    )

@@ -1,21 +1,17 @@
-"""From a file to named columns of text, and from those to numbers."""
+"""Named columns of text, whatever file they came from, and from those to numbers."""
 
-import csv
-import gzip
-import io
 import re
 import sys
 import unicodedata
-import zlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mimolearn.io.writing import PathLike
+Expected = Callable[[str], bool]  # whether a column name is one that the caller looks for
 
 MAX_LABEL_LENGTH = 60
 MAX_CHARACTERS = 200_000_000
@@ -55,6 +51,14 @@ def _numeral(cell: str) -> str | None:
     return match[1] if match else None
 
 
+def as_label(cell: str) -> str:
+    """A cell as a name: "" for a blank, and one spelling a number: 2,0 and 02 are "2"."""
+    if (numeral := _numeral(cell)) is None:
+        return cell.strip()
+    value = float(numeral.replace(",", ".")) + 0.0
+    return np.format_float_positional(value, trim="-") if np.isfinite(value) else ""
+
+
 @dataclass(frozen=True)
 class Table:
     """Cells under a header, whatever file they came from."""
@@ -64,6 +68,7 @@ class Table:
     cells: NDArray[np.object_]  # (rows, columns) of str
     lines: NDArray[np.int64]  # where each row is in the file, from 1
     decimal_comma: bool = False  # the format says that 1,234 is a fraction
+    widths: dict[str, int] = field(default_factory=dict)  # of matrices whose columns we numbered
 
     def find(self, names: Sequence[str]) -> list[int | None]:
         """The column of each name, where there is one."""
@@ -90,16 +95,9 @@ class Table:
         return np.unique(values[np.isfinite(values)]), None in numerals
 
     def labels(self, column: int) -> NDArray[np.str_]:
-        """A column as names: "" for a blank, and one spelling a number: 2,0 and 02 are "2"."""
-
-        def label(cell: str) -> str:
-            if (numeral := _numeral(cell)) is None:
-                return cell.strip()
-            value = float(numeral.replace(",", ".")) + 0.0
-            return np.format_float_positional(value, trim="-") if np.isfinite(value) else ""
-
+        """A column as names, by `as_label`."""
         codes, distinct = pd.factorize(self.cells[:, column])
-        names = [label(cell) for cell in distinct]
+        names = [as_label(cell) for cell in distinct]
         for code, name in enumerate(names):
             if len(name) > MAX_LABEL_LENGTH:
                 raise self.cell_error(int(np.argmax(codes == code)), column, "is too long a label")
@@ -131,87 +129,69 @@ class Table:
         return values[codes].reshape(len(self.cells), len(columns))
 
 
-def read_table(path: PathLike, expected: Callable[[str], bool]) -> Table:
-    """Read a CSV or TSV file, gzipped if its name ends in .gz.
+def check_size(source: str, *, cells: int = 0, columns: int = 0, expanded_bytes: int = 0) -> None:
+    """Refuse a table past the limits."""
+    for size, limit, unit in (
+        (columns, MAX_COLUMNS, "columns"),
+        (cells, MAX_CELLS, "cells"),
+        (expanded_bytes, MAX_CHARACTERS, "bytes when expanded"),
+    ):
+        if size > limit:
+            raise ValueError(f"{source} has more than the limit of {limit:,} {unit}")
 
-    The header is the line that holds the most names for which `expected` is true; what is above
-    it is ignored. Blank lines are dropped, but rows of empty cells are kept.
-    """
-    source = str(path)
-    stream = io.StringIO(_read_text(Path(path)))
-    head = [stream.readline() for _ in range(HEADER_LINES)]
-    header_line, separator, header = _find_header(head, expected)
+
+def header_score(names: Sequence[str], expected: Expected) -> tuple[int, int]:
+    """How much a row looks like the header: its expected names first, then its distinct words."""
+    words = {name for name in names if name and _numeral(name) is None}
+    return sum(map(expected, filter(None, names))), len(words)
+
+
+def from_rows(
+    source: str,
+    header: list[str],
+    rows: Iterable[tuple[int, list[str]]],
+    *,
+    decimal_comma: bool = False,
+) -> Table:
+    """A table from the numbered rows under a header. Rows of empty cells are kept."""
     if not any(header):
         raise ValueError(f"{source} has no header of column names")
-    if len(header) > MAX_COLUMNS:
-        raise ValueError(f"{source} has more than the limit of {MAX_COLUMNS:,} columns")
-    while not header[-1]:
-        header.pop()
-    stream.seek(0)
-    for _ in range(header_line):
-        stream.readline()
-
-    width = len(header)
+    check_size(source, columns=len(header))
+    width = max(column for column, name in enumerate(header, start=1) if name)
+    header = header[:width]
     cells: list[str] = []
     lines: list[int] = []
-    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        for row in reader:
-            line = header_line + reader.line_num
-            if not lines and _is_units_row(row):
-                continue
-            if row[:width] == header or (len(row) < width and not "".join(row).strip()):
-                continue
-            if len(row) < width or "".join(row[width:]).strip():
-                raise ValueError(
-                    f"{source}, line {line}: {len(row)} cells, but the header has {width} names"
-                )
-            cells.extend(map(sys.intern, row[:width]))  # surveys repeat a few values
-            lines.append(line)
-            if len(cells) > MAX_CELLS:
-                raise ValueError(f"{source} has more than the limit of {MAX_CELLS:,} cells")
-    except csv.Error as error:
-        line = (lines[-1] if lines else header_line) + 1
-        raise ValueError(f"{source}, line {line}: check the quotation marks ({error})") from error
-
+    for line, row in rows:
+        if not cells and _is_units_row(row):
+            continue
+        if row[:width] == header or (len(row) < width and not "".join(row).strip()):
+            continue
+        if len(row) < width or "".join(row[width:]).strip():
+            raise ValueError(
+                f"{source}, line {line}: {len(row)} cells, but the header has {width} names"
+            )
+        cells.extend(map(sys.intern, row[:width]))  # surveys repeat a few values
+        lines.append(line)
+        check_size(source, cells=len(cells))
     grid = np.array(cells, dtype=object).reshape(-1, width)
-    table = Table(source, header, grid, np.array(lines), decimal_comma=separator == ";")
+    table = Table(source, header, grid, np.array(lines), decimal_comma)
     _refuse_summary(table)
     return table
 
 
-def _read_text(path: Path) -> str:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            text = file.read(MAX_CHARACTERS + 1)
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{path} is not UTF-8 text; save it as CSV in UTF-8") from error
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise ValueError(f"{path} is not a whole gzip file: {error}") from error
-    if len(text) > MAX_CHARACTERS:
-        raise ValueError(f"{path} has more than the limit of {MAX_CHARACTERS:,} characters")
-    return text
+def from_columns(source: str, names: list[str], columns: Iterable[NDArray[Any]]) -> Table:
+    """A table from equally long arrays of numbers or text, with NaN or None for an empty cell."""
 
+    def as_text(values: NDArray[Any]) -> NDArray[np.object_]:
+        codes, distinct = pd.factorize(values)  # code -1 for an empty cell
+        return np.array([*map(str, distinct), ""], dtype=object)[codes]
 
-def _find_header(head: list[str], expected: Callable[[str], bool]) -> tuple[int, str, list[str]]:
-    """The header's line number, separator and names."""
-    best, best_score = (0, ",", [""]), (0, 0)
-    for number, line in enumerate(head, start=1):
-        for separator in ",;\t|":
-            # numpy.savetxt puts "# " before its header.
-            reader = csv.reader(
-                [line.removeprefix("# ")], delimiter=separator, skipinitialspace=True
-            )
-            try:
-                names = [name.strip() for name in next(reader, [])[: MAX_COLUMNS + 1]]
-            except csv.Error:  # one enormous cell, so not this separator
-                continue
-            words = {name for name in names if name and _numeral(name) is None}
-            score = (sum(map(expected, filter(None, names))), len(words))
-            if score > best_score:
-                best, best_score = (number, separator, names), score
-    return best
+    if not names:
+        raise ValueError(f"{source} has no columns")
+    cells = np.column_stack([as_text(values) for values in columns])
+    table = Table(source, [name.strip() for name in names], cells, np.arange(1, len(cells) + 1))
+    _refuse_summary(table)
+    return table
 
 
 def _is_units_row(row: list[str]) -> bool:

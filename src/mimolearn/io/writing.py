@@ -39,9 +39,13 @@ def _as_text(cell: object) -> object:
 
 def write_csv(table: "pd.DataFrame", path: PathLike) -> None:
     """Write a table without its index, atomically."""
+    import pandas as pd  # slow to import, and `replacing` does not need it
+
     safe = table.rename(columns=_as_text)
     for position, dtype in enumerate(safe.dtypes):
         if dtype.kind == "O":
-            safe.isetitem(position, safe.iloc[:, position].map(_as_text))
+            # Series.map would infer a new type, and turn integers beside None into floats.
+            cells = pd.Series(map(_as_text, safe.iloc[:, position]), safe.index, dtype=object)
+            safe.isetitem(position, cells)
     with replacing(path) as temporary:
         safe.to_csv(temporary, index=False, lineterminator="\n")

@@ -1,0 +1,174 @@
+import h5py
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.io import savemat
+
+from mimolearn.io import tables
+from mimolearn.io.surveys import read_surveys
+
+RSS = np.array([[-40.1, -70, np.nan], [-55, np.nan, -61], [-72, -48, -50], [-60, -61, -62.125]])
+POSITIONS = np.array([[0.5, 1], [4, 2.25], [8, 9], [3, 7]])
+ANTENNAS = ["ap1", "ap2", "ap3"]
+FLOORS = ["1", "Roof", "1", "2"]
+FRAME = pd.DataFrame(np.c_[POSITIONS, RSS], columns=["x", "y", *ANTENNAS]).assign(floor=FLOORS)
+ROWS = [list(FRAME), *FRAME.astype(object).where(FRAME.notna(), None).to_numpy().tolist()]
+VECTORS = {name: FRAME[name].to_numpy() for name in FRAME}
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save("s.xlsx")
+    return "s.xlsx"
+
+
+def parquet(frame):
+    frame.to_parquet("s.parquet")
+    return "s.parquet"
+
+
+def mat7(variables):
+    savemat("s.mat", variables, do_compression=True)
+    return "s.mat"
+
+
+def mat73(variables):
+    """As MATLAB lays it out: transposed, text as UTF-16, and cells as references."""
+
+    def write(group, name, value):
+        if isinstance(value, dict):
+            node, kind = group.create_group(name), "struct"
+            for field, inner in value.items():
+                write(node, field, inner)
+        elif isinstance(value, str):
+            codes = np.frombuffer(value.encode("utf-16-le"), "<u2")
+            node, kind = group.create_dataset(name, data=codes[:, None]), "char"
+        elif value.dtype.kind == "O":
+            store = group.file.require_group("#refs#")
+            cells = [write(store, str(len(store)), cell).ref for cell in value]
+            node, kind = group.create_dataset(name, data=[cells], dtype=h5py.ref_dtype), "cell"
+        else:
+            data = np.atleast_2d(value.T)
+            node, kind = group.create_dataset(name, data=data, compression="gzip"), "double"
+        node.attrs["MATLAB_class"] = np.bytes_(kind)
+        return node
+
+    with h5py.File("s.mat", "w", userblock_size=512) as file:
+        for name, value in variables.items():
+            write(file, name, value)
+    with open("s.mat", "r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+    return "s.mat"
+
+
+def from_pandas():
+    FRAME.to_excel("s.xlsx", startrow=2, startcol=1)
+    return "s.xlsx"
+
+
+def struct_array():
+    rows = [(*xy, rss, floor) for xy, rss, floor in zip(POSITIONS, RSS, FLOORS, strict=True)]
+    return mat7({"scans": np.array(rows, [(name, object) for name in ("x", "y", "ap", "floor")])})
+
+
+PLACES = {name: VECTORS[name] for name in ("x", "y", "floor")}
+NAMED = {**PLACES, "names": np.array(ANTENNAS, object), "levels": RSS}
+SAME = {
+    "xlsx": lambda: workbook(a=ROWS),
+    "title and empty rows": lambda: workbook(a=[["Hall", "x"], [], *ROWS[:2], [], *ROWS[2:], []]),
+    "numbers as text": lambda: workbook(a=[[f" {c or ''}" for c in row] for row in ROWS]),
+    "other sheets": lambda: workbook(notes=[["antenna"], ["ap1"]], a=ROWS),
+    "named sheet": lambda: workbook(a=ROWS[:2], Hall=ROWS) + ":hall",
+    "xlsx with an index": from_pandas,
+    "parquet": lambda: parquet(FRAME),
+    "unnamed index": lambda: parquet(FRAME.set_axis([-40, -70, -50, -55])),
+    "positions as index": lambda: parquet(FRAME.set_index(["x", "y"])),
+    "nulls": lambda: parquet(FRAME.convert_dtypes()),
+    "other types": lambda: parquet(
+        FRAME.astype({"ap1": "float32", "ap2": "string", "floor": "category"}).assign(
+            when=pd.Timestamp("2024-01-01", tz="UTC"), tags=[[1], [], [2, 3], None]
+        )
+    ),
+    "struct array": struct_array,
+}
+for save in (mat7, mat73):
+    SAME |= {
+        f"{save.__name__} vectors": lambda s=save: s(
+            {**VECTORS, "hz": np.array(2.4e9), "by": "me"}
+        ),
+        f"{save.__name__} struct": lambda s=save: s({"survey": VECTORS}),
+        f"{save.__name__} one of two structs": lambda s=save: s({"a": VECTORS, "b": PLACES}) + ":a",
+        f"{save.__name__} matrix": lambda s=save: s({**PLACES, "ap": RSS}),
+        f"{save.__name__} transposed": lambda s=save: s({"ap": RSS.T, **PLACES}),
+        f"{save.__name__} listed names": lambda s=save: s(NAMED) + ":x,y,floor,names=levels",
+    }
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_every_format_gives_the_same_survey(form):
+    name = SAME[form]()
+    for survey in read_surveys(name, name, position="x,y", floor="floor"):
+        assert list(survey.antennas) == ANTENNAS
+        assert_array_equal(survey.rss, RSS)
+        assert_array_equal(survey.positions, POSITIONS)
+        assert survey.floors.tolist() == FLOORS
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: workbook(one=ROWS, two=ROWS), "which sheet to read: one, two"),
+        (lambda: workbook(one=ROWS) + ":two", "no sheet 'two'; it has Sheet, one"),
+        (lambda: workbook(a=[*ROWS, [1, 2, "=C2-1"]]), "formula in C6 has no stored result"),
+        (lambda: workbook(a=[*ROWS, [1, 2, "#REF!"]]), "line 6, column ap1"),
+        (lambda: mat7({**PLACES, "train": RSS, "test": RSS}), r"train \(4x3\), test \(4x3\)"),
+        (lambda: mat7({"a": VECTORS, "b": VECTORS}), "cannot tell which variables"),
+        (lambda: mat7({**PLACES, "ap": RSS[:2]}) + ":x,y,ap", "differ in length"),
+        (lambda: mat7({**PLACES, "ap": RSS * 1j}) + ":x,y,ap", "real numbers"),
+        (lambda: mat7(VECTORS) + ":x,y,rss", "no arrays are called 'rss'"),
+    ],
+)
+def test_doubt_is_an_error_that_names_the_cause(make, cause):
+    with pytest.raises(ValueError, match=cause):
+        read_surveys(make(), None, position="x,y")
+
+
+def test_unnamed_columns_match_only_between_matrices_of_one_width():
+    mat7({"a": RSS, "xy": POSITIONS, "one": RSS[3], "narrow": RSS[:, 1:]})
+    _, test = read_surveys("s.mat:rss=a,xy", "s.mat:rss=one", position="xy1,xy2")
+    assert_array_equal(test.rss, RSS[3:])
+    with pytest.raises(ValueError, match="2 columns, and 3 in training"):
+        read_surveys("s.mat:rss=a,xy", "s.mat:rss=narrow", position="xy1,xy2")
+
+
+@pytest.mark.parametrize("form", ["xlsx", "parquet", "mat7 struct", "mat73 struct"])
+def test_large_and_damaged_files_are_refused(form, monkeypatch, tmp_path):
+    path = tmp_path / SAME[form]()
+    for limit in ("MAX_CELLS", "MAX_COLUMNS", "MAX_CHARACTERS"):
+        with monkeypatch.context() as patch, pytest.raises(ValueError, match="limit of 5"):
+            patch.setattr(tables, limit, 5)
+            read_surveys(path, None, position="x,y")
+    whole = path.read_bytes()
+    for content in (whole[: len(whole) * 3 // 4], b"x,y,ap1\n", b""):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="cannot be read as"):
+            read_surveys(path, None, position="x,y")
+
+
+def test_the_uji_matrices_agree_with_the_uji_csv(measured):
+    matrices = f"{measured('ujiindoorloc/UJI1.mat')}:rss=testMacs,label=testLabels"
+    ours, _ = read_surveys(matrices, None, position="label1,label2")
+    table = pd.read_csv(measured("ujiindoorloc/validationData.csv.gz"))
+    assert_array_equal(ours.rss, table.filter(like="WAP").replace(100, np.nan))
+    assert_allclose(ours.positions, table[["LONGITUDE", "LATITUDE"]], atol=1e-3)
