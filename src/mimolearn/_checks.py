@@ -17,6 +17,8 @@ _PART_TYPE: dict[str, np.dtype] = {"F": np.dtype(np.float32), "D": np.dtype(np.f
 
 def as_numbers(values: ArrayLike, name: str) -> np.ndarray:
     """Any array of numbers, not yet copied or converted."""
+    if hasattr(values, "resolve_conj"):  # a torch tensor, which may track gradients or be lazy
+        values = values.detach().resolve_conj().resolve_neg()  # type: ignore[union-attr]
     try:
         array = np.asarray(values)
     except ValueError as error:

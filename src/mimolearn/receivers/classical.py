@@ -10,6 +10,8 @@ from ..channels.draws import real_form
 from ..modulation import Constellation
 from .base import LinearReceiver, require_separable, training_pair
 
+_BLOCK_ROWS = 128  # keeps the residual in cache
+
 
 class _ChannelInverter(LinearReceiver):
     """Builds its weights from a channel and a noise variance."""
@@ -46,11 +48,15 @@ class _ChannelInverter(LinearReceiver):
         if noise_var is not None or count == fitted_terms:
             self._design(channel, noise_var)
             return self
-        residual = received - pilots @ channel.T
-        spare = count - fitted_terms
-        combiner = self._design(channel, np.sum(np.abs(residual) ** 2) / spare / len(channel))
+        energy, spare = 0.0, count - fitted_terms
+        for first in range(0, count, _BLOCK_ROWS):
+            rows = slice(first, first + _BLOCK_ROWS)
+            residual = received[rows] - pilots[rows] @ channel.T
+            energy += np.vdot(residual, residual).real
+        combiner = self._design(channel, energy / spare / len(channel))
+        equalized = received @ combiner.T - pilots @ (combiner @ channel).T
         # Measured rather than derived, because amplifier distortion is not white across antennas.
-        measured = np.sum(np.abs(residual @ combiner.T) ** 2, axis=0) / spare
+        measured = np.sum(np.abs(equalized) ** 2, axis=0) / spare
         self.error_var_ = self._leakage + measured * (1 + fitted_terms / count)
         return self
 

@@ -34,7 +34,7 @@ def fit_ridge(features: np.ndarray, targets: np.ndarray, ridge: float | None) ->
         energy = _checked_energy(np.trace(gram))
         if ridge is None or ridge >= _CANDIDATES[0] * energy:
             return _from_gram(gram, cross, targets, ridge)
-    return _from_svd(features, targets, ridge)
+    return _from_spectrum(features, targets, ridge)
 
 
 def _products(features: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -113,10 +113,14 @@ def _best_generalized(
     return float(min(_CANDIDATES * np.trace(gram), key=error))
 
 
-def _from_svd(features: np.ndarray, targets: np.ndarray, ridge: float | None) -> RidgeFit:
+def _from_spectrum(features: np.ndarray, targets: np.ndarray, ridge: float | None) -> RidgeFit:
     energy = _checked_energy(np.einsum("tf,tf->", features, features))
-    left, singular, right = np.linalg.svd(features, full_matrices=False)
-    singular[singular < 1e-13 * singular[0]] = 0
+    if ridge is None or ridge >= _CANDIDATES[0] * energy:  # then the cheaper XX' is accurate enough
+        eigenvalues, left = np.linalg.eigh(features @ features.T)
+        singular = np.sqrt(np.where(eigenvalues > 1e-15 * energy, eigenvalues, 0))
+    else:
+        left, singular, _ = np.linalg.svd(features, full_matrices=False)
+        singular[singular < 1e-13 * singular[0]] = 0
     along, squares = left.T @ targets, left**2
     spans_rows = left.shape[0] == left.shape[1]
     unexplained = 0 if spans_rows else targets - left @ along
@@ -133,5 +137,6 @@ def _from_svd(features: np.ndarray, targets: np.ndarray, ridge: float | None) ->
         candidates = _CANDIDATES[::-1] * energy
         totals = np.array([errors(candidate).sum() for candidate in candidates])
         ridge = float(candidates[np.argmax(totals <= totals.min() * (1 + 1e-9))])
-    weights = right.T @ ((singular / (singular**2 + ridge + least))[:, None] * along)
+    dual = np.where(singular > 0, 1 / (singular**2 + ridge + least), 0)[:, None] * along
+    weights = features.T @ (left @ dual)
     return RidgeFit(weights, ridge, errors(ridge))
