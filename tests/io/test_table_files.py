@@ -172,3 +172,12 @@ def test_the_uji_matrices_agree_with_the_uji_csv(measured):
     table = pd.read_csv(measured("ujiindoorloc/validationData.csv.gz"))
     assert_array_equal(ours.rss, table.filter(like="WAP").replace(100, np.nan))
     assert_allclose(ours.positions, table[["LONGITUDE", "LATITUDE"]], atol=1e-3)
+
+
+def test_a_scan_that_hears_nothing_keeps_its_place():
+    rss = np.array([RSS[2], [np.nan] * 3, RSS[3]])
+    silent = parquet(pd.DataFrame(rss, columns=ANTENNAS))
+    assert_array_equal(read_surveys(mat7(VECTORS), silent, position="x,y")[1].rss, rss)
+    indented = workbook(a=[[None, *ANTENNAS], [None, -40], [], [None, -50]])
+    _, test = read_surveys("s.mat", indented, position="x,y")
+    assert_array_equal(test.rss[:, 0], [-40, np.nan, -50])

@@ -1,8 +1,6 @@
 """``mimolearn locate``: learn from one survey and place the rows of another."""
 
-import os
 import re
-from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +13,7 @@ from mimolearn.cli import locate_models
 from mimolearn.cli.locate_models import METHODS, Trained
 from mimolearn.io.surveys import Survey, read_surveys, read_test, refuse_degrees
 from mimolearn.io.table_files import split_part
-from mimolearn.io.writing import replacing, write_csv
+from mimolearn.io.writing import check_outputs, replacing, write_csv
 
 FLOOR_METHODS = ("localizer", "radiomap")
 PLOT_SUFFIXES = (".png", ".pdf", ".svg")
@@ -185,29 +183,10 @@ def _report(
         _save_plot(plot, trained, testing, estimated)
 
 
-def _same_file(a: Path, b: Path) -> bool:
-    return a.resolve() == b.resolve() or (a.exists() and b.exists() and a.samefile(b))
-
-
 def _check_outputs(inputs: list[Path], outputs: dict[str, Path | None]) -> None:
-    """Refuse now what would destroy an input, or fail only after the fit."""
-    given = {option: path for option, path in outputs.items() if path is not None}
-    for option, path in given.items():
-        if any(_same_file(path, source) for source in inputs):
-            raise ValueError(f"{option} {path} would overwrite an input file")
-        if path.is_dir():
-            raise ValueError(f"{option} needs a file name, and {path} is a folder")
-        if path.exists() and not os.access(path, os.W_OK):
-            raise ValueError(f"{option} {path} is read-only")
-        if path.is_file() or not path.exists():  # devices and pipes are written in place
-            folder = next(parent for parent in path.resolve().parents if parent.exists())
-            if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
-                raise ValueError(f"{option} {path}: {folder} is not a writable folder")
-    if (plot := given.get("--plot")) and plot.suffix.lower() not in PLOT_SUFFIXES:
+    check_outputs(inputs, outputs)
+    if (plot := outputs.get("--plot")) and plot.suffix.lower() not in PLOT_SUFFIXES:
         raise ValueError(f"--plot {plot} must end in one of {', '.join(PLOT_SUFFIXES)}")
-    for first, second in combinations(given, 2):
-        if _same_file(given[first], given[second]):
-            raise ValueError(f"{first} and {second} are both {given[first]}")
 
 
 def _floor_column(floors: NDArray[Any]) -> pd.Series:

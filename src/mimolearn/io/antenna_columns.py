@@ -47,6 +47,8 @@ def antenna_columns(
     table: Table, *, position: Collection[int], patterns: Sequence[str], markers: Collection[float]
 ) -> list[int]:
     """The RSS columns: those that fit `patterns` or, with none, those that plainly hold RSS."""
+    if not len(table.cells):
+        raise ValueError(f"{table.source} has no rows under its header")
     names = table.names
     others = [column for column in range(len(names)) if column not in position]
     for pattern in patterns:
@@ -98,7 +100,9 @@ def antenna_columns(
             "Pick the RSS columns with --rss, once for each name or glob"
         )
     if not chosen:
+        first = [f"{names[c]}={cell}" for c in others for cell in table.cells[:1, c]]
         raise ValueError(
-            f"{table.source}: no column looks like RSS in dB among {listing(names)}; use --rss"
+            f"{table.source}: no column looks like RSS, which is plain numbers in dB such as -60; "
+            f"the first row has {listing(first) or 'nothing else'}. Name the columns with --rss"
         )
     return chosen

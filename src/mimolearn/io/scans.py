@@ -44,9 +44,10 @@ class Scans:
         self.present = np.array([column is not None for column in found])
         self.columns = [column for column in found if column is not None]
         if not self.columns:
+            hint = ". Give both matrices one name, as in FILE:rss=MATRIX" if table.widths else ""
             raise ValueError(
                 f"{table.source} has none of the training file's RSS columns "
-                f"({listing(antennas, limit=6)}); it has {listing(table.names)}"
+                f"({listing(antennas, limit=6)}); it has {listing(table.names)}{hint}"
             )
         self.table = table
         self._drop_empty_rows()
@@ -75,7 +76,10 @@ class Scans:
         filled = np.array([any(cell.strip(" \t-") for cell in row) for row in cells], dtype=bool)
         # Among bare readings with blanks for "not heard", an empty row is a silent scan.
         # Dropping it would shift every later answer.
-        if len(self.columns) < cells.shape[1] or not {"", "-"} & set(cells[filled].flat):
+        unnamed = [column for column, name in enumerate(self.table.names) if not name]
+        margin = (cells[:, unnamed] == "").all(axis=0).sum()  # a sheet's empty first columns
+        bare = len(self.columns) + margin == cells.shape[1]
+        if not (bare and (self.table.from_arrays or {"", "-"} & set(cells[filled].flat))):
             self._select(filled)
 
     def blank(self, markers: dict[float, str]) -> None:
@@ -132,7 +136,7 @@ class Scans:
         self.positions = plane.to_metres(self.positions)
         for row in np.flatnonzero(np.hypot(*self.positions.T) > MAX_RADIUS_M):
             raise ValueError(
-                f"{self.table.source}, line {self.table.lines[row]}: the position is over "
+                f"{self.table.where(int(row))}: the position is over "
                 f"{MAX_RADIUS_M // 1000} km from the survey's middle; empty it if it is unknown, "
                 "and give metres as --position"
             )

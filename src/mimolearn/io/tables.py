@@ -69,6 +69,7 @@ class Table:
     lines: NDArray[np.int64]  # where each row is in the file, from 1
     decimal_comma: bool = False  # the format says that 1,234 is a fraction
     widths: dict[str, int] = field(default_factory=dict)  # of matrices whose columns we numbered
+    from_arrays: bool = False  # so no row is there only for the layout
 
     def find(self, names: Sequence[str]) -> list[int | None]:
         """The column of each name, where there is one."""
@@ -81,10 +82,13 @@ class Table:
                 raise ValueError(f"{self.source} has {len(matches)} columns named {name!r}")
         return [matches[0] if matches else None for matches in found]
 
+    def where(self, row: int) -> str:
+        return f"{self.source}, {'row' if self.from_arrays else 'line'} {self.lines[row]}"
+
     def cell_error(self, row: int, column: int, problem: str) -> ValueError:
         """An error that says where a cell is and what it holds."""
         return ValueError(
-            f"{self.source}, line {self.lines[row]}, column {self.names[column]}: "
+            f"{self.where(row)}, column {self.names[column]}: "
             f"{self.cells[row, column][:40]!r} {problem}"
         )
 
@@ -183,13 +187,15 @@ def from_columns(source: str, names: list[str], columns: Iterable[NDArray[Any]])
     """A table from equally long arrays of numbers or text, with NaN or None for an empty cell."""
 
     def as_text(values: NDArray[Any]) -> NDArray[np.object_]:
+        values = values.astype(values.dtype.newbyteorder("="), copy=False)  # as pandas needs
         codes, distinct = pd.factorize(values)  # code -1 for an empty cell
         return np.array([*map(str, distinct), ""], dtype=object)[codes]
 
     if not names:
         raise ValueError(f"{source} has no columns")
     cells = np.column_stack([as_text(values) for values in columns])
-    table = Table(source, [name.strip() for name in names], cells, np.arange(1, len(cells) + 1))
+    names = [name.strip() for name in names]
+    table = Table(source, names, cells, np.arange(1, len(cells) + 1), from_arrays=True)
     _refuse_summary(table)
     return table
 
