@@ -1,0 +1,119 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.io import savemat
+
+import mimolearn as ml
+from mimolearn.io.arrays import npy_writer, open_array
+from mimolearn.io.captures import Truth, converter, read_pilots, readings
+
+PAIRS = np.random.default_rng(0).integers(-100, 100, (50, 5, 2), dtype=np.int16)
+IQ = PAIRS @ [1, 1j]
+
+
+def assert_reads(source, expected=IQ):
+    capture = readings(open_array(source, "received"), 10)[0]
+    assert (capture.rows, capture.antennas) == expected.shape
+    np.testing.assert_array_equal(capture.read(7, 31), expected[7:31])
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(
+    "array",
+    [
+        *(IQ, IQ.T, IQ.astype(">c8"), PAIRS, PAIRS.T, PAIRS.swapaxes(0, 1), PAIRS.astype("f4")),
+        *((PAIRS + 128).astype("u1"), (PAIRS + 2048).astype("u2")),
+        PAIRS.view([("re", "i2"), ("im", "i2")])[..., 0],
+    ],
+)
+def test_every_layout_gives_the_same_samples(tmp_path, array, order):
+    np.save(tmp_path / "c.npy", np.asarray(array, order=order))
+    assert_reads(tmp_path / "c.npy")
+
+
+def test_arrays_are_picked_by_name(tmp_path):
+    np.savez_compressed(tmp_path / "c.npz", Received=IQ, other=2 * IQ)
+    assert_reads(tmp_path / "c.npz")
+    assert_reads(tmp_path / "c.npz:other", 2 * IQ)
+    with pytest.raises(ValueError, match="holds Received, other"):
+        open_array(tmp_path / "c.npz", "pilots")
+    savemat(tmp_path / "c.mat", {"run": {"y": IQ.T, "rate": 1e6}, "note": "text"})
+    assert_reads(tmp_path / "c.mat")
+
+
+def test_matlab_v73(tmp_path):
+    h5py = pytest.importorskip("h5py")
+    with h5py.File(tmp_path / "c.mat", "w", userblock_size=512) as file:
+        file["run/y"] = PAIRS.view([("real", "i2"), ("imag", "i2")])[..., 0].T
+    with open(tmp_path / "c.mat", "r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+    assert_reads(tmp_path / "c.mat:run.y")
+
+
+@pytest.mark.parametrize(
+    ("datatype", "values"),
+    [("ci16_le", PAIRS), ("cf64_be", PAIRS.astype(">f8")), ("cu8", (PAIRS + 128).astype("u1"))],
+)
+def test_sigmf(tmp_path, datatype, values):
+    sigmf = pytest.importorskip("sigmf")
+    values.tofile(tmp_path / "c.sigmf-data")
+    header = {"core:datatype": datatype, "core:num_channels": 5, "core:version": "1.2.0"}
+    meta = {"global": header, "captures": [{"core:sample_start": 0}], "annotations": []}
+    (tmp_path / "c.sigmf-meta").write_text(json.dumps(meta))
+    sigmf.fromfile(tmp_path / "c.sigmf-meta").archive(tmp_path / "packed.sigmf")
+    for name in ("c", "c.sigmf-meta", "c.sigmf-data", "packed.sigmf"):
+        assert_reads(tmp_path / name)
+    (tmp_path / "c.sigmf-data").unlink()
+    with pytest.raises(ValueError, match=r"c\.sigmf-data"):
+        open_array(tmp_path / "c.sigmf-meta", "received")
+
+
+def test_real_sigmf_is_refused(measured):
+    pytest.importorskip("sigmf")
+    with pytest.raises(ValueError, match="real samples"):
+        open_array(measured("sigmf-logo/sigmf_logo.sigmf-meta"), "received")
+
+
+@pytest.mark.parametrize("content", [b"", b"1,2\n3,4\n" * 40])
+@pytest.mark.parametrize("name", ["c.npy", "c.npz", "c.mat", "c.sigmf", "c.sigmf-meta", "c.csv"])
+def test_damaged_files_are_named(tmp_path, name, content):
+    if "sigmf" in name:
+        pytest.importorskip("sigmf")
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(ValueError, match=name):
+        open_array(tmp_path / name, "received")
+
+
+def test_pilots_and_truth_in_any_form(tmp_path):
+    qam, indices = ml.qam(16), np.random.default_rng(1).integers(16, size=(40, 3))
+    for form in (indices, indices.T * 1.0, qam.points[indices].T, qam.bits(indices)):
+        np.save(tmp_path / "a.npy", form)
+        stored = open_array(tmp_path / "a.npy", "")
+        np.testing.assert_array_equal(Truth(stored, qam, 40, 3).read(5, 40), indices[5:])
+        if form.ndim == 2:
+            np.testing.assert_array_equal(read_pilots(stored, qam), qam.points[indices])
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(bits=st.integers(1, 12), codes=st.booleans(), seed=st.integers(0, 99))
+def test_the_converter_is_recovered_from_its_levels(bits, codes, seed):
+    y = np.random.default_rng(seed).normal(size=(2000, 3, 2)) @ [1, 1j] * [1, 5, 0.01]
+    adc = ml.FrontEnd(bits).for_signal(y)
+    levels = adc(y) / adc.step if codes else adc(y)
+    samples = np.round(levels - 0.5 - 0.5j) if codes else levels
+    found, shift = converter(samples, bits, None)
+    np.testing.assert_allclose(samples + shift, levels)
+    np.testing.assert_allclose(found.step, 1 if codes else adc.step)
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path):
+    with npy_writer(tmp_path / "a.npy", IQ.shape, np.complex64) as write:
+        write(IQ[:9])
+        write(IQ[9:])
+    with pytest.raises(KeyboardInterrupt), npy_writer(tmp_path / "a.npy", (9,), int):
+        raise KeyboardInterrupt
+    np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), IQ)
+    assert len(list(tmp_path.iterdir())) == 1
