@@ -17,6 +17,14 @@ def test_ser_runs_on_measured_channels(tmp_path, capsys, noise):
     assert (tmp_path / "new" / "ser.png").read_bytes().startswith(b"\x89PNG")
     assert len(capsys.readouterr().out.splitlines()) == len(table) + 1
 
+    first = (tmp_path / "new" / "ser.csv").read_bytes()
+    np.save(tmp_path / "channels.npy", noise(1, 50, 12))
+    assert main(["ser", "--channels", str(tmp_path / "channels.npy"), *options]) == 0
+    assert (tmp_path / "new" / "ser.csv").read_bytes() == first
+    tables = list(tmp_path.glob("new/ser-*/ser.csv"))
+    (second,) = [path for path in tables if path.read_bytes() != first]
+    assert f"Wrote {second}" in capsys.readouterr().err
+
 
 @pytest.mark.parametrize(
     ("content", "cause"),

@@ -1,95 +1,45 @@
 """``mimolearn ser``: error-rate curves."""
 
+import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
-from ..channels import Channel, MeasuredChannel, RayChannel
-from ..hardware import FrontEnd, Saleh
-from ..io.arrays import read_npy
-from ..modulation import qam
-from ..plots.error_rates import plot_ser
-from ..receivers import MMSE, HardwareAwareReceiver, NaturalELM, SigmoidELM, TrainedZF, ZeroForcing
-from ..simulation import Entry, Uplink, simulate
-from .outputs import jobs_option, out_folder_option, seed_option, write_table_and_figure
+from ..scenarios import default_scenario, load_scenario, run_scenario
+from .outputs import jobs_option, out_folder_option
 
-BACKOFF_DB = 6
-RAY_SNRS_DB = range(-12, 7, 3)
-MEASURED_SNRS_DB = range(0, 31, 5)  # measured arrays are smaller, and their users less equal
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command()
+@click.argument("path", metavar="[SCENARIO.toml]", type=_FILE, required=False)
 @click.option(
     "--channels",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A .npy file of measured channels, one complex vector a row, in place of the ray model.",
+    type=_FILE,
+    help="A .npy file of measured channels, one complex vector a row, in place of the model.",
 )
-@click.option("--users", type=click.IntRange(1), default=10, show_default=True)
+@click.option("--users", type=click.IntRange(1), help="[default: the scenario's, or 10]")
 @click.option(
-    "--trials", type=click.IntRange(1), default=16, show_default=True, help="Channel draws."
+    "--trials", type=click.IntRange(1), help="Channel draws.  [default: the scenario's, or 16]"
 )
-@seed_option
+@click.option("--seed", type=click.IntRange(0), help="[default: the scenario's, or 1]")
 @jobs_option
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster: tcp://HOST:PORT.")
 @out_folder_option
-def ser(channels: Path | None, users: int, trials: int, seed: int, jobs: int, out: Path) -> None:
-    """Simulate the receivers' symbol error rates against SNR."""
-    channel: Channel = RayChannel(users=users)
-    if channels is not None:
-        channel = _measured_channel(channels, users)
-    out.mkdir(parents=True, exist_ok=True)
-    qam16, few_pilots = qam(16), max(100, 10 * users)
-    uplink = Uplink(
-        constellation=qam16, amplifier=Saleh(BACKOFF_DB), channel=channel, front_end=FrontEnd(6)
-    )
-    receivers = {
-        "ZF, true channel, no pilots": Entry(
-            lambda truth: ZeroForcing(qam16, truth.channel), pilot_length=0
-        ),
-        "MMSE, true channel, no pilots": Entry(
-            lambda truth: MMSE(qam16, truth.channel, truth.noise_var), pilot_length=0
-        ),
-        "ZF, estimated channel, 3000 pilots": ZeroForcing(qam16),
-        "trained ZF, 3000 pilots": TrainedZF(qam16),
-        "sigmoid ELM, 3000 pilots": SigmoidELM(qam16),
-        "natural ELM, 3000 pilots": Entry(NaturalELM(qam16), front_end=FrontEnd(6, bias=0.1)),
-        f"hardware-aware, {few_pilots} pilots": Entry(
-            lambda truth: HardwareAwareReceiver(qam16, truth.adc), pilot_length=few_pilots
-        ),
-    }
-    result = simulate(
-        uplink,
-        receivers,
-        MEASURED_SNRS_DB if channels else RAY_SNRS_DB,
-        pilot_length=3000,
-        data_length=5000,
-        trials=trials,
-        dtype="complex64",
-        rng=seed,
-        jobs=jobs,
-        progress=True,
-    )
+def ser(path: Path | None, jobs: int, scheduler: str | None, out: Path, **options: Any) -> None:
+    """Simulate the receivers' symbol error rates, by default against SNR at the paper's sizes.
+
+    Finished trials are kept, so the same command resumes a run that was stopped.
+    """
+    given = {name: value for name, value in options.items() if value is not None}
+    scenario = load_scenario(path, **given) if path else default_scenario(**given)
+    # Off a terminal, a bar would bury an error's one line.
+    progress = sys.stderr.isatty()
+    result = run_scenario(scenario, out, jobs=jobs, scheduler=scheduler, progress=progress)
     click.echo(result)
-    title = (
-        f"{channel.antennas} antennas, {users} users, 16-QAM, {BACKOFF_DB} dB back-off, 6 bits\n"
-        f"{trials} {'measured' if channels else 'ray'} channels; bars are 95% intervals"
-    )
-    figure = plot_ser(result, title)
-    click.echo(write_table_and_figure(result.to_frame(), figure, out, "ser"), err=True)
-
-
-def _measured_channel(path: Path, users: int) -> MeasuredChannel:
-    vectors = read_npy(path)
-    if vectors.dtype.kind != "c":
-        raise ValueError(
-            f"{path} must hold complex channel vectors, not {vectors.dtype.name} values"
-        )
-    try:
-        channel = MeasuredChannel(vectors, users)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
-    if channel.antennas < users:
-        raise ValueError(
-            f"{path} has {channel.antennas} antennas (columns), too few for {users} users; "
-            "lower --users"
-        )
-    return channel
+    if result.resumed:
+        click.echo(f"Reused {result.resumed} finished trials", err=True)
+    if result.files[0].parent != out:
+        click.echo(f"Left {out / 'ser.csv'} and ser.png alone: they hold other results", err=True)
+    click.echo(f"Wrote {' and '.join(map(str, result.files))}", err=True)

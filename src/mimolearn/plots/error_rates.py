@@ -1,5 +1,6 @@
 """Error-rate curves."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
     from ..simulation import Result
 
+MOST_PANELS = 25
 _BOUND: dict[str, Any] = {"marker": "v", "linestyle": "none", "markersize": 5}
 
 
@@ -25,6 +27,46 @@ def plot_ser(result: "Result", title: str | None = None) -> Figure:
     if title:
         axes.set_title(literal(title), fontsize="medium")
     legend_below(figure, handles, columns=2)
+    return figure
+
+
+def plot_sweep(table: "pd.DataFrame", labels: dict[str, str], title: str | None = None) -> Figure:
+    """SER against the first column in `labels`, with a panel for each setting of the others.
+
+    `labels` maps the swept columns to their axis labels. At most `MOST_PANELS` are drawn.
+    """
+    x, *others = labels
+    groups = list(table.groupby(others, sort=False)) if others else [((), table)]
+    if len(groups) > MOST_PANELS:
+        title = f"{title or ''}\nthe first {MOST_PANELS} of {len(groups)} settings".strip()
+        groups = groups[:MOST_PANELS]
+    columns = len(groups) if len(groups) <= 3 else math.ceil(math.sqrt(len(groups)))
+    rows = math.ceil(len(groups) / columns)
+    size = (4.2, 3.4 + 1 / rows) if others else (6.4, 5.4)
+    figure, panels = new_figure(rows, columns, panel=size, sharey=True)
+    ticks = sorted(set(table[x]))
+    # Infinity has no place on a scale, so then the values are spaced evenly.
+    places = {tick: n if math.isinf(ticks[-1]) else tick for n, tick in enumerate(ticks)}
+    handles: list[Line2D] = []
+    floors = []
+    for axes, (setting, part) in zip(panels, groups, strict=False):
+        drawn = draw_error_rates(axes, part.assign(**{x: part[x].map(places)}), x)
+        handles = max(handles, drawn, key=len)
+        floors.append(axes.get_ylim()[0])
+        axes.set_xlabel(labels[x])
+        if math.isinf(ticks[-1]) or (x != "snr_db" and len(ticks) <= 8):
+            if not math.isinf(ticks[-1]) and 0 < 16 * ticks[0] <= ticks[-1] and "_db" not in x:
+                axes.set_xscale("log")
+                axes.set_xticks([], minor=True)
+            axes.set_xticks(list(places.values()), [f"{tick:g}" for tick in ticks])
+        named = (f"{labels[name]}: {value:g}" for name, value in zip(others, setting, strict=True))
+        axes.set_title(", ".join(named), fontsize="small")
+    panels[0].set_ylim(bottom=min(floors))
+    for axes in panels[len(groups) :]:
+        axes.remove()
+    if title:
+        figure.suptitle(literal(title), fontsize="medium")
+    legend_below(figure, handles, columns=max(columns, 2))
     return figure
 
 

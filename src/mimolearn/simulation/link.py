@@ -14,6 +14,7 @@ from .._checks import RandomSource, as_complex, finite, parts, real_number, whol
 from ..channels.draws import Channel, FixedDraw, MovingDraw, PathDraw
 from ..hardware import ADC, FrontEnd
 from ..modulation import Constellation, checked_constellation
+from .memory import channel_needs, checked_total, memory_limit
 from .streams import Stream, Streams, root_seed
 from .transmitters import Transmitters, per_user_amplifiers
 
@@ -68,6 +69,7 @@ class Uplink:
                 "channel must have antennas, users and draw(rng), as RayChannel has; "
                 f"got {type(self.channel).__name__}"
             )
+        checked_total(channel_needs(self.channel), memory_limit())
         per_user_amplifiers(self.amplifier, self.channel.users)
         checked_front_end(self.front_end)
 

@@ -41,7 +41,17 @@ class Tally:
         self._errors: list[int] = []
         self._total = 0
 
+    @property
+    def settled(self) -> int:
+        """How many of the rule's trials are counted or no longer needed."""
+        return self.rule.trials if self.done else len(self.trials)
+
+    def needs(self, trial: int) -> bool:
+        return not self.done and trial >= len(self.trials) and trial not in self._early
+
     def add(self, trial: int, counts: Counts) -> None:
+        if not self.needs(trial):
+            return
         self._early[trial] = counts
         while not self.done and len(self.trials) in self._early:
             self.trials.append(self._early.pop(len(self.trials)))

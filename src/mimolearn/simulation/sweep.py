@@ -1,7 +1,6 @@
 """Error rates of several receivers over SNR."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -9,14 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .._checks import RandomSource, as_real, positive_number, whole_number
-from .._threads import one_blas_thread
+from ..channels.draws import LATEST_TIME
 from .link import Uplink, checked_dtype, noise_variance
-from .results import Result, Row
-from .stopping import StoppingRule, Tally
-from .streams import Streams, root_seed
-from .trial import Counts, Entry, Schedule, run_trial
-
-Task = tuple[float, int, tuple[str, ...]]  # an SNR, a trial, and the entries that still need it
+from .results import Result
+from .runner import Setting, fitting_jobs, run_settings
+from .stopping import StoppingRule
+from .streams import root_seed
+from .trial import Entry, Schedule
 
 
 def simulate(
@@ -36,6 +34,7 @@ def simulate(
     dtype: DTypeLike = np.complex128,
     rng: RandomSource = None,
     jobs: int = 1,
+    client: Any = None,
     progress: bool = False,
 ) -> Result:
     """Measure symbol and bit error rates. All receivers see the same channels, data and noise.
@@ -57,15 +56,33 @@ def simulate(
         Stop a point, after `min_trials` or more, at this many symbol errors, or when its
         interval's width is at most this share of its SER.
     jobs : int
-        Worker processes; -1 is one for each core. The counts do not depend on it.
+        Worker processes; -1 is one for each core. Fewer run if memory is short. The counts do
+        not depend on it.
+    client : distributed.Client, optional
+        Run the trials on this Dask cluster instead.
     progress : bool
         Show a progress bar on standard error.
     """
-    from tqdm import tqdm
-
     if not isinstance(uplink, Uplink):
         raise ValueError(f"uplink must be an Uplink, got {type(uplink).__name__}")
-    entries, snrs = _checked_entries(receivers), _checked_snrs(snr_db)
+    schedule = checked_schedule(
+        pilot_length, data_length, frames, repilot_length, position_bins, dtype
+    )
+    settings = [Setting(uplink, _checked_entries(receivers), schedule, checked_snrs(snr_db))]
+    rule = checked_rule(trials, min_trials, target_errors, target_width)
+    jobs = fitting_jobs(settings, rule, jobs, client)
+    seed = root_seed(rng)
+    return run_settings(settings, rule, seed, jobs=jobs, client=client, progress=progress)[0]
+
+
+def checked_schedule(
+    pilot_length: int,
+    data_length: int,
+    frames: int,
+    repilot_length: int,
+    position_bins: int | Sequence[int] | None,
+    dtype: DTypeLike,
+) -> Schedule:
     schedule = Schedule(
         whole_number(pilot_length, "pilot_length", least=0),
         whole_number(data_length, "data_length"),
@@ -74,64 +91,20 @@ def simulate(
         _checked_bins(position_bins),
         checked_dtype(dtype),
     )
-    rule = StoppingRule(
+    if schedule.frames * schedule.data_length > LATEST_TIME:
+        raise ValueError(f"data_length times frames must be at most {LATEST_TIME:.1e}")
+    return schedule
+
+
+def checked_rule(
+    trials: int, min_trials: int, target_errors: int | None, target_width: float | None
+) -> StoppingRule:
+    return StoppingRule(
         whole_number(trials, "trials"),
         whole_number(min_trials, "min_trials"),
         None if target_errors is None else whole_number(target_errors, "target_errors"),
         None if target_width is None else positive_number(target_width, "target_width"),
     )
-    jobs = -1 if jobs == -1 else whole_number(jobs, "jobs")
-    seed = root_seed(rng)
-
-    size = uplink.channel.users * schedule.data_length * schedule.frames
-    tallies = {(name, snr): Tally(rule, size) for name in entries for snr in snrs}
-
-    def tasks() -> Iterator[Task]:
-        for trial in range(rule.trials):
-            if all(tally.done for tally in tallies.values()):
-                return
-            for snr in snrs:
-                if names := tuple(name for name in entries if not tallies[name, snr].done):
-                    yield snr, trial, names
-
-    work = partial(_run_task, uplink, entries, schedule, seed)
-    with tqdm(
-        total=rule.trials * len(snrs), unit="trial", leave=False, disable=not progress
-    ) as bar:
-        for (snr, trial, names), counts in _completed(work, tasks(), jobs):
-            for name, each in zip(names, counts, strict=True):
-                tallies[name, snr].add(trial, each)
-            bar.update()
-
-    bits = uplink.constellation.bits_per_symbol
-    rows = [
-        Row.from_counts(name, snr, tally.trials, schedule.for_entry(entries[name]), bits)
-        for (name, snr), tally in tallies.items()
-    ]
-    return Result(rows, seed)
-
-
-def _run_task(
-    uplink: Uplink, entries: dict[str, Entry], schedule: Schedule, seed: int, task: Task
-) -> tuple[Task, list[Counts]]:
-    snr_db, trial, names = task
-    counts = []
-    with one_blas_thread():
-        for name in names:
-            try:
-                counts.append(
-                    run_trial(uplink, entries[name], schedule, snr_db, Streams(seed, trial))
-                )
-            except ValueError as error:
-                raise ValueError(f"{name!r} at {snr_db:g} dB, trial {trial}: {error}") from error
-    return task, counts
-
-
-def _completed(work: Callable[[Task], Any], tasks: Iterable[Task], jobs: int) -> Iterator[Any]:
-    from joblib import Parallel, delayed
-
-    parallel = Parallel(n_jobs=jobs, return_as="generator_unordered")
-    return parallel(delayed(work)(task) for task in tasks)
 
 
 def _checked_entries(receivers: Mapping[str, Any]) -> dict[str, Entry]:
@@ -144,7 +117,7 @@ def _checked_entries(receivers: Mapping[str, Any]) -> dict[str, Entry]:
     }
 
 
-def _checked_snrs(snr_db: ArrayLike) -> list[float]:
+def checked_snrs(snr_db: ArrayLike) -> list[float]:
     values = np.atleast_1d(as_real(snr_db, "snr_db"))
     if values.ndim != 1 or not values.size:
         raise ValueError(f"snr_db must be a number or a list of numbers, got shape {values.shape}")

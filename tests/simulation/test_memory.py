@@ -1,0 +1,55 @@
+import tracemalloc
+
+import pytest
+
+import mimolearn as ml
+from mimolearn.simulation import runner, workers
+from mimolearn.simulation.sweep import checked_rule, checked_schedule
+
+QAM = ml.qam(16)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "receiver", "options", "cause"),
+    [
+        ((10**12, 2), ml.MMSE(QAM), {}, "antennas"),
+        ((8, 10**12), ml.MMSE(QAM), {}, "users"),
+        ((8, 2), ml.MMSE(QAM), {"pilot_length": 10**12}, "pilot_length"),
+        ((8, 2), ml.Entry(ml.MMSE(QAM), repilot_length=10**12), {"frames": 2}, "repilot_length"),
+        ((8, 2), ml.SigmoidELM(QAM, hidden=10**10), {}, "hidden"),
+        ((10**6, 1), ml.OnlineELM(QAM), {"pilot_length": 10}, "OnlineELM"),
+        ((8, 2), ml.MMSE(QAM), {"trials": 10**13}, "trials"),
+        ((8, 2), ml.MMSE(QAM), {"data_length": 10**12, "position_bins": 10**12}, "position_bins"),
+    ],
+)
+def test_what_cannot_fit_is_refused(sizes, receiver, options, cause):
+    with pytest.raises(ValueError, match=f"{cause}.* GB of memory"):
+        uplink = ml.Uplink(constellation=QAM, channel=ml.RayChannel(*sizes))
+        ml.simulate(uplink, {"rx": receiver}, 0, **options)
+
+
+def setting(receiver, antennas, pilots):
+    uplink = ml.Uplink(constellation=QAM, channel=ml.RayChannel(antennas, 4))
+    schedule = checked_schedule(pilots, 10, 1, 0, None, "complex128")
+    return runner.Setting(uplink, {"rx": ml.Entry(receiver)}, schedule, [0.0])
+
+
+@pytest.mark.parametrize(("antennas", "pilots"), [(32, 20_000), (400, 300)])
+@pytest.mark.parametrize(
+    "kind", [ml.MMSE, ml.NaturalELM, ml.SigmoidELM, ml.OnlineELM, ml.HardwareAwareReceiver]
+)
+def test_the_estimate_is_near_the_measured_peak(kind, antennas, pilots):
+    case = setting(kind(QAM), antennas, pilots)
+    ml.simulate(case.uplink, case.entries, 0, pilot_length=50, data_length=10, trials=1, rng=0)
+    tracemalloc.start()
+    ml.simulate(case.uplink, case.entries, 0, pilot_length=pilots, data_length=10, trials=1, rng=0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 1 / 3 < case.trial_memory(2**60) / peak < 3
+
+
+def test_fewer_workers_run_where_memory_is_short(monkeypatch):
+    case = setting(ml.MMSE(QAM), 32, 20_000)
+    monkeypatch.setattr(workers, "memory_limit", lambda: 3 * case.trial_memory(2**60))
+    rule = checked_rule(4, 4, None, None)
+    assert [runner.fitting_jobs([case], rule, jobs, None) for jobs in (2, 8)] == [2, 3]
