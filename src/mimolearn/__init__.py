@@ -61,7 +61,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Load on first use whatever needs a heavy library."""
-    if name in ("io", "papers", "plots", "positioning"):
+    if name in ("io", "papers", "plots", "positioning", "scenarios"):
         return importlib.import_module(f"{__name__}.{name}")
     if name in ("save", "load"):
         return getattr(importlib.import_module(f"{__name__}.io.models"), name)
