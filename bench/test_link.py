@@ -108,8 +108,8 @@ def test_two_cores(race, route):
         UPLINK, trials=4, data_length=999
     )
     race(
-        "A sweep of 8 trials on two cores",
-        lambda: simulated(UPLINK, trials=8, jobs=jobs),
+        "A sweep of 16 trials on two cores",
+        lambda: simulated(UPLINK, trials=16, jobs=jobs),
         {"one core": 1.8},
         rounds=1,
     )
