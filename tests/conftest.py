@@ -3,14 +3,23 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 import mimolearn as ml
 from mimolearn import _kernels
+
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(autouse=True, scope="session")
+def small_problems_on_one_thread():
+    """On a busy machine, BLAS threads that wait for each other triple the suite's time."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture(params=_kernels.RUNNABLE)
