@@ -8,7 +8,6 @@ from threadpoolctl import threadpool_limits
 import mimolearn as ml
 from mimolearn import _kernels
 
-
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
