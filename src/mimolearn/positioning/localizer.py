@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from .._threads import one_blas_thread
 from ._checks import Doubles
 from .base import Estimates, FloorLocalizer, Indices
 from .ensemble.blend import Blend, Evidence, floor_weights
@@ -68,7 +68,7 @@ class Localizer(FloorLocalizer):
         offsets = np.round(offsets / step) * step + 0.0
         scans = Scans(rss, offsets, levels, int(levels.max()) + 1, self.fill_value_)
         # The number of threads would steer the searches by rounding.
-        with threadpool_limits(1, user_api="blas"):
+        with one_blas_thread():
             radio_map = MapCandidate(scans, None, seed=int(rng.integers(2**31)))
             settings = radio_map.model.settings_
             names = self._choose(_validate(scans, settings, rng), scans, step)

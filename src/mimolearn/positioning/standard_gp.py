@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from .._threads import one_blas_thread
 from ._checks import Doubles, check_count
 from .base import BaseLocalizer, Estimates
 from .gp import ExactGP
@@ -95,7 +95,7 @@ class StandardGP(BaseLocalizer):
         targets = self.training_offsets_ / np.where(spread > 0, spread, 1)
         rows = np.sort(rng.permutation(len(inputs))[: self.max_tuning_rows])
         # Threads gain little at this size, and their number would steer the search by rounding.
-        with threadpool_limits(1, user_api="blas"):
+        with one_blas_thread():
             climbs = [
                 maximize_likelihood(
                     inputs[rows],
