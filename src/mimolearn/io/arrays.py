@@ -30,9 +30,12 @@ class StoredArray(NamedTuple):
     time_first: bool = False  # whether the format itself says so
 
 
-def read_npy(path: PathLike) -> np.ndarray:
+def read_npy(path: PathLike) -> np.memmap:
     """Map a .npy file into memory, read-only. Nothing in it is unpickled."""
-    return _mapped(path)
+    try:
+        return np.lib.format.open_memmap(path, mode="r")
+    except ValueError as error:
+        raise ValueError(f"{path} is not a whole .npy file of numbers ({error})") from error
 
 
 def open_array(source: PathLike, usual_name: str) -> StoredArray:
@@ -65,13 +68,6 @@ def npy_writer(
         header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(file, header)
         yield lambda rows: file.write(rows.astype(dtype, copy=False).tobytes())
-
-
-def _mapped(path: PathLike) -> np.memmap:
-    try:
-        return np.lib.format.open_memmap(path, mode="r")
-    except ValueError as error:
-        raise ValueError(f"{path} is not a whole .npy file of numbers ({error})") from error
 
 
 def _chosen(path: Path, names: Collection[str], name: str | None, usual_name: str) -> str:
@@ -112,7 +108,7 @@ def _reading(path: Path, kind: str, *errors: type[Exception]) -> Iterator[None]:
 
 
 def _open_npy(path: Path) -> StoredArray:
-    mapped = _mapped(path)
+    mapped = read_npy(path)
     dtype, offset, flipped = mapped.dtype, mapped.offset, not mapped.flags.c_contiguous
     shape = mapped.shape[::-1] if flipped else mapped.shape
 
