@@ -19,10 +19,14 @@ common_flags += cc.get_supported_arguments(
 
 builds = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64' and cc.get_argument_syntax() == 'gcc'
-  # Named one by one, because pyx/cpu.pyx must test for exactly these.
+  # Named one by one, because pyx/common/cpu.pyx must test for exactly these.
   avx2 = ['-mavx2', '-mfma']
   avx512 = avx2 + ['-mavx512f', '-mavx512dq', '-mavx512vl', '-mavx512bw']
   builds += {'avx2': avx2, 'avx512': avx512 + cc.get_supported_arguments('-mprefer-vector-width=512')}
+endif
+
+if get_option('only_build') != 'all'
+  builds = {get_option('only_build'): builds[get_option('only_build')]}
 endif
 
 cython_flags = [
@@ -31,14 +35,26 @@ cython_flags = [
   '-X', 'wraparound=False,cdivision=True,initializedcheck=False,language_level=3',
 ]
 
+# Memoryviews and the like are compiled once, here, and not into every family and build.
+shared = 'mimolearn._kernels.shared'
+py.extension_module(
+  'shared',
+  custom_target(
+    output: 'shared.c',
+    command: [meson.get_compiler('cython').cmd_array(), '--generate-shared=@OUTPUT@'],
+  ),
+  subdir: 'mimolearn/_kernels',
+  install: true,
+)
+
 foreach build, flags : builds
-  foreach family : ['uplink', 'positioning']
+  foreach family : ['common', 'narrowband', 'positioning']
     name = family + '_' + build
     py.extension_module(
       name,
-      fs.copyfile('pyx' / family + '.pyx', name + '.pyx'),
+      fs.copyfile('pyx' / family / family + '.pyx', name + '.pyx'),
       c_args: common_flags + flags,
-      cython_args: cython_flags,
+      cython_args: cython_flags + ['--shared=' + shared],
       dependencies: cc.find_library('m', required: false),
       subdir: 'mimolearn/_kernels',
       install: true,
@@ -46,6 +62,12 @@ foreach build, flags : builds
   endforeach
 endforeach
 
-py.extension_module('cpu', 'pyx/cpu.pyx', subdir: 'mimolearn/_kernels', install: true)
+py.extension_module(
+  'cpu',
+  'pyx/common/cpu.pyx',
+  c_args: '-DCOMPILED_BUILDS="@0@"'.format(','.join(builds.keys())),
+  subdir: 'mimolearn/_kernels',
+  install: true,
+)
 
 install_subdir('src/mimolearn', install_dir: py.get_install_dir(), install_tag: 'python-runtime')

@@ -25,6 +25,7 @@ def main():
         "-m",
         "pytest",
         "-q",
+        "--numprocesses=0",
         str(Path(__file__).parent),
         "--benchmark-autosave",
     ]

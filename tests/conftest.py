@@ -24,7 +24,7 @@ def small_problems_on_one_thread():
 @pytest.fixture(params=_kernels.RUNNABLE)
 def each_build(request, monkeypatch):
     """Run the test once on every build that this processor can run."""
-    for family in ("uplink", "positioning"):
+    for family in _kernels.FAMILIES:
         monkeypatch.setattr(_kernels, family, _kernels.load(family, request.param))
 
 

@@ -35,7 +35,7 @@ print([name for name in heavy if name in sys.modules])
 
 @pytest.mark.parametrize("build", _kernels.RUNNABLE)
 def test_a_build_can_be_forced(build):
-    code = "import mimolearn._kernels as k; print(k.uplink.__name__)"
+    code = "import mimolearn._kernels as k; print(k.common.__name__)"
     assert python(code, MIMOLEARN_KERNELS=build).stdout.strip().endswith(build)
 
 

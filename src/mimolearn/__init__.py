@@ -7,7 +7,7 @@ from ._kernels import BUILD as KERNEL_BUILD
 from .channels import MeasuredChannel, RayChannel, RayleighChannel
 from .hardware import ADC, FrontEnd, Polynomial, Rapp, Saleh
 from .modulation import Constellation, qam
-from .receivers import (
+from .narrowband.receivers import (
     MMSE,
     ELMRegressor,
     HardwareAwareReceiver,

@@ -66,7 +66,7 @@ def not_finite_error(name: str) -> ValueError:
 def finite(array: np.ndarray, name: str) -> np.ndarray:
     """Pass on a contiguous floating-point array that holds no NaN or infinity."""
     flat = array.reshape(-1)
-    if not _kernels.uplink.all_finite(parts(flat) if array.dtype.kind == "c" else flat):
+    if not _kernels.common.all_finite(parts(flat) if array.dtype.kind == "c" else flat):
         raise not_finite_error(name)
     return array
 

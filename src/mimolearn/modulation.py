@@ -78,7 +78,7 @@ class Constellation:
         """Index of the point nearest to each value of `z`, in the same shape."""
         z = finite(as_complex(z, "z"), "z")
         out = np.empty(z.shape, np.int64)
-        _kernels.uplink.nearest_qam(
+        _kernels.common.nearest_qam(
             parts(z.reshape(-1)), self._spacing, self._index_at, out.reshape(-1)
         )
         return out
@@ -108,7 +108,7 @@ class Constellation:
             ) from None
         values = parts(z.reshape(-1))
         out = np.empty((z.size, self.bits_per_symbol), values.dtype)
-        _kernels.uplink.qam_llr(values, precision.flatten(), self._levels, out)
+        _kernels.common.qam_llr(values, precision.flatten(), self._levels, out)
         return out.reshape(*z.shape, self.bits_per_symbol)
 
 

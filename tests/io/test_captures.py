@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.io import savemat
 
 import mimolearn as ml
-from mimolearn.io.arrays import npy_writer, open_array
-from mimolearn.io.captures import Truth, converter, read_pilots, readings
+from mimolearn.io.recordings.arrays import npy_writer, open_array
+from mimolearn.io.recordings.captures import Truth, converter, read_pilots, readings
 
 PAIRS = np.random.default_rng(0).integers(-100, 100, (50, 5, 2), dtype=np.int16)
 IQ = PAIRS @ [1, 1j]

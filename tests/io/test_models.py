@@ -107,7 +107,9 @@ def test_files_of_every_released_format_keep_opening(path):
     with np.load(path.with_suffix(".npz")) as stored:
         found = behaviour(ml.load(path), stored)
         for number, values in enumerate(found):
-            np.testing.assert_allclose(values, stored[f"arr_{number}"], rtol=1e-9, atol=0.02)
+            # EP on converter cells runs in single precision, which each processor rounds its way.
+            rtol = 1e-3 if "received" in stored else 1e-9
+            np.testing.assert_allclose(values, stored[f"arr_{number}"], rtol=rtol, atol=0.02)
 
 
 def test_each_kind_has_a_fixture():

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from mimolearn.io import tables
-from mimolearn.io.markers import find_markers
 from mimolearn.io.surveys import read_surveys
+from mimolearn.io.surveys.markers import find_markers
+from mimolearn.io.tables import table as tables
 
 CLEAN = "x,y,ap1,ap2,ap3,floor\n0.5,1,-40.5,-70,100,1\n4,2.25,-55,100,-61,2\n8,9,-72,-48,-50,1\n"
 RSS = [[-40.5, -70, np.nan], [-55, np.nan, -61], [-72, -48, -50]]

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import savemat
 
-from mimolearn.io import tables
 from mimolearn.io.surveys import read_surveys
+from mimolearn.io.tables import table as tables
 
 RSS = np.array([[-40.1, -70, np.nan], [-55, np.nan, -61], [-72, -48, -50], [-60, -61, -62.125]])
 POSITIONS = np.array([[0.5, 1], [4, 2.25], [8, 9], [3, 7]])

@@ -10,10 +10,10 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 
 from mimolearn.positioning import DistributedAntennas
-from mimolearn.positioning.field import Field, PriorMean, Smoothness
-from mimolearn.positioning.map_search import OFFSET_VAR, POWER, WIDTH, MapTable, error_model
-from mimolearn.positioning.places import candidates, pool, typical_gap
-from mimolearn.positioning.trend import fit_trend
+from mimolearn.positioning.radio_map.field import Field, PriorMean, Smoothness
+from mimolearn.positioning.radio_map.places import candidates, pool, typical_gap
+from mimolearn.positioning.radio_map.search import OFFSET_VAR, POWER, WIDTH, MapTable, error_model
+from mimolearn.positioning.radio_map.trend import fit_trend
 
 
 def small_field(antennas, seed=0):

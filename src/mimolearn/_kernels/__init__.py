@@ -1,8 +1,8 @@
 """Picks the compiled build for this processor.
 
-Call kernels as ``_kernels.uplink.name(...)`` or ``_kernels.positioning.name(...)``. They check
-nothing: the caller owes them matching shapes and contiguous, native-order arrays. Complex arrays
-are passed as real ones with the two parts interleaved.
+Call kernels as ``_kernels.FAMILY.name(...)``. They check nothing: the caller owes them matching
+shapes and contiguous, native-order arrays. Complex arrays are passed as real ones with the two
+parts interleaved.
 """
 
 import importlib
@@ -12,26 +12,28 @@ from typing import TYPE_CHECKING
 
 from .cpu import runnable_builds
 
+FAMILIES = ("common", "narrowband", "positioning")
 RUNNABLE = runnable_builds()
 BUILD = os.environ.get("MIMOLEARN_KERNELS", "").strip().lower() or RUNNABLE[-1]
 if BUILD not in RUNNABLE:
     raise ImportError(
-        f"MIMOLEARN_KERNELS is {BUILD!r}, but this processor runs only {', '.join(RUNNABLE)}"
+        f"MIMOLEARN_KERNELS is {BUILD!r}, but only {', '.join(RUNNABLE)} can run here"
     )
 
 
 def load(family: str, build: str = BUILD) -> ModuleType:
-    """Import one build of the "uplink" or "positioning" kernels."""
+    """Import one build of a family of kernels."""
     return importlib.import_module(f"{__name__}.{family}_{build}")
 
 
 if TYPE_CHECKING:
+    from . import common as common
+    from . import narrowband as narrowband
     from . import positioning as positioning
-    from . import uplink as uplink
 else:
 
     def __getattr__(family: str) -> ModuleType:
-        if family not in ("uplink", "positioning"):
+        if family not in FAMILIES:
             raise AttributeError(f"module {__name__!r} has no attribute {family!r}")
         module = globals()[family] = load(family)
         return module

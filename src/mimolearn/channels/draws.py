@@ -101,5 +101,5 @@ class MovingDraw(PathDraw):
         sent = self._checked(x)
         start = whole_number(start, "start", -LATEST_TIME, LATEST_TIME)
         carried = np.empty((len(sent), 2 * self.doppler.size), sent.dtype)
-        _kernels.uplink.spread_over_rays(sent, self.doppler, start, carried)
+        _kernels.common.spread_over_rays(sent, self.doppler, start, carried)
         return self._mix(carried)

@@ -9,15 +9,15 @@ import click
 import numpy as np
 from tqdm import tqdm
 
-from .. import receivers
-from ..io.acquisition import acquire, prepare
-from ..io.arrays import npy_writer, open_array
-from ..io.captures import Truth, read_pilots, readings
-from ..io.playback import Layout, Playback
-from ..io.scorecard import Scorecard
+from ..captures.acquisition import acquire, prepare
+from ..captures.playback import Layout, Playback
+from ..captures.scorecard import Scorecard
+from ..io.recordings.arrays import npy_writer, open_array
+from ..io.recordings.captures import Truth, read_pilots, readings
 from ..io.writing import check_outputs, replacing
 from ..modulation import Constellation, qam
-from ..receivers.base import Receiver
+from ..narrowband import receivers
+from ..narrowband.receivers.base import Receiver
 
 MODULATIONS = {"qpsk": 4, "4qam": 4, "16qam": 16, "64qam": 64, "256qam": 256}
 RECEIVERS: dict[str, Any] = {

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mimolearn.cli import locate_models
-from mimolearn.cli.locate_models import METHODS, Trained
-from mimolearn.io.surveys import Survey, read_surveys, read_test, refuse_degrees
-from mimolearn.io.table_files import split_part
-from mimolearn.io.writing import check_outputs, replacing, write_csv
+from ..io.surveys.reading import Survey, read_surveys, read_test, refuse_degrees
+from ..io.tables.files import split_part
+from ..io.writing import check_outputs, replacing, write_csv
+from . import locate_models
+from .locate_models import METHODS, Trained
 
 FLOOR_METHODS = ("localizer", "radiomap")
 PLOT_SUFFIXES = (".png", ".pdf", ".svg")
@@ -226,7 +226,7 @@ def _print_errors(errors: NDArray[np.float64]) -> None:
 def _save_plot(
     path: Path, trained: Trained, testing: Survey, estimated: NDArray[np.float64]
 ) -> None:
-    from mimolearn.plots.positioning import plot_locations
+    from ..plots.positioning import plot_locations
 
     places = estimated[:0] if trained.places is None else trained.places
     seen_from_above = None if testing.positions is None else testing.positions[:, :2]

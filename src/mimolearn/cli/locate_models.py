@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mimolearn.io.degrees import LocalPlane
-from mimolearn.io.surveys import Layout, Survey, position_names
-from mimolearn.io.tables import as_label
+from ..io.surveys.degrees import LocalPlane
+from ..io.surveys.reading import Layout, Survey, position_names
+from ..io.tables.table import as_label
 
 # Class names in mimolearn.positioning, which is slow to import and not needed for --help.
 METHODS = {"localizer": "Localizer", "radiomap": "RadioMap", "recgp": "RecGP", "gp": "StandardGP"}
@@ -48,7 +48,7 @@ def _labels(floors: NDArray[Any]) -> NDArray[np.str_]:
 
 def fit(training: Survey, method: str, seed: int) -> Trained:
     """Fit a localizer, and say what it chose and left out."""
-    from mimolearn import positioning
+    from .. import positioning
 
     heard = ~np.isnan(training.rss).all(axis=0)
     click.echo(f"fitting {method} to {len(training.rss)} rows of {heard.sum()} antennas", err=True)
@@ -74,7 +74,7 @@ def fit(training: Survey, method: str, seed: int) -> Trained:
 
 
 def save(trained: Trained, path: Path) -> None:
-    from mimolearn.io import models
+    from ..io import models
 
     assert trained.places is not None
     survey = {**asdict(trained.layout), "places": trained.places.tolist()}
@@ -83,8 +83,8 @@ def save(trained: Trained, path: Path) -> None:
 
 def load(path: Path, position: str | None, latlon: str | None, floor: str | None) -> Trained:
     """Load a localizer. The options, where given, name the test file's columns."""
-    from mimolearn.io import models
-    from mimolearn.positioning.base import BaseLocalizer
+    from ..io import models
+    from ..positioning.base import BaseLocalizer
 
     model, metadata = models.load_with_metadata(path)
     if not isinstance(model, BaseLocalizer):

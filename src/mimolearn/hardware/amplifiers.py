@@ -63,7 +63,7 @@ class Saleh(Amplifier):
         real_number(self.epsilon_phi, "epsilon_phi", least=0)
 
     def _amplify(self, x: np.ndarray, drive: float, out: np.ndarray) -> bool:
-        return _kernels.uplink.saleh(
+        return _kernels.common.saleh(
             x, drive, self.alpha_a, self.epsilon_a, self.alpha_phi, self.epsilon_phi, out
         )
 
@@ -87,7 +87,7 @@ class Rapp(Amplifier):
             positive_number(getattr(self, name), name)
 
     def _amplify(self, x: np.ndarray, drive: float, out: np.ndarray) -> bool:
-        return _kernels.uplink.rapp(x, self.gain * drive, self.saturation, self.smoothness, out)
+        return _kernels.common.rapp(x, self.gain * drive, self.saturation, self.smoothness, out)
 
 
 @dataclass(frozen=True)
@@ -145,4 +145,4 @@ class Polynomial(Amplifier):
 
     def _amplify(self, x: np.ndarray, drive: float, out: np.ndarray) -> bool:
         coefficients = parts(np.array(self.coefficients, np.complex128)[:, None])
-        return _kernels.uplink.polynomial(x, drive, coefficients, self.max_amplitude, out)
+        return _kernels.common.polynomial(x, drive, coefficients, self.max_amplitude, out)

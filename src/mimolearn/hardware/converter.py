@@ -107,7 +107,7 @@ class ADC:
             values, top = parts(y.reshape(-1)), 2 ** (self.bits - 1) - 0.5
             head = -out.ctypes.data % 64 // values.itemsize
             settings = self._settings(values.dtype, head)
-            if not _kernels.uplink.quantize(values, settings, head, top, parts(out.reshape(-1))):
+            if not _kernels.common.quantize(values, settings, head, top, parts(out.reshape(-1))):
                 raise not_finite_error("y")
         return out
 

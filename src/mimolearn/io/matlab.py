@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mimolearn.io.extras import optional
+from .extras import optional
 
 Variables = dict[str, NDArray[Any] | None]
 

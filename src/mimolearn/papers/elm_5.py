@@ -6,9 +6,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import mimolearn as ml
-from mimolearn.plots.error_rates import legend_below
-from mimolearn.plots.style import new_figure
 
+from ..plots.error_rates import legend_below
+from ..plots.style import new_figure
 from .elm_scenario import BACKOFFS_DB, BIASED, QAM, draw_by_backoff, paper_uplink
 
 DISTANCE_SNR_DB = 10

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import mimolearn as ml
-from mimolearn.plots.error_rates import draw_error_map
-from mimolearn.plots.style import line_style, new_figure
 
+from ..plots.error_rates import draw_error_map
+from ..plots.style import line_style, new_figure
 from .elm_scenario import QAM, paper_uplink
 
 

@@ -7,8 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import mimolearn as ml
-from mimolearn.plots.error_rates import draw_error_rates, legend_below
-from mimolearn.plots.style import new_figure
+
+from ..plots.error_rates import draw_error_rates, legend_below
+from ..plots.style import new_figure
 
 QAM = ml.qam(16)
 BIASED = ml.FrontEnd(bits=6, bias=0.1)

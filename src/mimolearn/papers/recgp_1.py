@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from mimolearn.plots.style import line_style, new_figure
-from mimolearn.positioning import DistributedAntennas, Subspace
-
+from ..plots.style import line_style, new_figure
+from ..positioning import DistributedAntennas, Subspace
 from .recgp_scenario import SIDE_M, draw_with_band, in_parallel, margin
 
 ANTENNAS = (30, 60, 100)

@@ -3,9 +3,8 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from mimolearn.plots.error_rates import legend_below
-from mimolearn.plots.style import line_style, new_figure
-
+from ..plots.error_rates import legend_below
+from ..plots.style import line_style, new_figure
 from .recgp_scenario import EVERY_L, gp_errors, measure_ours, over_layouts, pooled_rmse
 
 

@@ -3,9 +3,8 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from mimolearn.plots.error_rates import legend_below
-from mimolearn.plots.style import line_style, new_figure
-
+from ..plots.error_rates import legend_below
+from ..plots.style import line_style, new_figure
 from .recgp_scenario import EVERY_L, draw_with_band, gp_errors, pooled_rmse
 
 

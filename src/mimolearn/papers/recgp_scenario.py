@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import stats
 from threadpoolctl import threadpool_limits
 
-from mimolearn.positioning import DistributedAntennas, Localizer, RadioMap, RecGP, cramer_rao_bound
+from ..positioning import DistributedAntennas, Localizer, RadioMap, RecGP, cramer_rao_bound
 
 SIDE_M = 500
 ANTENNAS = (30, 60)

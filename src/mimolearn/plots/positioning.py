@@ -8,7 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from mimolearn.plots.style import line_style, literal, new_figure
+from .style import line_style, literal, new_figure
 
 
 def draw_map(

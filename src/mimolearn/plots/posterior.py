@@ -8,8 +8,8 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from mimolearn.plots.style import literal, new_figure
-from mimolearn.positioning import RadioMap
+from ..positioning import RadioMap
+from .style import literal, new_figure
 
 DECADES = 6
 CORNERS = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])

@@ -1,15 +1,15 @@
 """Positioning from received signal strength (RSS) at distributed antennas."""
 
-from .bounds import cramer_rao_bound, fisher_information
-from .gp import ExactGP
-from .kernel import Kernel
-from .likelihood import MarginalLikelihood
+from .gp.exact import ExactGP
+from .gp.kernel import Kernel
+from .gp.likelihood import MarginalLikelihood
+from .gp.recgp import RecGP
+from .gp.standard import StandardGP
+from .gp.subspace import Subspace
 from .localizer import Localizer
-from .propagation import DistributedAntennas, PathLoss
-from .radio_map import RadioMap
-from .recgp import RecGP
-from .standard_gp import StandardGP
-from .subspace import Subspace
+from .radio_map.model import RadioMap
+from .simulated.bounds import cramer_rao_bound, fisher_information
+from .simulated.propagation import DistributedAntennas, PathLoss
 
 __all__ = [
     "DistributedAntennas",

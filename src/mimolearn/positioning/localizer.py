@@ -14,7 +14,7 @@ from .ensemble.ellipses import Ellipses
 from .ensemble.holdout import BLEND_CASES, CASES, folds
 from .ensemble.roster import RADIO_MAP, WITNESS, MapCandidate, fit_candidates, names_for
 from .ensemble.scans import Scans
-from .radio_map import MapSettings
+from .radio_map.model import MapSettings
 
 LEAST_WEIGHT = 0.04  # a method with less in every case of the validation is dropped
 BATCH_PAIRS = 2_000_000  # queries times training rows, which bounds the memory of a prediction

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from ..io.writing import replacing
+from ..narrowband.trial import Counts
 from ..simulation.runner import Finished
-from ..simulation.trial import Counts
 from .scenario import Scenario
 
 FORMAT = 1

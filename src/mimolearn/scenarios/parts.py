@@ -8,7 +8,7 @@ from typing import Any
 from ..channels import Channel
 from ..hardware import FrontEnd
 from ..modulation import Constellation, qam
-from ..receivers import MMSE
+from ..narrowband.receivers import MMSE
 from ..simulation import Entry, Truth, Uplink
 from ..simulation.runner import Setting
 from ..simulation.sweep import checked_schedule, checked_snrs

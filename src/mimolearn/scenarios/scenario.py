@@ -16,7 +16,7 @@ import numpy as np
 
 from .._checks import whole_number
 from ..channels import Channel, MeasuredChannel
-from ..io.arrays import read_npy
+from ..io.recordings.arrays import read_npy
 from ..io.writing import PathLike
 from ..simulation.memory import checked_total, memory_limit
 from ..simulation.sweep import checked_rule

@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from .. import receivers
 from ..channels import MeasuredChannel, RayChannel, RayleighChannel
 from ..hardware import FrontEnd, Polynomial, Rapp, Saleh
+from ..narrowband import receivers
 from ..simulation import simulate
 from . import fields as f
 from .fields import REQUIRED, Field, fields_of, within

@@ -1,10 +1,10 @@
 """Monte Carlo error rates of receivers on a simulated uplink."""
 
+from ..narrowband.trial import Entry
+from ..narrowband.uplink import Frame, Link, Truth, Uplink
 from .intervals import error_interval
-from .link import Frame, Link, Truth, Uplink
 from .results import ErrorRate, Result, Row
 from .sweep import simulate
-from .trial import Entry
 
 __all__ = [
     "Entry",

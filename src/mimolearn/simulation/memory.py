@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..channels import RayChannel
-from ..receivers import NaturalELM, OnlineELM, SigmoidELM, TrainedZF
+from ..narrowband.receivers import NaturalELM, OnlineELM, SigmoidELM, TrainedZF
 
 Needs = dict[str, int]  # bytes, by the sizes that cause them
 

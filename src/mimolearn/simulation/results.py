@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from ..narrowband.trial import Counts, Schedule
 from .intervals import error_interval
-from .trial import Counts, Schedule
 
 if TYPE_CHECKING:
     import pandas as pd

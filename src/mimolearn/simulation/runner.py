@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from .._checks import whole_number
 from .._threads import one_blas_thread
-from .link import Uplink
+from ..narrowband.trial import Counts, Entry, Schedule, run_trial
+from ..narrowband.uplink import Uplink
 from .memory import channel_needs, checked_total, memory_limit, training_needs
 from .results import Result, Row
 from .stopping import StoppingRule, Tally
 from .streams import Streams
-from .trial import Counts, Entry, Schedule, run_trial
 from .workers import completed, worker_memory
 
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from ..narrowband.trial import Counts
 from .intervals import error_interval
-from .trial import Counts
 
 
 @dataclass(frozen=True)

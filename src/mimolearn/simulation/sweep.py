@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .._checks import RandomSource, as_real, positive_number, whole_number
 from ..channels.draws import LATEST_TIME
-from .link import Uplink, checked_dtype, noise_variance
+from ..narrowband.trial import Entry, Schedule
+from ..narrowband.uplink import Uplink, checked_dtype, noise_variance
 from .results import Result
 from .runner import Setting, fitting_jobs, run_settings
 from .stopping import StoppingRule
 from .streams import root_seed
-from .trial import Entry, Schedule
 
 
 def simulate(

@@ -67,7 +67,7 @@ def _pack_map(table: Any) -> Fields:
 
 
 def _unpack_map(cls: type, fields: Fields, sizes: dict[str, int]) -> Any:
-    from ...positioning.map_search import BLOCK
+    from ...positioning.radio_map.search import BLOCK
 
     groups, levels = sizes["groups"], fields["levels"]
     require(sizes["places"] == groups * BLOCK > 0, "the map's groups do not add up")
@@ -101,9 +101,9 @@ def _unpack_kernel(cls: type, fields: Fields, sizes: dict[str, int]) -> Any:
 
 
 LOCALIZERS = {
-    "StandardGP": Kind("positioning.standard_gp.StandardGP", _GP, unpack=_unpack_localizer),
+    "StandardGP": Kind("positioning.gp.standard.StandardGP", _GP, unpack=_unpack_localizer),
     "RecGP": Kind(
-        "positioning.recgp.RecGP",
+        "positioning.gp.recgp.RecGP",
         _GP
         | {
             "n_components": "?setting",
@@ -117,7 +117,7 @@ LOCALIZERS = {
         unpack=_unpack_localizer,
     ),
     "RadioMap": Kind(
-        "positioning.radio_map.RadioMap",
+        "positioning.radio_map.model.RadioMap",
         _FLOORED
         | {
             "shadowing_var": "?float",
@@ -152,7 +152,7 @@ LOCALIZERS = {
 _ENSEMBLE = "positioning.ensemble."
 LOCALIZER_PARTS = {
     "ExactGP": Kind(
-        "positioning.gp.ExactGP",
+        "positioning.gp.exact.ExactGP",
         {
             "kernel": "Kernel",
             "log_likelihood_": "float",
@@ -162,7 +162,7 @@ LOCALIZER_PARTS = {
         },
     ),
     "Kernel": Kind(
-        "positioning.kernel.Kernel",
+        "positioning.gp.kernel.Kernel",
         {
             "signal_var": "float",
             "length_scales": "f8 M",
@@ -172,11 +172,11 @@ LOCALIZER_PARTS = {
         unpack=_unpack_kernel,
     ),
     "Subspace": Kind(
-        "positioning.subspace.Subspace",
+        "positioning.gp.subspace.Subspace",
         {"mean": "f8 M", "singular_values": "f8 rank", "components": "f8 rank M"},
     ),
     "MapSettings": Kind(
-        "positioning.radio_map.MapSettings",
+        "positioning.radio_map.model.MapSettings",
         {
             "smoothness": "Smoothness",
             "censored": "bool",
@@ -187,11 +187,11 @@ LOCALIZER_PARTS = {
         },
     ),
     "Smoothness": Kind(
-        "positioning.field.Smoothness",
+        "positioning.radio_map.field.Smoothness",
         {"length_m": "float", "signal_var": "float", "nugget": "float"},
     ),
     "MapTable": Kind(
-        "positioning.map_search.MapTable",
+        "positioning.radio_map.search.MapTable",
         {
             "lowest": "float",
             "points": "f8 places D",

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ...hardware import ADC
+from ...inference.cells import Cells
+from ...inference.detectors import GaussianEP, LinearDetector, QuantizedEP
+from ...inference.recursion import RecursiveLeastSquares
 from ...modulation import qam
-from ...receivers.recursion import RecursiveLeastSquares
-from ...receivers.structured.cells import Cells
-from ...receivers.structured.detectors import GaussianEP, LinearDetector, QuantizedEP
 from .codec import Fields, Kind, assembled, require
 
 _RECEIVER = {"constellation": "Constellation", "antennas_": "int N", "users_": "int K"}
@@ -106,18 +106,17 @@ def _unpack_adc(cls: type, fields: Fields, sizes: dict[str, int]) -> ADC:
     return adc
 
 
-_STRUCTURED = "receivers.structured."
 RECEIVERS = {
-    "ZeroForcing": Kind("receivers.classical.ZeroForcing", _INVERTER),
-    "MMSE": Kind("receivers.classical.MMSE", _INVERTER),
-    "TrainedZF": Kind("receivers.trained.TrainedZF", _READOUT),
-    "NaturalELM": Kind("receivers.trained.NaturalELM", _READOUT),
+    "ZeroForcing": Kind("narrowband.receivers.classical.ZeroForcing", _INVERTER),
+    "MMSE": Kind("narrowband.receivers.classical.MMSE", _INVERTER),
+    "TrainedZF": Kind("narrowband.receivers.elm.trained.TrainedZF", _READOUT),
+    "NaturalELM": Kind("narrowband.receivers.elm.trained.NaturalELM", _READOUT),
     "SigmoidELM": Kind(
-        "receivers.sigmoid.SigmoidELM",
+        "narrowband.receivers.elm.sigmoid.SigmoidELM",
         _RECEIVER | _NETWORK | {"network_": "ELMRegressor", "error_var_": "f8 K"},
     ),
     "OnlineELM": Kind(
-        "receivers.online.OnlineELM",
+        "narrowband.receivers.elm.online.OnlineELM",
         _RECEIVER
         | {
             "forgetting": "float",
@@ -136,7 +135,7 @@ RECEIVERS = {
         _unpack_online,
     ),
     "HardwareAwareReceiver": Kind(
-        _STRUCTURED + "hardware_aware.HardwareAwareReceiver",
+        "narrowband.receivers.hardware_aware.receiver.HardwareAwareReceiver",
         _MODELLED
         | {
             "detector": "str",
@@ -149,16 +148,19 @@ RECEIVERS = {
         _unpack_method,
     ),
     "InformedLMMSE": Kind(
-        _STRUCTURED + "informed.InformedLMMSE", _MODELLED, _pack_method, _unpack_method
+        "narrowband.receivers.hardware_aware.informed.InformedLMMSE",
+        _MODELLED,
+        _pack_method,
+        _unpack_method,
     ),
     "InformedEP": Kind(
-        _STRUCTURED + "informed.InformedEP",
+        "narrowband.receivers.hardware_aware.informed.InformedEP",
         _MODELLED | {"rounds": "int"},
         _pack_method,
         _unpack_method,
     ),
     "TrackingReceiver": Kind(
-        _STRUCTURED + "tracking.TrackingReceiver",
+        "narrowband.receivers.tracking.receiver.TrackingReceiver",
         _RECEIVER
         | {
             "adc": "?ADC",
@@ -188,7 +190,7 @@ RECEIVER_PARTS = {
         unpack=_unpack_adc,
     ),
     "ELMRegressor": Kind(
-        "receivers.sigmoid.ELMRegressor",
+        "narrowband.receivers.elm.sigmoid.ELMRegressor",
         _NETWORK
         | {
             "input_weights_": "f8 2N H",
@@ -198,7 +200,7 @@ RECEIVER_PARTS = {
         },
     ),
     "RecursiveLeastSquares": Kind(
-        "receivers.recursion.RecursiveLeastSquares",
+        "inference.recursion.RecursiveLeastSquares",
         {
             "upper": "f8 2N 2N",
             "targets": "f8 2N 2K",
@@ -211,17 +213,13 @@ RECEIVER_PARTS = {
         _unpack_recursion,
     ),
     "Model": Kind(
-        _STRUCTURED + "detectors.Model",
+        "inference.detectors.Model",
         {"channel": "c16 N K", "offset": "c16 N", "noise_var": "f8 N", "alphabets": "Alphabets"},
     ),
-    "Alphabets": Kind(
-        _STRUCTURED + "evidence.Alphabets", {"points": "c16 K Q", "spread": "f8 K Q"}
-    ),
-    "Evidence": Kind(
-        _STRUCTURED + "evidence.Evidence", {"z": "f8 rows 2K", "precision": "f8 rows 2K"}
-    ),
+    "Alphabets": Kind("inference.evidence.Alphabets", {"points": "c16 K Q", "spread": "f8 K Q"}),
+    "Evidence": Kind("inference.evidence.Evidence", {"z": "f8 rows 2K", "precision": "f8 rows 2K"}),
     "Estimate": Kind(
-        _STRUCTURED + "learning.Estimate",
+        "narrowband.receivers.hardware_aware.learning.Estimate",
         {
             "live": "b1 N",
             "known_offset": "c16 N",
@@ -235,11 +233,11 @@ RECEIVER_PARTS = {
         unpack=_unpack_estimate,
     ),
     "Statistics": Kind(
-        _STRUCTURED + "regression.Statistics",
+        "narrowband.receivers.hardware_aware.regression.Statistics",
         {"gram": "c16 F+1 F+1", "cross": "c16 F+1 L", "energy": "f8 L", "rows": "int"},
     ),
     "GainCurves": Kind(
-        _STRUCTURED + "gain_curves.GainCurves",
+        "inference.gain_curves.GainCurves",
         {
             "order": "int Q",
             "reference": "f8 K",
@@ -247,9 +245,9 @@ RECEIVER_PARTS = {
             "covariance": "c16 K B B",
         },
     ),
-    "Cells": Kind(_STRUCTURED + "cells.Cells", {"step": "f8 2L", "top": "float"}),
+    "Cells": Kind("inference.cells.Cells", {"step": "f8 2L", "top": "float"}),
     "ChannelFilter": Kind(
-        _STRUCTURED + "kalman.ChannelFilter",
+        "narrowband.receivers.tracking.kalman.ChannelFilter",
         {
             "users": "int K",
             "seen": "int",

@@ -5,8 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
-from mimolearn import _kernels
-
+from ... import _kernels
 from .._checks import Doubles
 from ..base import Indices
 from .distances import TINY, Distance

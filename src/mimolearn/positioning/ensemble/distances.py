@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from mimolearn import _kernels
-
+from ... import _kernels
 from .._checks import Doubles
 from ..base import Indices
 from .scans import strengths

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from .._checks import Doubles
-from ..radio_map import MapSettings, RadioMap
+from ..radio_map.model import MapSettings, RadioMap
 from .candidates import Candidate, Forest, LocalGP, Neighbours, Opinion
 from .scans import Scans
 

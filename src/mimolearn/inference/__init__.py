@@ -1,0 +1,1 @@
+"""What both families of receivers share: likelihoods, detectors and regressions."""

@@ -1,0 +1,81 @@
+"""What a converter's output says about its input."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import _kernels
+from .._checks import joined, parts
+from ..hardware import ADC
+
+_OPEN = 1e12  # steps: where the outermost cells end
+
+
+class Linearized(NamedTuple):
+    """A Gaussian stand-in for the converters' likelihood about a prediction."""
+
+    samples: np.ndarray  # (T, N) complex
+    variance: np.ndarray  # (N,), of samples about the prediction
+    misfit: np.ndarray  # (N,), above 1 where the noise is larger than assumed
+    misfit_error: np.ndarray  # (N,), the standard error of its logarithm
+
+
+class Cells(NamedTuple):
+    """The cells of 2N real converters, parts interleaved."""
+
+    step: np.ndarray
+    top: float  # the highest level, in steps
+
+    @classmethod
+    def of(cls, adc: ADC | None, antennas: int) -> "Cells | None":
+        if adc is None or adc.bits is None:
+            return None
+        return cls(adc.per_part(antennas)[1], 2 ** (adc.bits - 1) - 0.5)
+
+    def at(self, antennas: np.ndarray) -> "Cells":
+        return Cells(self.step[antennas.repeat(2)], self.top)
+
+    def edges(self, received: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Lower and upper edges of the cells that were read, shape (T, 2N)."""
+        levels = parts(received) / self.step
+        low = np.where(levels < 0.5 - self.top, -_OPEN, levels - 0.5)
+        high = np.where(levels > self.top - 0.5, _OPEN, levels + 0.5)
+        return low * self.step, high * self.step
+
+    def matter(self, received: np.ndarray, residual_var: np.ndarray) -> bool:
+        """Whether rounding or clipping is more than a little extra noise."""
+        clipped = np.mean(np.abs(parts(received)) > (self.top - 0.5) * self.step)
+        return bool(clipped > 0.02 or np.median(self.step[::2] ** 2 / 6 / residual_var) > 0.25)
+
+    def require_levels(self, received: np.ndarray) -> None:
+        levels = parts(received) / self.step
+        nearest = np.clip(np.floor(levels) + 0.5, -self.top, self.top)
+        if np.mean(np.abs(levels - nearest) > 0.1) > 0.05:
+            raise ValueError(
+                "received does not lie on adc's levels, which are odd multiples of "
+                "full_scale / 2**bits; check its bits and full_scale"
+            )
+
+
+def linearize(
+    edges: tuple[np.ndarray, np.ndarray], predicted: np.ndarray, variance: np.ndarray
+) -> Linearized:
+    """`variance`, shape (N,), is that of the converters' complex input about `predicted`."""
+    slope, curvature = np.empty_like(edges[0]), np.empty_like(edges[0])
+    _kernels.common.cell_scores(*edges, parts(predicted), variance.repeat(2) / 2, slope, curvature)
+    squares = slope * slope
+    # A converter that is always far into saturation says almost nothing; keep that finite.
+    least = 1e-3 * 4 * len(slope) / variance
+    total = _by_antenna(curvature) + least
+    mean_curvature = total / (2 * len(slope))
+    return Linearized(
+        predicted + joined(slope) / mean_curvature,
+        2 / mean_curvature,
+        (_by_antenna(squares) + least) / total,
+        np.sqrt(2 * _by_antenna(squares * curvature) + least**2) / total,
+    )
+
+
+def _by_antenna(values: np.ndarray) -> np.ndarray:
+    sums = values.sum(axis=0)
+    return sums[::2] + sums[1::2]

@@ -1,0 +1,104 @@
+"""Each user's amplifier as a smooth complex gain over input amplitude."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..modulation import qam
+from .evidence import Alphabets
+
+_PRIOR_STD = 1.0  # of the gain, relative to its value at the pilots' amplitude
+_PRIOR_LENGTH = 1.0  # on the scale of `_warped`
+
+
+def _warped(amplitude: np.ndarray) -> np.ndarray:
+    return (amplitude - 1) / (amplitude + 1)
+
+
+def _matern(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    gap = np.sqrt(5) / _PRIOR_LENGTH * np.abs(a[..., None] - b)
+    return _PRIOR_STD**2 * (1 + gap * (1 + gap / 3)) * np.exp(-gap)
+
+
+@cache
+def _basis(order: int) -> tuple[np.ndarray, np.ndarray]:
+    """Knots, and the map from a Matérn kernel at them to its leading features.
+
+    The constellation's rings count most in picking the features; the other knots serve pilots
+    of any amplitude.
+    """
+    rings = _warped(np.unique(np.abs(qam(order).points).round(9)))
+    others = np.linspace(-0.95, 0.65, 12)
+    knots = np.concatenate([rings, others])
+    weights = np.concatenate([np.ones(len(rings)), np.full(len(others), 0.05)])
+    variances, vectors = np.linalg.eigh(weights[:, None] * _matern(knots, knots) * weights)
+    # Saved models hold coefficients of these features, so their signs must not depend on LAPACK.
+    vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(knots))])
+    kept = slice(-(min(len(rings), 12) + 5), None)
+    return knots, weights[:, None] * vectors[:, kept] / np.sqrt(variances[kept])
+
+
+class GainCurves(NamedTuple):
+    """User k sends x (1 + sum over b of coefficients[k, b] (f_b(|x|) - f_b(reference[k]))).
+
+    The features f make this a Gaussian process whose coefficients are standard normal a priori.
+    The gain is 1 at the reference amplitude, because the channel absorbs a common gain.
+    """
+
+    order: int
+    reference: np.ndarray  # (K,)
+    coefficients: np.ndarray  # (K, B) complex
+    covariance: np.ndarray  # (K, B, B) complex
+
+    @classmethod
+    def flat(cls, order: int, pilots: np.ndarray) -> "GainCurves":
+        """The prior: linear amplifiers, held to a gain of 1 at the pilots' typical amplitude."""
+        power = np.abs(pilots) ** 2
+        reference = np.sqrt(np.sum(power * np.minimum(power, 1), 0) / np.minimum(power, 1).sum(0))
+        users, count = len(reference), _basis(order)[1].shape[1]
+        prior = np.tile(np.eye(count, dtype=complex), (users, 1, 1))
+        return cls(order, reference, np.zeros((users, count), complex), prior)
+
+    def features(self, symbols: np.ndarray) -> np.ndarray:
+        """For (T, K) symbols, (T, K, 1 + B) terms that `weights` sums to amplifier outputs."""
+        knots, mapping = _basis(self.order)
+        amplitudes, places = np.unique(np.abs(symbols), return_inverse=True)
+        shapes = (_matern(_warped(amplitudes), knots) @ mapping)[places.reshape(symbols.shape)]
+        shapes -= _matern(_warped(self.reference), knots) @ mapping
+        return symbols[..., None] * np.concatenate([np.ones((*symbols.shape, 1)), shapes], axis=-1)
+
+    def point_features(self) -> np.ndarray:
+        """The features of the constellation, shape (K, order, 1 + B)."""
+        points = np.tile(qam(self.order).points[:, None], len(self.reference))
+        return np.ascontiguousarray(self.features(points).transpose(1, 0, 2))
+
+    @property
+    def weights(self) -> np.ndarray:
+        return np.concatenate([np.ones((len(self.reference), 1)), self.coefficients], axis=1)
+
+    def amplify(self, symbols: np.ndarray) -> np.ndarray:
+        return np.einsum("tkb,kb->tk", self.features(symbols), self.weights)
+
+    def alphabets(self, features: np.ndarray) -> tuple[Alphabets, np.ndarray]:
+        """The points of `point_features` at unit power, and the rms that was divided out."""
+        points = (features @ self.weights[..., None])[..., 0]
+        shapes = features[..., 1:]
+        spread = np.sum((shapes @ self.covariance) * shapes.conj(), axis=-1).real
+        rms = np.sqrt(np.mean(np.abs(points) ** 2, axis=1, keepdims=True))
+        return Alphabets(points / rms, np.maximum(spread, 0) / rms**2), rms[:, 0]
+
+    def observed(self, features: np.ndarray, weight: np.ndarray, total: np.ndarray) -> "GainCurves":
+        """The posterior after noisy looks at amplifier outputs.
+
+        Row q of a user's `features` was seen with summed precision `weight[k, q]`, and `total`
+        is the precision-weighted sum of those looks.
+        """
+        shapes = features[..., 1:]
+        adjoint = shapes.conj().transpose(0, 2, 1)
+        information = adjoint @ (weight[..., None] * shapes)
+        identity = np.eye(shapes.shape[-1])
+        covariance = np.linalg.solve(identity + self.covariance @ information, self.covariance)
+        error = total[..., None] - weight[..., None] * (features @ self.weights[..., None])
+        coefficients = self.coefficients + (covariance @ (adjoint @ error))[..., 0]
+        return self._replace(coefficients=coefficients, covariance=covariance)

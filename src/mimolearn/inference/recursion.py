@@ -1,0 +1,132 @@
+"""Exponentially weighted least squares, updated row by row."""
+
+import threading
+from typing import Any
+
+import numpy as np
+from scipy.linalg import blas, lapack, solve_triangular
+
+from .. import _kernels
+from .._checks import aligned_zeros
+
+_VECTOR = 8  # doubles in a cache line
+_WAITING_ROWS = 8
+
+
+class RecursiveLeastSquares:
+    """Gives the weights of eq. (24)-(27), but keeps factors of the inverse of P instead of P.
+
+    The inverse is U' diag(d) U with U unit upper triangular, so it is symmetric and positive by
+    construction. A direction that gets no signal makes d decay to a floor, where P would wind up.
+
+    Parameters
+    ----------
+    energy : float
+        Typical squared norm of a row of features, which sets that floor.
+    """
+
+    def __init__(self, features: int, outputs: int, ridge: float, energy: float) -> None:
+        self.outputs = outputs
+        self.floor = 1e-22 * energy
+        self.initial_share = 1.0  # what forgetting has left of the ridge and the first rows
+        self.d = np.full(features, max(ridge, self.floor))
+        self.factor = aligned_zeros((features, -(-(features + outputs) // _VECTOR) * _VECTOR))
+        self.squared_errors = np.zeros(outputs)
+        self._make_scratch()
+
+    def _make_scratch(self) -> None:
+        self._work = aligned_zeros((4, self.factor.shape[1]))
+        self._waiting_features = np.empty((_WAITING_ROWS, len(self.d)))
+        self._waiting_targets = np.empty((_WAITING_ROWS, self.outputs))
+        self._waiting, self._waiting_settings = 0, (1.0, 1.0)
+        self._settling = threading.Lock()  # readers may come from several threads
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.settle()
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A loaded state may be read-only or unaligned, and the kernel writes to it."""
+        vars(self).update(state, d=state["d"].copy(), squared_errors=state["squared_errors"].copy())
+        self.factor = aligned_zeros(state["factor"].shape)
+        self.factor[:] = state["factor"]
+        self._make_scratch()
+
+    def absorb(
+        self, features: np.ndarray, targets: np.ndarray, forgetting: float, error_memory: float
+    ) -> None:
+        """Take in contiguous double rows, fading the past by `forgetting` before each."""
+        self.initial_share *= forgetting ** len(features)
+        settings = (forgetting, error_memory)
+        if len(features) != 1 or settings != self._waiting_settings:
+            self.settle()
+        if len(features) != 1:
+            self._rotate(features, targets, *settings)
+            return
+        # Single rows wait for each other, since four cost one pass over the factor as one does.
+        self._waiting_features[self._waiting] = features
+        self._waiting_targets[self._waiting] = targets
+        self._waiting, self._waiting_settings = self._waiting + 1, settings
+        if self._waiting == len(self._waiting_features):
+            self.settle()
+
+    def settle(self) -> None:
+        """Take in the rows that wait. Whatever reads the state calls this first."""
+        with self._settling:
+            if self._waiting:
+                rows = slice(self._waiting)
+                features, targets = self._waiting_features[rows], self._waiting_targets[rows]
+                self._rotate(features, targets, *self._waiting_settings)
+                self._waiting = 0
+
+    def error_var(self) -> np.ndarray:
+        """Each output's recent mean squared a-priori error."""
+        self.settle()
+        return self.squared_errors
+
+    def _rotate(
+        self, features: np.ndarray, targets: np.ndarray, forgetting: float, error_memory: float
+    ) -> None:
+        _kernels.common.absorb_rows(
+            self.factor,
+            self.d,
+            features,
+            targets,
+            forgetting,
+            self.floor,
+            self._work,
+            self.squared_errors,
+            error_memory,
+        )
+
+    def fade(self, forgetting: float) -> None:
+        self.settle()
+        self.d *= forgetting
+        self.initial_share *= forgetting
+
+    def predict(self, features: np.ndarray) -> np.ndarray:
+        """``features @ self.weights()``, in one pass over the state for each row."""
+        self.settle()
+        count = len(self.d)
+        samples = aligned_zeros((len(features), self.factor.shape[1]))
+        samples[:, :count] = features
+        _kernels.common.substitute_rows(self.factor, samples)
+        return -samples[:, count : count + self.outputs]
+
+    def weights(self, lasting_ridge: float = 0.0) -> np.ndarray:
+        """The (features, outputs) solution. `lasting_ridge` takes over as the first one fades."""
+        self.settle()
+        added = lasting_ridge * (1 - self.initial_share)
+        count = len(self.d)
+        upper, targets = self.factor[:, :count], self.factor[:, count : count + self.outputs]
+        if not added:
+            solution = solve_triangular(upper, targets, unit_diagonal=True, check_finite=False)
+            return np.ascontiguousarray(solution)
+        scale = np.sqrt(self.d)[:, None]
+        root = np.triu(upper, 1) * scale
+        np.fill_diagonal(root, scale)
+        gram = blas.dsyrk(1.0, root.T, lower=1)
+        # Below this share of the trace, rounding could make the sum indefinite.
+        gram.flat[:: count + 1] += max(added, 1e-14 * np.trace(gram))
+        cross = blas.dgemm(1.0, root.T, scale * targets)
+        return np.ascontiguousarray(lapack.dposv(gram, cross, lower=1, overwrite_a=1)[1])

@@ -1,0 +1,1 @@
+"""Arrays and IQ samples in users' files."""

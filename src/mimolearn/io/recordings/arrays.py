@@ -1,0 +1,201 @@
+"""Reading and writing users' arrays, in pieces where the format allows."""
+
+import math
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..extras import optional
+from ..matlab import read_variables
+from ..writing import PathLike, replacing
+
+_SIGMF_SUFFIXES = (".sigmf", ".sigmf-meta", ".sigmf-data")
+_MOST_MAT_BYTES = 2**32
+
+
+class StoredArray(NamedTuple):
+    """An array in a file. ``read(axis, start, stop)`` gives a slice along one axis."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    read: Callable[[int, int, int], np.ndarray]
+    files: tuple[Path, ...]
+    time_first: bool = False  # whether the format itself says so
+
+
+def read_npy(path: PathLike) -> np.memmap:
+    """Map a .npy file into memory, read-only. Nothing in it is unpickled."""
+    try:
+        return np.lib.format.open_memmap(path, mode="r")
+    except ValueError as error:
+        raise ValueError(f"{path} is not a whole .npy file of numbers ({error})") from error
+
+
+def open_array(source: PathLike, usual_name: str) -> StoredArray:
+    """Open FILE or FILE:NAME. Of several arrays, the one called `usual_name` is the default."""
+    path, name = Path(source), None
+    if not path.exists() and ":" in path.name:
+        file, name = path.name.rsplit(":", 1)
+        path = path.with_name(file)
+    if not path.exists() and Path(f"{path}.sigmf-meta").exists():
+        path = Path(f"{path}.sigmf-meta")
+    if not path.is_file():
+        raise ValueError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
+    suffix = path.suffix.lower()
+    if suffix in (".npz", ".mat"):
+        reader = _open_npz if suffix == ".npz" else _open_mat
+        return reader(path, lambda names: _chosen(path, names, name, usual_name))
+    if suffix not in (".npy", *_SIGMF_SUFFIXES):
+        raise ValueError(f"{path} must be a .npy, .npz, .mat or SigMF file")
+    if name is not None:
+        raise ValueError(f"{path} holds one array without a name, so leave out :{name}")
+    return _open_npy(path) if suffix == ".npy" else _open_sigmf(path)
+
+
+@contextmanager
+def npy_writer(
+    path: PathLike, shape: tuple[int, ...], dtype: type
+) -> Iterator[Callable[[np.ndarray], object]]:
+    """Yield a function that appends rows. The file appears only if the block succeeds."""
+    with replacing(path) as temporary, open(temporary, "wb") as file:
+        header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        yield lambda rows: file.write(rows.astype(dtype, copy=False).tobytes())
+
+
+def _chosen(path: Path, names: Collection[str], name: str | None, usual_name: str) -> str:
+    if name is not None and name in names:
+        return name
+    if name is None and len(names) == 1:
+        return next(iter(names))
+    matches = [each for each in names if each.casefold() == (name or usual_name).casefold()]
+    if len(matches) == 1:
+        return matches[0]
+    if names and name is not None:
+        raise ValueError(f"{path} has no array {name!r}; it holds {', '.join(names)}")
+    if not names:
+        raise ValueError(f"{path} holds no array of numbers")
+    raise ValueError(
+        f"{path} holds {', '.join(names)}; say which is {usual_name!r} by writing {path}:NAME"
+    )
+
+
+def _along(axis: int, start: int, stop: int) -> tuple[slice, ...]:
+    return (*[slice(None)] * axis, slice(start, stop))
+
+
+def _in_memory(path: Path, name: str, array: np.ndarray) -> StoredArray:
+    return StoredArray(
+        f"{path}:{name}", array.shape, array.dtype, lambda *part: array[_along(*part)], (path,)
+    )
+
+
+@contextmanager
+def _reading(path: Path, kind: str, *errors: type[Exception]) -> Iterator[None]:
+    errors = (ValueError, OSError, EOFError, zlib.error, *errors)
+    try:
+        yield
+    except errors as error:
+        cause = str(error).partition("\n")[0]
+        raise ValueError(f"{path} cannot be read as {kind} ({cause})") from error
+
+
+def _open_npy(path: Path) -> StoredArray:
+    mapped = read_npy(path)
+    dtype, offset, flipped = mapped.dtype, mapped.offset, not mapped.flags.c_contiguous
+    shape = mapped.shape[::-1] if flipped else mapped.shape
+
+    def read(axis: int, start: int, stop: int) -> np.ndarray:
+        # Plain reads, since the pages of a memory map stay with the process once touched.
+        axis = len(shape) - 1 - axis if flipped else axis
+        before, after = shape[:axis], shape[axis + 1 :]
+        out = np.empty((math.prod(before), (stop - start) * math.prod(after)), dtype)
+        with open(path, "rb") as file:
+            for number, run in enumerate(out.view(np.uint8)):
+                first = (number * shape[axis] + start) * math.prod(after)
+                file.seek(offset + first * dtype.itemsize)
+                if file.readinto(run.data) != len(run):
+                    raise ValueError(f"{path} became shorter while it was being read")
+        out = out.reshape(*before, stop - start, *after)
+        return out.T if flipped else out
+
+    return StoredArray(str(path), mapped.shape, dtype, read, (path,))
+
+
+def _open_npz(path: Path, choose: Callable[[Collection[str]], str]) -> StoredArray:
+    with open(path, "rb") as file:
+        with _reading(path, ".npz", zipfile.BadZipFile):
+            archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
+        name = choose(archive.files)
+        with _reading(path, ".npz", zipfile.BadZipFile):
+            return _in_memory(path, name, np.asarray(archive[name]))
+
+
+def _open_mat(path: Path, choose: Callable[[Collection[str]], str]) -> StoredArray:
+    from scipy.io import matlab
+
+    with _reading(path, "a MATLAB file", matlab.MatReadError, IndexError):
+        hdf5 = matlab.matfile_version(str(path))[0] == 2
+    if hdf5:
+        return _open_hdf5_mat(path, choose)
+    arrays = {
+        name: array
+        for name, array in read_variables(path, max_bytes=_MOST_MAT_BYTES).items()
+        if array is not None and array.size > 1 and array.dtype.kind != "U"
+    }
+    name = choose(arrays)
+    return _in_memory(path, name, arrays[name])
+
+
+def _open_hdf5_mat(path: Path, choose: Callable[[Collection[str]], str]) -> StoredArray:
+    h5py = optional("h5py", "formats")
+    with _reading(path, "MATLAB v7.3"), h5py.File(path, "r") as file:
+        items: dict[str, Any] = {}
+        file.visititems(items.__setitem__)
+        found = {
+            name.replace("/", "."): (name, item.shape[::-1], item.dtype)  # axes are reversed
+            for name, item in items.items()
+            if isinstance(item, h5py.Dataset)
+            and not name.startswith("#")
+            and item.size > 1
+            and item.attrs.get("MATLAB_class") not in (b"char", b"cell")
+        }
+    name = choose(found)
+    key, shape, dtype = found[name]
+
+    def read(axis: int, start: int, stop: int) -> np.ndarray:
+        with _reading(path, "MATLAB v7.3"), h5py.File(path, "r") as file:
+            return file[key][_along(len(shape) - 1 - axis, start, stop)].T
+
+    return StoredArray(f"{path}:{name}", shape, dtype, read, (path,))
+
+
+def _open_sigmf(path: Path) -> StoredArray:
+    sigmf = optional("sigmf", "formats")
+    errors = (sigmf.error.SigMFError, KeyError, TypeError, AttributeError, ZeroDivisionError)
+    names = sigmf.sigmffile.get_sigmf_filenames(path)
+    if path.suffix != ".sigmf" and not names["meta_fn"].exists():
+        raise ValueError(f"{path} needs {names['meta_fn'].name} beside it")
+    with _reading(path, "SigMF", tarfile.TarError, *errors):
+        recording: Any = sigmf.fromfile(str(path), skip_checksum=True, autoscale=False)
+    if recording.data_file is None and recording.data_buffer is None:
+        raise ValueError(f"{path} needs {names['data_fn'].name} beside it")
+    datatype, channels = recording.get_global_field("core:datatype"), recording.num_channels
+    if not datatype.startswith("c"):
+        raise ValueError(f"{path} holds real samples ({datatype}), not complex IQ")
+    if any(part.get("core:header_bytes") for part in recording.get_captures()[1:]):
+        raise ValueError(f"{path} has headers between its segments, which are not supported")
+
+    def read(axis: int, start: int, stop: int) -> np.ndarray:
+        return recording.read_samples(start, stop - start).reshape(-1, channels)
+
+    files = (path, names["meta_fn"], Path(recording.data_file or path))
+    dtype = sigmf.sigmffile.dtype_info(datatype)["sample_dtype"]
+    return StoredArray(str(path), (recording.sample_count, channels), dtype, read, files, True)

@@ -1,0 +1,1 @@
+"""Named columns in users' files."""

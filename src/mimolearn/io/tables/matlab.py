@@ -1,0 +1,123 @@
+"""Tables made from the vectors and matrices of MATLAB files."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..matlab import Variables, read_variables
+from . import table as tables
+from .table import Expected, Table, check_size, fold, from_columns, listing
+
+Part = tuple[str, NDArray[Any]]  # what its columns are called, and a vector or matrix
+
+
+def read_matlab_table(path: Path, choice: str | None, expected: Expected) -> Table:
+    """Put variables side by side: those in `choice`, or all if they plainly form one table.
+
+    `choice` is a comma-separated list of ``VARIABLE`` or ``NAME=VARIABLE``; a struct stands for
+    its fields. A matrix's columns are NAME1, NAME2 and so on, unless NAME is a variable that lists
+    their names.
+    """
+    variables = read_variables(path, max_bytes=tables.MAX_CHARACTERS)
+    source = f"{path}:{choice}" if choice else str(path)
+    if choice is None:
+        parts = _whole(path, variables, list(variables))
+    else:
+        parts = [part for item in choice.split(",") for part in _chosen(path, variables, item)]
+    rows = _row_count(parts)
+    # A matrix of one scan is a vector, and is known by the columns that are asked of it.
+    if all(array.ndim < 2 for _, array in parts) and any(
+        expected(f"{name}1") and expected(f"{name}2") for name, _ in parts
+    ):
+        rows = 1
+    if rows is None:
+        raise _unclear(path, variables, "the chosen variables differ in length")
+    check_size(source, cells=sum(array.size for _, array in parts))
+    check_size(source, columns=sum(array.size for _, array in parts) // rows)
+
+    names: list[str] = []
+    columns: list[NDArray[Any]] = []
+    widths: dict[str, int] = {}
+    for name, array in parts:
+        matrix = array.T if array.ndim == 2 and len(array) != rows else array.reshape(rows, -1)
+        width = matrix.shape[1]
+        columns.extend(matrix.T)
+        listed = [variables[full] for full in _find(variables, name)]
+        if width == 1:
+            names.append(name)
+        elif len(listed) == 1 and listed[0] is not None and listed[0].dtype.kind == "U":
+            if listed[0].shape != (width,):
+                raise ValueError(f"{source}: {name} has {listed[0].size} names for {width} columns")
+            names.extend(listed[0].tolist())
+        else:
+            names.extend(f"{name}{number}" for number in range(1, width + 1))
+            widths[fold(name)] = width
+    return replace(from_columns(source, names, columns), widths=widths)
+
+
+def _find(variables: Variables, name: str) -> list[str]:
+    """The variables that a name may mean: a field needs no struct in front of it."""
+    if name in variables:
+        return [name]
+    return [full for full in variables if f".{fold(full)}".endswith(f".{fold(name)}")]
+
+
+def _chosen(path: Path, variables: Variables, item: str) -> list[Part]:
+    name, _, wanted = (text.strip() for text in item.rpartition("="))
+    fields = [full for full in variables if f".{fold(wanted)}." in f".{fold(full)}"]
+    found = _find(variables, wanted)
+    if fields and not found and not name:
+        return _whole(path, variables, fields)
+    if len(found) != 1:
+        raise _unclear(path, variables, f"{len(found) or 'no'} arrays are called {wanted!r}")
+    array = variables[found[0]]
+    if array is None or array.ndim > 2 or array.dtype.kind == "c" or not array.size:
+        raise _unclear(path, variables, f"{wanted} is no vector or matrix of real numbers or text")
+    return [(name or found[0].rpartition(".")[2], array)]
+
+
+def _whole(path: Path, variables: Variables, names: list[str]) -> list[Part]:
+    """These variables less single values, such as a frequency, if they are plainly one table."""
+    arrays = {name: a for name in names if (a := variables[name]) is not None and a.size}
+    arrays = {name: array for name, array in arrays.items() if array.size > 1} or arrays
+    parts = [(name.rpartition(".")[2], array) for name, array in arrays.items()]
+    structs = {name.rpartition(".")[0] for name in arrays}
+    # Two matrices of one shape, or two wider than positions, may be a training and a test set.
+    shapes = [array.shape for array in arrays.values() if array.ndim == 2]
+    rivals = len(set(shapes)) < len(shapes) or sum(min(shape) > 3 for shape in shapes) > 1
+    plain = all(array.ndim <= 2 and array.dtype.kind != "c" for array in arrays.values())
+    if len(structs) != 1 or rivals or not plain or _row_count(parts) is None:
+        raise _unclear(path, variables, "cannot tell which variables make the survey")
+    return parts
+
+
+def _row_count(parts: list[Part]) -> int | None:
+    """The length that all share. Scans run down a matrix, unless only across would fit."""
+    if all(array.size == 1 for _, array in parts):
+        return 1
+    for rows in parts[0][1].shape:
+        if all(rows in array.shape for _, array in parts):
+            return int(rows)
+    return None
+
+
+def _unclear(path: Path, variables: Variables, problem: str) -> ValueError:
+    shapes = [
+        f"{name} ({'x'.join(map(str, np.atleast_1d(array).shape))})"
+        for name, array in variables.items()
+        if array is not None
+    ]
+    message = (
+        f"{path}: {problem}. It has {listing(shapes, limit=20) or 'no arrays'}. "
+        f"Choose as in {path}:STRUCT or {path}:rss=MATRIX,position=MATRIX, "
+        "whose columns are then rss1, rss2, ... and position1, position2, ..."
+    )
+    if any(array is None for array in variables.values()):
+        message += (
+            " Objects and sparse matrices are not read: save a table T as "
+            "table2struct(T,'ToScalar',true), strings as cellstr(S), and a sparse A as full(A)"
+        )
+    return ValueError(message)

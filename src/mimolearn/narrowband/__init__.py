@@ -1,0 +1,1 @@
+"""One sample a symbol through a flat channel: the uplink, its trials and its receivers."""

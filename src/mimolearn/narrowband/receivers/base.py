@@ -1,0 +1,146 @@
+"""What receivers share: input checks, and decisions from an equalizer's output."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..._checks import as_complex, complex_matrix, finite, joined, matrix_shaped, parts
+from ...modulation import Constellation, checked_constellation
+
+
+class NotFittedError(ValueError, AttributeError):
+    """A receiver was used before it had seen pilots."""
+
+
+class LinearForm(NamedTuple):
+    """``decide(parts(received) @ weights)`` gives a receiver's indices."""
+
+    weights: np.ndarray
+    decide: Callable[[np.ndarray], np.ndarray]
+
+
+class Receiver(ABC):
+    """Recovers K users' symbols from (T, N) received samples.
+
+    Attributes
+    ----------
+    antennas_, users_ : int
+    error_var_ : array, shape (K,)
+        Expected squared error of each user's equalized symbols on new data.
+    """
+
+    antennas_: int
+    users_: int
+    error_var_: np.ndarray
+
+    def __init__(self, constellation: Constellation) -> None:
+        self.constellation = checked_constellation(constellation)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.constellation})"
+
+    @abstractmethod
+    def fit(self, received: ArrayLike, pilots: ArrayLike) -> Self:
+        """Learn afresh from (T, N) received samples and the (T, K) pilots that were sent."""
+
+    @abstractmethod
+    def equalize(self, received: ArrayLike) -> np.ndarray:
+        """Complex (T, K) estimates of the symbols."""
+
+    def detect(self, received: ArrayLike) -> np.ndarray:
+        """(T, K) indices into the constellation's points."""
+        return self.constellation.nearest(self.equalize(received))
+
+    def llr(self, received: ArrayLike) -> np.ndarray:
+        """(T, K, bits) values of log P(1)/P(0), taking the equalizer's error as Gaussian."""
+        return self.constellation.llr(self.equalize(received), self.error_var_)
+
+    def _linear_form(self) -> LinearForm | None:
+        """`detect` as a matrix product and a decision, where it is one: sweeps can then fuse it."""
+        return None
+
+    @property
+    def _fitted(self) -> bool:
+        return "antennas_" in vars(self)
+
+    def _shaped(self, received: ArrayLike) -> np.ndarray:
+        """Data for a fitted receiver, in its own precision; not yet checked for NaN."""
+        if not self._fitted:
+            raise NotFittedError(f"{type(self).__name__} needs fit(received, pilots) first")
+        array = as_complex(received, "received")
+        return matrix_shaped(array, "received", "time, antennas", self.antennas_)
+
+
+class LinearReceiver(Receiver):
+    """A receiver whose estimate is a fixed linear map of real and imaginary parts.
+
+    Attributes
+    ----------
+    weights_ : real array, shape (2N, 2K)
+        Rows and columns alternate between real and imaginary parts.
+    """
+
+    weights_: np.ndarray
+
+    def equalize(self, received: ArrayLike) -> np.ndarray:
+        samples = parts(self._shaped(received))
+        with np.errstate(invalid="ignore", over="ignore"):
+            estimates = samples @ self.weights_.astype(samples.dtype, copy=False)
+        # A NaN or infinity in a row reaches its estimates, which are far fewer to check.
+        return joined(finite(estimates, "received"))
+
+    def _linear_form(self) -> LinearForm:
+        return LinearForm(self.weights_, lambda z: self.constellation.nearest(joined(z)))
+
+
+def training_pair(
+    received: ArrayLike,
+    pilots: ArrayLike,
+    antennas: int | None = None,
+    users: int | None = None,
+    *,
+    allow_empty: bool = False,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Checked (T, N) samples and (T, K) pilots, in double precision."""
+    received = complex_matrix(received, "received", "time, antennas", antennas)
+    pilots = complex_matrix(pilots, "pilots", "time, users", users)
+    if len(received) != len(pilots):
+        raise ValueError(f"received has {len(received)} rows but pilots has {len(pilots)}")
+    if not (len(pilots) or allow_empty):
+        raise ValueError("received and pilots are empty, so there is nothing to learn from")
+    if not (allow_empty or received[0].any() or received.any()):
+        raise ValueError("received is all zero")
+    return received, pilots
+
+
+def require_separable(pilots: np.ndarray) -> None:
+    """Refuse pilots from which the users' channels cannot be told apart."""
+    count, users = pilots.shape
+    if count < users:
+        raise ValueError(f"pilots has {count} rows, too few to separate {users} users")
+    norms = np.linalg.norm(pilots, axis=0)
+    if not norms.all() or np.linalg.cond(pilots / norms) > 1e6:
+        raise ValueError(
+            "pilots cannot separate the users: a column is zero, or a combination of the others"
+        )
+
+
+def per_user(real_outputs: np.ndarray) -> np.ndarray:
+    """Add up each user's real and imaginary variances."""
+    return real_outputs.reshape(-1, 2).sum(axis=1)
+
+
+def needs_circular_rows(pilots: np.ndarray) -> bool:
+    """Whether some direction of the symbols never shows in the pilots' parts, as with BPSK."""
+    rows = parts(pilots)
+    return bool(np.linalg.matrix_rank(rows.T @ rows, rtol=1e-8, hermitian=True) < rows.shape[1])
+
+
+def real_rows(values: np.ndarray, circular: bool) -> np.ndarray:
+    """Rows for a real regression. A circular one, which is complex, also takes j r to j x."""
+    if circular:
+        values = np.stack([values, 1j * values], axis=1).reshape(-1, values.shape[1])
+    return parts(values)

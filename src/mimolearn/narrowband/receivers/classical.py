@@ -1,0 +1,136 @@
+"""Zero forcing and MMSE, with a channel that is given or estimated by least squares."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..._checks import complex_matrix, frozen, real_number
+from ...channels.draws import real_form
+from ...modulation import Constellation
+from .base import LinearReceiver, require_separable, training_pair
+
+_BLOCK_ROWS = 128  # keeps the residual in cache
+
+
+class _ChannelInverter(LinearReceiver):
+    """Builds its weights from a channel and a noise variance."""
+
+    channel_: np.ndarray
+    noise_var_: float | None
+    _uses_noise: bool
+    unbiased = True
+
+    def __init__(
+        self,
+        constellation: Constellation,
+        channel: ArrayLike | None = None,
+        noise_var: float | None = None,
+    ) -> None:
+        super().__init__(constellation)
+        if noise_var is not None:
+            noise_var = real_number(noise_var, "noise_var", least=0)
+        self.noise_var = noise_var
+        self.channel = None
+        if channel is not None:
+            self.channel = frozen(complex_matrix(channel, "channel", "antennas, users"))
+            if noise_var is not None or not self._uses_noise:
+                self._design(self.channel, noise_var)
+
+    def fit(self, received: ArrayLike, pilots: ArrayLike) -> Self:
+        """Estimate whichever of the channel and the noise variance was not given."""
+        channel, noise_var = self.channel, self.noise_var
+        received, pilots = training_pair(received, pilots, *np.shape(channel))  # type: ignore[arg-type]
+        count, fitted_terms = len(pilots), 0
+        if channel is None:
+            require_separable(pilots)
+            channel, fitted_terms = (np.linalg.pinv(pilots) @ received).T, pilots.shape[1]
+        if noise_var is not None or count == fitted_terms:
+            self._design(channel, noise_var)
+            return self
+        energy, spare = 0.0, count - fitted_terms
+        for first in range(0, count, _BLOCK_ROWS):
+            rows = slice(first, first + _BLOCK_ROWS)
+            residual = received[rows] - pilots[rows] @ channel.T
+            energy += np.vdot(residual, residual).real
+        combiner = self._design(channel, energy / spare / len(channel))
+        equalized = received @ combiner.T - pilots @ (combiner @ channel).T
+        # Measured rather than derived, because amplifier distortion is not white across antennas.
+        measured = np.sum(np.abs(equalized) ** 2, axis=0) / spare
+        self.error_var_ = self._leakage + measured * (1 + fitted_terms / count)
+        return self
+
+    def llr(self, received: ArrayLike) -> np.ndarray:
+        estimates = self.equalize(received)
+        if self.noise_var_ is not None:
+            return self.constellation.llr(estimates, self.error_var_)
+        # With no noise level from the user or the pilots, it shows in what no user explains.
+        if self.antennas_ <= self.users_:
+            raise ValueError("llr needs noise_var, or more pilots or antennas than users")
+        residual = np.asarray(received) - estimates @ self.channel_.T
+        spare = max(len(residual), 1) * (self.antennas_ - self.users_)
+        noise_var = np.sum(np.abs(residual) ** 2) / spare
+        return self.constellation.llr(estimates, noise_var * self._noise_gain)
+
+    def _design(self, channel: np.ndarray, noise_var: float | None) -> np.ndarray:
+        """Set the fitted state, and return the complex (K, N) combiner."""
+        antennas, users = channel.shape
+        loading = (noise_var or 0.0) if self._uses_noise else 0.0
+        left, singular, right = np.linalg.svd(channel, full_matrices=False)
+        usable = singular > 1e-12 * singular.max(initial=0)
+        if not self._uses_noise and usable.sum() < users:
+            raise ValueError(
+                f"zero forcing cannot separate {users} users: the channel has rank {usable.sum()}"
+            )
+        inverse = np.divide(singular, singular**2 + loading, out=0 * singular, where=usable)
+        combiner = (right.conj().T * inverse) @ left.conj().T
+        if self.unbiased:
+            gains = np.einsum("kn,nk->k", combiner, channel).real
+            combiner /= np.where(gains > 0, gains, 1)[:, None]
+        self._leakage = np.sum(np.abs(combiner @ channel - np.eye(users)) ** 2, axis=1)
+        self._noise_gain = np.sum(np.abs(combiner) ** 2, axis=1)
+        self.error_var_ = self._leakage + (noise_var or 0.0) * self._noise_gain
+        self.channel_, self.noise_var_, self.weights_ = channel, noise_var, real_form(combiner)
+        self.antennas_, self.users_ = antennas, users
+        return combiner
+
+
+class ZeroForcing(_ChannelInverter):
+    """Eq. (20): W = (H'H)^-1 H'.
+
+    Parameters
+    ----------
+    channel : complex array, shape (N, K), optional
+        With it, no `fit` is needed. Without it, `fit` estimates it.
+    noise_var : float, optional
+        Used only by `llr`, which otherwise measures it.
+    """
+
+    _uses_noise = False
+
+
+class MMSE(_ChannelInverter):
+    """Eq. (21): W = (H'H + noise_var I)^-1 H', for symbols of unit energy.
+
+    Parameters
+    ----------
+    channel : complex array, shape (N, K), optional
+    noise_var : float, optional
+        Complex noise variance at one antenna. `fit` estimates what is not given.
+    unbiased : bool
+        Undo the shrinkage of each user's estimate, which would push QAM decisions inwards.
+        False is eq. (21) as printed.
+    """
+
+    _uses_noise = True
+
+    def __init__(
+        self,
+        constellation: Constellation,
+        channel: ArrayLike | None = None,
+        noise_var: float | None = None,
+        *,
+        unbiased: bool = True,
+    ) -> None:
+        self.unbiased = unbiased
+        super().__init__(constellation, channel, noise_var)

@@ -1,0 +1,1 @@
+"""The extreme learning machines of the uplink paper."""

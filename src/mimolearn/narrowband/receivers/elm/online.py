@@ -1,0 +1,148 @@
+"""The adaptive receiver: the natural ELM, updated as pilots arrive."""
+
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...._checks import finite, joined, parts, positive_number
+from ....inference.recursion import RecursiveLeastSquares
+from ....inference.ridge import checked_ridge, fit_ridge
+from ....modulation import Constellation
+from ..base import LinearReceiver, needs_circular_rows, per_user, real_rows, training_pair
+
+_ERROR_MEMORY = 0.99  # the LLRs' noise level follows about the last hundred pilots
+_FEW_ROWS = 4  # up to here, substitution is cheaper than solving for the weights
+
+
+class OnlineELM(LinearReceiver):
+    """OS-ELM, eq. (23)-(27): exponentially weighted least squares on the converters' outputs.
+
+    Parameters
+    ----------
+    forgetting : float
+        Lambda, above 0 and at most 1. `fit` weights its rows equally; `partial_fit` forgets.
+    ridge : float, optional
+        Gamma of eq. (23). By default it is cross-validated in `fit`.
+    forget_per : "sample" or "chunk"
+        By sample, any chunking gives the same weights. By chunk, the past fades once a call.
+    keep_ridge : bool, optional
+        Whether a ridge stays while the data fades. By default a ridge that you give fades as in
+        the paper, and a cross-validated one gives way to `lasting_ridge_`, which is validated
+        for the length of the memory. With a ridge that stays, the first use after an update
+        costs O(N**3); with one that fades, O(N**2).
+    """
+
+    ridge_: float
+    _early: tuple[np.ndarray, np.ndarray, list[int]] | None
+
+    def __init__(
+        self,
+        constellation: Constellation,
+        forgetting: float = 0.98,
+        ridge: float | None = None,
+        *,
+        forget_per: Literal["sample", "chunk"] = "sample",
+        keep_ridge: bool | None = None,
+    ) -> None:
+        super().__init__(constellation)
+        if forget_per not in ("sample", "chunk"):
+            raise ValueError(f"forget_per must be 'sample' or 'chunk', got {forget_per!r}")
+        self.forgetting = positive_number(forgetting, "forgetting", most=1)
+        self.ridge = checked_ridge(ridge)
+        self.forget_per = forget_per
+        self.keep_ridge = ridge is None if keep_ridge is None else keep_ridge
+
+    def fit(self, received: ArrayLike, pilots: ArrayLike) -> Self:
+        received, pilots = training_pair(received, pilots)
+        self._start(received, pilots, [len(pilots)])
+        return self
+
+    def _start(self, received: np.ndarray, pilots: np.ndarray, chunks: list[int]) -> None:
+        """Choose the ridges on all rows; take the first chunk as `fit`, the rest as updates."""
+        circular = self.ridge is None and needs_circular_rows(pilots)
+        features, targets = real_rows(received, circular), real_rows(pilots, circular)
+        batch = fit_ridge(features, targets, self.ridge)
+        energy = np.einsum("tf,tf->", features, features) / len(features)
+        state = RecursiveLeastSquares(features.shape[1], targets.shape[1], batch.ridge, energy)
+        first = chunks[0] * (1 + circular)
+        state.absorb(features[:first], targets[:first], 1.0, _ERROR_MEMORY)
+        self.lasting_ridge_ = self._lasting_ridge(features, targets, batch.ridge)
+        self.state_, self.ridge_, self.circular_ = state, batch.ridge, circular
+        self.antennas_, self.users_ = received.shape[1], pilots.shape[1]
+        for start, stop in pairwise(accumulate(chunks)):
+            self._update(received[start:stop], pilots[start:stop])
+        state.error_var()[:] = batch.error_var
+        vars(self).pop("weights_", None)
+        # A ridge validated on a few rows must not last, so those are kept to validate it again.
+        few = self.ridge is None and len(pilots) < self._enough_rows
+        self._early = (received.copy(), pilots.copy(), chunks) if few else None
+
+    @property
+    def _enough_rows(self) -> int:
+        return max(100, 4 * self.users_)
+
+    def _lasting_ridge(self, features: np.ndarray, targets: np.ndarray, first: float) -> float:
+        if not self.keep_ridge:
+            return 0.0
+        if self.ridge is not None or self.forget_per == "chunk" or self.forgetting == 1:
+            return first
+        # The ridge that suits all the pilots would swamp a short memory. Exponential weights
+        # are worth this many equal rows, each of weight one half.
+        rows = max(round((1 + self.forgetting) / (1 - self.forgetting)), 2 * targets.shape[1])
+        if rows >= len(features) or not features[-rows:].any():
+            return first
+        ridge = fit_ridge(features[-rows:], targets[-rows:], None).ridge
+        if rows < features.shape[1]:
+            # So few rows may need no ridge, as their noise acts as one. The faint older rows
+            # behind them do, or they are fitted exactly, noise and all.
+            ridge = max(ridge, np.linalg.svd(features[-rows:], compute_uv=False)[-1] ** 2)
+        return ridge / 2
+
+    def partial_fit(self, received: ArrayLike, pilots: ArrayLike) -> Self:
+        """Update with later pilots, one row or many. The first call on a new receiver is `fit`."""
+        if not self._fitted:
+            return self.fit(received, pilots)
+        received, pilots = training_pair(
+            received, pilots, self.antennas_, self.users_, allow_empty=True
+        )
+        if self._early is not None and len(pilots):
+            early_received, early_pilots, chunks = self._early
+            count = len(pilots)
+            if self.forget_per == "sample":
+                count = min(count, self._enough_rows - len(early_pilots))
+            self._start(
+                np.concatenate([early_received, received[:count]]),
+                np.concatenate([early_pilots, pilots[:count]]),
+                [*chunks, count],
+            )
+            received, pilots = received[count:], pilots[count:]
+        if len(pilots):
+            self._update(received, pilots)
+        return self
+
+    def _update(self, received: np.ndarray, pilots: np.ndarray) -> None:
+        per_row = self.forgetting**0.5 if self.circular_ else self.forgetting
+        if self.forget_per == "chunk":
+            self.state_.fade(self.forgetting)
+            per_row = 1.0
+        features, targets = real_rows(received, self.circular_), real_rows(pilots, self.circular_)
+        self.state_.absorb(features, targets, per_row, _ERROR_MEMORY)
+        vars(self).pop("weights_", None)
+
+    @cached_property
+    def weights_(self) -> np.ndarray:  # type: ignore[override]
+        return self.state_.weights(self.lasting_ridge_)
+
+    @property
+    def error_var_(self) -> np.ndarray:  # type: ignore[override]
+        return per_user(self.state_.error_var())
+
+    def equalize(self, received: ArrayLike) -> np.ndarray:
+        received = self._shaped(received)
+        if self.keep_ridge or len(received) > _FEW_ROWS:
+            return super().equalize(received)
+        estimates = self.state_.predict(parts(finite(received, "received")))
+        return joined(estimates).astype(received.dtype, copy=False)

@@ -1,0 +1,79 @@
+"""What the receivers that decide on distorted points share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ....hardware import ADC
+from ....inference.detectors import Detector, LinearDetector, Model
+from ....inference.evidence import Detection
+from ..base import LinearForm, Receiver
+
+
+class ModelReceiver(Receiver):
+    """Detects with a fixed `Model`.
+
+    Attributes
+    ----------
+    channel_ : complex array, shape (N, K)
+    points_ : complex array, shape (K, order)
+        Each user's distorted constellation, at unit power.
+    offset_, noise_var_ : arrays, shape (N,)
+    """
+
+    model_: Model
+    _detector: Detector
+
+    def _use(self, model: Model, detector: Detector) -> None:
+        self.model_, self._detector = model, detector
+        self.antennas_, self.users_ = model.channel.shape
+
+    channel_ = property(lambda self: self.model_.channel)
+    offset_ = property(lambda self: self.model_.offset)
+    noise_var_ = property(lambda self: self.model_.noise_var)
+    points_ = property(lambda self: self.model_.alphabets.points)
+
+    def detect(self, received: ArrayLike) -> np.ndarray:
+        received = self._shaped(received)
+        return self._detector(received).indices(self.model_.alphabets)
+
+    def equalize(self, received: ArrayLike) -> np.ndarray:
+        """Complex (T, K) estimates of the symbols, with the amplifiers' distortion taken out."""
+        received = self._shaped(received)
+        symbols = self._detector(received).symbols(self.model_.alphabets, self.constellation)
+        return symbols.astype(received.dtype, copy=False)
+
+    def llr(self, received: ArrayLike) -> np.ndarray:
+        """(T, K, bits) values of log P(1)/P(0), allowing for the uncertainty of the model."""
+        received = self._shaped(received)
+        llr = self._detector(received).llr(self.model_.alphabets)
+        return llr.astype(received.real.dtype, copy=False)
+
+    def _linear_form(self) -> LinearForm | None:
+        linear, alphabets = self._detector, self.model_.alphabets
+        if not isinstance(linear, LinearDetector):
+            return None
+        return LinearForm(linear.weights, lambda z: linear.evidence(z).indices(alphabets))
+
+    def detect_all(self, received: ArrayLike) -> Detection:
+        """The results of `detect`, `equalize` and `llr` from one pass."""
+        received = self._shaped(received)
+        evidence = self._detector(received)
+        return Detection.of(evidence, self.model_.alphabets, self.constellation, received.dtype)
+
+
+def checked_adc(adc: Any) -> ADC | None:
+    if not (adc is None or isinstance(adc, ADC)):
+        raise ValueError(
+            f"adc must be an ADC (in a sweep, truth.adc) or None, got {type(adc).__name__}"
+        )
+    return adc
+
+
+def known_bias(adc: ADC | None, antennas: int) -> np.ndarray:
+    if adc is None:
+        return np.zeros(antennas, complex)
+    if adc.antennas not in (None, antennas):
+        raise ValueError(f"adc has {adc.antennas} antennas but received has {antennas}")
+    return np.full(antennas, adc.bias)

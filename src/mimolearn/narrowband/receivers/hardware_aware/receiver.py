@@ -1,0 +1,167 @@
+"""The recommended receiver for a channel that holds still."""
+
+from dataclasses import replace
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...._checks import complex_matrix, joined, parts, whole_number
+from ....hardware import ADC
+from ....inference.cells import Cells, Linearized
+from ....inference.detectors import (
+    Detector,
+    GaussianEP,
+    LinearDetector,
+    Model,
+    QuantizedEP,
+    needs_propagation,
+)
+from ....modulation import Constellation
+from ..base import require_separable, training_pair
+from .base import ModelReceiver, checked_adc, known_bias
+from .learning import Estimate, learn_linear, learn_quantized, soft_statistics
+from .regression import NO_OFFSET
+from .ring_search import find_unseen_rings
+
+_REFINE_BLOCK = 2048
+_MOST_REFINE_STEPS = 12
+_SETTLED = 0.02  # of the noise: a smaller move of the model ends `refine`
+
+
+class HardwareAwareReceiver(ModelReceiver):
+    """Learns the channel, each antenna's noise and offset, and each user's distorted points.
+
+    Parameters
+    ----------
+    adc : ADC, optional
+        The converters' settings. Where they are coarse, both learning and detection then use
+        their exact likelihood.
+    detector : "auto", "lmmse" or "ep"
+        By default, expectation propagation (EP) where LMMSE would make errors and the converters
+        are coarse or the users interfere. `detector_` says which is in use.
+    rounds : int, optional
+        Of EP: by default 10, or 5 with the converters' likelihood.
+    """
+
+    estimate_: Estimate
+    detector_: str
+
+    def __init__(
+        self,
+        constellation: Constellation,
+        adc: ADC | None = None,
+        *,
+        detector: Literal["auto", "lmmse", "ep"] = "auto",
+        rounds: int | None = None,
+    ) -> None:
+        super().__init__(constellation)
+        if detector not in ("auto", "lmmse", "ep"):
+            raise ValueError(f"detector must be 'auto', 'lmmse' or 'ep', got {detector!r}")
+        self.adc, self.detector = checked_adc(adc), detector
+        self.rounds = None if rounds is None else whole_number(rounds, "rounds")
+
+    def fit(self, received: ArrayLike, pilots: ArrayLike) -> Self:
+        received, pilots = training_pair(received, pilots)
+        require_separable(pilots)
+        antennas = received.shape[1]
+        bias, cells = known_bias(self.adc, antennas), Cells.of(self.adc, antennas)
+        estimate = learn_linear(self.constellation.order, received, pilots, bias)
+        model = estimate.model()
+        inflation = _noise_inflation(estimate, model, received, pilots)
+        if cells is not None and self.detector != "lmmse":
+            live = received.compress(estimate.live, axis=1)
+            model = _inflated(model, inflation)
+            if cells.at(estimate.live).matter(live, estimate.noise_var) and (
+                self.detector == "ep" or needs_propagation(model, LinearDetector(model), True)
+            ):
+                cells.at(estimate.live).require_levels(live)
+                estimate, inflation = learn_quantized(estimate, cells, received, pilots), 1.0
+        self.noise_inflation_ = inflation
+        self._adopt(estimate)
+        return self
+
+    def refine(self, received: ArrayLike) -> Self:
+        """Learn further from (T, N) samples of unknown data, by expectation maximisation.
+
+        What earlier calls and the pilots taught is kept, in memory that does not grow.
+        """
+        received = complex_matrix(self._shaped(received), "received", "time, antennas")
+        if not len(received):
+            return self
+        earlier = self.estimate_.statistics
+        model, detector = self.model_, self._detector
+        curves = find_unseen_rings(self.estimate_.curves, detector(received[:_REFINE_BLOCK]))
+        ridge = np.where(self.estimate_.ridge == NO_OFFSET, 1.0, self.estimate_.ridge)
+        estimate = replace(self.estimate_, curves=curves)
+        if curves is not self.estimate_.curves:
+            model, detector = self._detection(estimate)
+        for _ in range(_MOST_REFINE_STEPS):
+            statistics, looks = earlier, []
+            for rows in np.array_split(received, -(-len(received) // _REFINE_BLOCK)):
+                more, seen = soft_statistics(estimate, model, rows, detector(rows))
+                statistics = statistics.plus(more)
+                looks.append(seen and seen[1:])
+            if estimate.cells is not None:
+                variance, misfit, error = np.mean(looks, axis=0)  # type: ignore[arg-type]
+                seen = Linearized(received, variance, misfit, error / np.sqrt(len(looks)))
+                share = len(received) / statistics.rows
+                variance = share * variance + (1 - share) * self.estimate_.sample_var
+                estimate = replace(
+                    estimate.with_noise_from(seen, 0 * variance, share), sample_var=variance
+                )
+            estimate = replace(estimate, ridge=ridge).improved(statistics)
+            before, ridge = model, estimate.ridge
+            model, detector = self._detection(estimate)
+            if _movement(before, model) < _SETTLED * model.channel.shape[1] / statistics.rows:
+                break
+        self._adopt(estimate)
+        return self
+
+    def _adopt(self, estimate: Estimate) -> None:
+        self._use(*self._detection(estimate))
+        self.estimate_ = estimate
+        self.detector_ = "lmmse" if isinstance(self._detector, LinearDetector) else "ep"
+
+    def _detection(self, estimate: Estimate) -> tuple[Model, Detector]:
+        model = _inflated(estimate.model(sparse=True), self.noise_inflation_)
+        cells = Cells.of(self.adc, len(estimate.live))
+        if estimate.cells is not None and cells is not None:
+            return model, QuantizedEP(model, self.rounds or 5, cells)
+        linear = LinearDetector(model)
+        if self.detector == "ep" or (
+            self.detector == "auto" and needs_propagation(model, linear, False)
+        ):
+            return model, GaussianEP(model, self.rounds or 10)
+        return model, linear
+
+
+def _noise_inflation(
+    estimate: Estimate, model: Model, received: np.ndarray, pilots: np.ndarray
+) -> float:
+    """How much more of the pilots' residual passes the equalizer than independent noise would."""
+    spare = len(pilots) - pilots.shape[1] - 1
+    if spare < 10:
+        return 1.0
+    sent = np.column_stack([estimate.curves.amplify(pilots), np.ones(len(pilots))])
+    weights = LinearDetector(model).weights[estimate.live.repeat(2)]
+    equalized = joined(parts(estimate.samples(received)) @ weights)
+    residual = equalized - sent @ np.linalg.lstsq(sent, equalized)[0]
+    expected = (estimate.noise_var.repeat(2) / 2 @ weights**2).reshape(-1, 2).sum(axis=1)
+    ratio = np.mean(np.sum(np.abs(residual) ** 2, axis=0) / spare / (expected + 1e-300))
+    return float(ratio) if ratio > 1 + 4 / np.sqrt(spare * pilots.shape[1]) else 1.0
+
+
+def _inflated(model: Model, inflation: float) -> Model:
+    return model._replace(noise_var=model.noise_var * inflation)
+
+
+def _movement(before: Model, after: Model) -> float:
+    """The change of the noise-free signal, as a share of the noise."""
+    weights = 1 / after.noise_var
+    strength = weights @ np.abs(after.channel) ** 2
+    moved = np.mean(np.abs(after.alphabets.points - before.alphabets.points) ** 2, axis=1)
+    channel = (
+        np.mean(weights @ np.abs(after.channel - before.channel) ** 2) * len(moved) / len(weights)
+    )
+    return float(channel + np.mean(strength * moved))

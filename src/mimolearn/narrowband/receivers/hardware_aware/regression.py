@@ -1,0 +1,111 @@
+"""The channel, offsets and gain curves that best explain a set of sufficient statistics."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ....inference.gain_curves import GainCurves
+
+NO_OFFSET = 1e9  # a ridge that holds the offsets at their prior mean
+
+
+class Statistics(NamedTuple):
+    """Sums over rows for regressors F (each user's gain-curve features, then a 1) and samples Y."""
+
+    gram: np.ndarray  # F'F
+    cross: np.ndarray  # F'Y
+    energy: np.ndarray  # each antenna's
+    rows: int
+
+    @classmethod
+    def of(cls, features: np.ndarray, samples: np.ndarray) -> "Statistics":
+        design = np.concatenate([features.reshape(len(samples), -1), np.ones((len(samples), 1))], 1)
+        adjoint = design.conj().T
+        energy = np.vecdot(samples.T, samples.T).real
+        return cls(adjoint @ design, adjoint @ samples, energy, len(samples))
+
+    def plus(self, other: "Statistics") -> "Statistics":
+        return Statistics(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))  # type: ignore[operator]
+
+
+class Regression:
+    """Bayesian regression of each antenna's samples on the amplifiers' outputs and a constant.
+
+    Attributes
+    ----------
+    taps : complex array, shape (K + 1, N)
+        The channel's transpose, then the offsets.
+    covariance : complex array, shape (K + 1, K + 1)
+        Of each antenna's taps, in units of that antenna's noise.
+    determined : array, shape (K + 1,)
+        The share of each tap that the prior's shrinkage leaves.
+    """
+
+    def __init__(self, statistics: Statistics, curves: GainCurves, ridge: np.ndarray) -> None:
+        self.statistics, self.curves, self.ridge = statistics, curves, ridge
+        users, terms = curves.weights.shape
+        adjoint = curves.weights.conj()[:, None]
+
+        def combined(rows: np.ndarray) -> np.ndarray:
+            """From a row for each feature to a row for each user; the constant's stays."""
+            return np.concatenate(
+                [(adjoint @ rows[:-1].reshape(users, terms, -1))[:, 0], rows[-1:]]
+            )
+
+        self._coupling = combined(statistics.gram).conj().T
+        self._gram, self._cross = combined(self._coupling), combined(statistics.cross)
+        self.covariance = np.linalg.inv(self._gram + np.diag(ridge))
+        self.taps = self.covariance @ self._cross
+        self.determined = np.maximum(1 - ridge * self.covariance.diagonal().real, 1e-9)
+
+    @property
+    def spare_rows(self) -> float:
+        return max(self.statistics.rows - self.determined.sum(), 1e-6)
+
+    def residual_var(self) -> np.ndarray:
+        explained = np.sum(self.taps.conj() * (2 * self._cross - self._gram @ self.taps), axis=0)
+        energy = self.statistics.energy
+        # The subtraction cannot resolve a smaller residual.
+        return np.maximum(
+            (energy - explained.real) / self.spare_rows, 1e-12 * energy / self.statistics.rows
+        )
+
+    def better_ridge(self, noise_var: np.ndarray) -> np.ndarray:
+        """MacKay's update of each user's prior, and the offsets', from all antennas' taps."""
+        strength = np.mean(np.abs(self.taps) ** 2 / noise_var, axis=1)
+        ridge = np.minimum(self.determined / (strength + 1e-30), 30 * self._gram.diagonal().real)
+        return np.where(self.ridge == NO_OFFSET, NO_OFFSET, ridge)
+
+    def better_curves(self, noise_var: np.ndarray) -> GainCurves:
+        """A Gauss-Newton step on all users' curves, allowing for how the taps will follow it."""
+        users, count = self.curves.coefficients.shape
+        free = np.arange(users * (count + 1)).reshape(users, -1)[:, 1:].ravel()
+        owner = np.arange(users).repeat(count)
+        coupling, weighted = self._coupling[free], self.taps.conj() / noise_var
+        shared = coupling @ self.covariance
+        antennas = len(noise_var)
+        # The second term, and its like below, are the taps' uncertainty: without them the curves
+        # would fit the noise in the taps.
+        gradient = np.sum((self.statistics.cross[free] - coupling @ self.taps) * weighted[owner], 1)
+        gradient -= antennas * shared[np.arange(len(free)), owner]
+        overlap = weighted @ self.taps.T + antennas * self.covariance.T
+        unexplained = self.statistics.gram[np.ix_(free, free)] - shared @ coupling.conj().T
+        hessian = unexplained * overlap[np.ix_(owner, owner)]
+        # The second ridge matters only without noise, where rounding outweighs the prior.
+        hessian.flat[:: len(free) + 1] += 1 + 1e-12 * hessian.diagonal().real.max()
+        covariance = np.linalg.inv(hessian)
+        step = covariance @ (gradient - self.curves.coefficients.ravel())
+        blocks = covariance.reshape(users, count, users, count)
+        return self.curves._replace(
+            coefficients=self.curves.coefficients + step.reshape(users, count),
+            covariance=blocks[np.arange(users), :, np.arange(users)],
+        )
+
+
+def pooled(noise_var: np.ndarray, log_error: np.ndarray | float) -> np.ndarray:
+    """Pull each antenna's noise estimate towards the others' as far as sampling error allows."""
+    gap = np.log(noise_var) - np.median(np.log(noise_var))
+    spread = (1.48 * np.median(np.abs(gap))) ** 2
+    share = np.minimum(log_error**2 / (spread + 1e-12), 1)
+    shrunk = noise_var * np.exp(-np.clip(share * gap, -2 * log_error, 2 * log_error))
+    return shrunk * np.mean(noise_var / shrunk)  # a median of variances runs low

@@ -1,0 +1,1 @@
+"""The hardware-aware receiver for a moving channel."""

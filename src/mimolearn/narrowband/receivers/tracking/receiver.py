@@ -1,0 +1,256 @@
+"""The recommended receiver for a moving channel."""
+
+import copy
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...._checks import finite, joined
+from ....hardware import ADC
+from ....inference.cells import Cells
+from ....inference.detectors import GaussianEP, Model, QuantizedEP
+from ....inference.evidence import Alphabets, Detection, Evidence
+from ....inference.gain_curves import GainCurves
+from ....modulation import Constellation
+from ..base import Receiver, require_separable, training_pair
+from ..hardware_aware.base import checked_adc
+from ..hardware_aware.receiver import HardwareAwareReceiver
+from ..hardware_aware.ring_search import find_unseen_rings, has_unseen_rings
+from .kalman import ChannelFilter
+
+_ROUNDS = 3
+_LOCK_MEMORY = 96  # symbols over which the signs of lost lock are averaged
+_MOST_DOUBT = 0.3  # the predicted symbol error rate at which decisions stop being a guide
+_GAIN_DRIFT = 1e-9  # variance that a gain curve's coefficients gain each symbol
+
+
+class TrackingReceiver(Receiver):
+    """A hardware-aware receiver that follows a moving channel from its own soft decisions.
+
+    Give it every sample in order: pilots to `fit` and `partial_fit`, data to `track`. Decisions
+    have no delay, memory is bounded, and how the data is split into calls does not matter.
+    `detect`, `equalize` and `llr` give what tracking would, but leave the receiver where it was.
+
+    Parameters
+    ----------
+    adc : ADC, optional
+        The converters' settings; where they are coarse, their exact likelihood is used.
+
+    Attributes
+    ----------
+    locked_ : bool
+        False from when any user's decisions stop fitting the model until pilots restore it.
+    locked_users_ : bool array, shape (K,)
+    channel_ : complex array, shape (N, K)
+    points_ : complex array, shape (K, order)
+    doppler_ : array, shape (K,)
+        Each user's rms Doppler shift, in cycles a symbol.
+    """
+
+    locked_users_: np.ndarray
+    _alphabets: Alphabets
+    _held: np.ndarray  # the samples of the unfinished block
+    _held_evidence: Evidence
+    _signs: np.ndarray  # of lost lock: each user's misfit and doubt, 1 at the limit
+
+    def __init__(self, constellation: Constellation, adc: ADC | None = None) -> None:
+        super().__init__(constellation)
+        self.adc = checked_adc(adc)
+
+    locked_ = property(lambda self: bool(self.locked_users_.all()))
+    channel_ = property(lambda self: self._model(1).channel)
+    points_ = property(lambda self: self._alphabets.points)
+    doppler_ = property(lambda self: self.filter_.rate / (2 * np.pi))
+
+    def fit(self, received: ArrayLike, pilots: ArrayLike) -> Self:
+        received, pilots = training_pair(received, pilots)
+        require_separable(pilots)
+        # The start takes the channel as still, so it gets few pilots; the filter gets them all.
+        window = max(128, 4 * pilots.shape[1])
+        while window < len(pilots) and np.linalg.cond(pilots[:window]) > 10 * np.linalg.cond(
+            pilots
+        ):
+            window *= 2
+        start = HardwareAwareReceiver(self.constellation, self.adc, detector="ep")
+        self.start_ = start.fit(received[:window], pilots[:window]).estimate_
+        self.antennas_, self.users_ = start.antennas_, start.users_
+        self.filter_ = ChannelFilter(self.start_)
+        self._features = self.start_.curves.point_features()
+        self._set_curves(self.start_.curves)
+        self._unlearned: list[Evidence] = []
+        self._searching = bool(has_unseen_rings(self._alphabets).any())
+        self._take_pilots(received, pilots)
+        return self
+
+    def partial_fit(self, received: ArrayLike, pilots: ArrayLike) -> Self:
+        """Take the pilots that come next in time. Users whom they contradict are learned anew."""
+        if not self._fitted:
+            return self.fit(received, pilots)
+        received, pilots = training_pair(
+            received, pilots, self.antennas_, self.users_, allow_empty=True
+        )
+        if not len(pilots):
+            return self
+        self._finish_block()
+        count = min(len(pilots), self._block)
+        evidence = self._detector(self._model(count), rounds=1)(received[:count])
+        expected = self.curves_.amplify(pilots[:count]) / self._rms
+        error = np.mean(np.abs(joined(evidence.z) - expected) ** 2, axis=0)
+        contradicted = self._misfit(error, evidence.variance * (1 + 4 / count)) > 1
+        # Decisions that were mere guesses leave the filter sure of a channel that is not there.
+        guessed = (self._signs.max(axis=0) > 1) & (evidence.variance > 0.5)
+        self.filter_.forget(contradicted | guessed)
+        self._take_pilots(received, pilots)
+        return self
+
+    def track(self, received: ArrayLike) -> np.ndarray:
+        """(T, K) indices for the data that comes next in time; the receiver moves past it."""
+        received = finite(self._shaped(received), "received")
+        out = np.empty((len(received), self.users_), np.int64)
+        for rows, evidence in self._follow(received):
+            out[rows] = evidence.indices(self._alphabets)
+        return out
+
+    def track_all(self, received: ArrayLike) -> Detection:
+        """As `track`, with the estimates and LLRs too."""
+        received = finite(self._shaped(received), "received")
+        pieces = [
+            Detection.of(evidence, self._alphabets, self.constellation, received.dtype)
+            for _, evidence in self._follow(received)
+        ]
+        return Detection(*map(np.concatenate, zip(*pieces, strict=True)))
+
+    def detect(self, received: ArrayLike) -> np.ndarray:
+        return copy.deepcopy(self).track(received)
+
+    def equalize(self, received: ArrayLike) -> np.ndarray:
+        return copy.deepcopy(self).track_all(received).symbols
+
+    def llr(self, received: ArrayLike) -> np.ndarray:
+        return copy.deepcopy(self).track_all(received).llr
+
+    def _follow(self, received: np.ndarray) -> Iterator[tuple[slice, Evidence]]:
+        """Equalize up to each block's end, and learn from the block once the caller has decided."""
+        first = 0
+        while True:
+            rows = slice(first, first + self._block - len(self._held))
+            piece = received[rows].astype(complex, copy=False)
+            evidence = self._separate(piece)
+            yield rows, evidence
+            self._held = np.concatenate([self._held, piece])
+            self._held_evidence = _stacked([self._held_evidence, evidence])
+            if len(self._held) == self._block:
+                self._finish_block()
+            first = rows.stop
+            if first >= len(received):
+                return
+
+    def _finish_block(self) -> None:
+        if not len(self._held):
+            return
+        evidence = self._held_evidence
+        if self._searching:
+            sent, doubt, trusted, taught = *self._early_decisions(evidence), evidence
+        else:
+            sent, doubt, trusted = self._soft_decisions(evidence)
+            taught = Evidence(evidence.z, evidence.precision * trusted.repeat(2))
+        self.filter_.update(self._observed(self._held), sent, doubt, trusted)
+        self._unlearned.append(taught)
+        period = max(128 if self._searching else 256, 4 * self.constellation.order)
+        if sum(len(each.z) for each in self._unlearned) >= period:
+            self._learn_curves()
+        self._start_block()
+
+    def _early_decisions(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Arguments for the filter's `update` while rings are unseen: who fits no point coasts."""
+        sent = self._alphabets.points[np.arange(self.users_), evidence.indices(self._alphabets)]
+        error = np.mean(np.abs(joined(evidence.z) - sent) ** 2, axis=0)
+        fits = error < np.maximum(2 * evidence.variance, 0.04 * self._spacing)
+        return sent * self._rms * fits, np.zeros(self.users_), fits
+
+    def _soft_decisions(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Arguments for the filter's `update`; also notes signs of lost lock."""
+        alphabets, z = self._alphabets, joined(evidence.z)
+        probabilities, _ = evidence.probabilities(alphabets)
+        sent = (alphabets.points[:, None] @ probabilities)[:, 0].T
+        power = np.vecdot(probabilities.mean(axis=2), np.abs(alphabets.points) ** 2)
+        doubt = np.maximum(power - np.mean(np.abs(sent) ** 2, axis=0), 0)
+        error = np.mean(np.abs(z - sent) ** 2, axis=0) + doubt
+        misfit = self._misfit(error, evidence.variance)
+        signs = np.stack([misfit, (1 - probabilities.max(axis=1).mean(axis=1)) / _MOST_DOUBT])
+        self._signs = self._signs + min(len(sent) / _LOCK_MEMORY, 1) * (signs - self._signs)
+        self.locked_users_ = self.locked_users_ & (self._signs.max(axis=0) < 1)
+        # A user who has faded away coasts on its prediction, and may resume if the fade is short.
+        trusted = self.locked_users_ & (misfit < 1)
+        usable = self._rms * (trusted | (np.vecdot(z.T, z.T).real > 0.2 * len(z)))
+        return sent * usable, doubt * usable**2, trusted
+
+    def _misfit(self, error: np.ndarray, noise_var: np.ndarray) -> np.ndarray:
+        """Above 1 where a squared error is both unexplained and large enough to cause errors."""
+        return error / np.maximum(3 * (noise_var + self._mean_spread), 0.06 * self._spacing)
+
+    def _take_pilots(self, received: np.ndarray, pilots: np.ndarray) -> None:
+        sent, first = self.curves_.amplify(pilots), 0
+        everyone = np.ones(self.users_, bool)
+        while first < len(sent):
+            rows = slice(first, first + min(self.filter_.block_length(0.03), 32))
+            self.filter_.update(
+                self._observed(received[rows]), sent[rows], 0.0 * everyone, everyone
+            )
+            first = rows.stop
+        self.locked_users_, self._signs = self.filter_.known(), np.zeros((2, self.users_))
+        self._start_block()
+
+    def _learn_curves(self) -> None:
+        z, precision = _stacked(self._unlearned)
+        self._unlearned = []
+        evidence = Evidence(z, precision + 1e-9)
+        curves = self.curves_
+        if self._searching:
+            curves, self._searching = find_unseen_rings(curves, evidence), False
+        else:
+            probabilities, _ = evidence.probabilities(self._alphabets)
+            weight = (precision[:, ::2] + precision[:, 1::2]).T / (4 * self._rms[:, None] ** 2)
+            looks = np.stack([weight, weight * joined(z).T * self._rms[:, None]], axis=-1)
+            sums = probabilities @ looks
+            curves = curves.observed(self._features, sums[..., 0].real, sums[..., 1])
+        drift = _GAIN_DRIFT * len(z) * np.eye(curves.covariance.shape[-1])
+        self._set_curves(curves._replace(covariance=curves.covariance + drift))
+
+    def _set_curves(self, curves: GainCurves) -> None:
+        self.curves_ = curves
+        self._alphabets, self._rms = curves.alphabets(self._features)
+        self._spacing = np.median(self._alphabets.gaps(), axis=1) ** 2
+        self._mean_spread = self._alphabets.spread.mean(axis=1)
+
+    def _resume(self) -> None:
+        """Work out again what a saved file leaves out."""
+        self._features = self.curves_.point_features()
+        self._set_curves(self.curves_)
+        self._separate = self._detector(self._model(self._block), _ROUNDS)
+
+    def _start_block(self) -> None:
+        # The detector holds the channel still for a block; denser points allow less motion.
+        self._block = self.filter_.block_length(0.06 if self.constellation.order <= 16 else 0.03)
+        self._separate = self._detector(self._model(self._block), _ROUNDS)
+        self._held = np.empty((0, self.antennas_), complex)
+        self._held_evidence = Evidence(*np.empty((2, 0, 2 * self.users_)))
+
+    def _model(self, length: int) -> Model:
+        channel, offset, noise_var = self.filter_.outlook(length, self._rms**2)
+        return self.start_.on_all_antennas(
+            channel * self._rms[:, None], offset, noise_var, self._alphabets
+        )
+
+    def _detector(self, model: Model, rounds: int) -> GaussianEP | QuantizedEP:
+        cells = Cells.of(self.adc, self.antennas_) if self.start_.cells else None
+        return GaussianEP(model, rounds) if cells is None else QuantizedEP(model, rounds, cells)
+
+    def _observed(self, received: np.ndarray) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
+        return self.start_.edges(received) if self.start_.cells else self.start_.samples(received)
+
+
+def _stacked(pieces: list[Evidence]) -> Evidence:
+    return Evidence(*map(np.concatenate, zip(*pieces, strict=True)))

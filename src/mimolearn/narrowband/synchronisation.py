@@ -1,0 +1,165 @@
+"""Finding the pilots in a capture, and the carrier offset that all users share.
+
+Whatever the channel, the samples under the pilots lie in the span of the pilots' columns, once
+the offset is removed. The search maximises the share of their energy that does.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft, ndimage, optimize, special
+
+from ..io.recordings.captures import Capture
+
+_LAGS = 2048  # starts tried at once
+_COHERENT = 128  # symbols over which the search takes the channel as still
+_TESTED = 512  # pilots that confirm a match and measure the offset
+_FALSE_ALARM = 1e-4
+
+
+class Match(NamedTuple):
+    """Where the pilots start, and how well they fit there."""
+
+    start: int
+    turn: float  # the carrier offset in radians a symbol; 0 unless the pilots prove one
+    chance: float  # that unrelated samples fit as well, at some offset
+    absent: np.ndarray  # users whose pilots left no trace
+
+
+def searchable(pilots: np.ndarray) -> bool:
+    """Whether the pilots are long enough to be told from other symbols."""
+    return len(pilots) >= max(2 * pilots.shape[1] + 2, 12)
+
+
+def find_pilots(
+    capture: Capture,
+    pilots: np.ndarray,
+    first: int,
+    last: int,
+    advance: Callable[[int], object] = lambda count: None,
+) -> Match | None:
+    """The earliest match that starts from sample `first` to `last`, if any.
+
+    A stray tone can pass for one user's pilots, so a match that lacks users is only a last resort.
+    """
+    partial = None
+    length = len(pilots)
+    last, lags = min(last, capture.rows - length), max(_LAGS, 2 * length)
+    kernels = _projector_diagonals(pilots)
+    for low in range(first, last + 1, lags):
+        high = min(low + lags, last + 1)
+        # Pilots that repeat within themselves also fit, less well, up to their length away.
+        begin, end = max(low - length, first), min(high + length, last + 1)
+        samples = _centred(capture.read(begin, min(end + length + 1024, capture.rows)))
+        if samples.any():
+            share, energy, turn = _shares(samples[: end - begin + length - 1], kernels)
+            peaks = np.flatnonzero(share == ndimage.maximum_filter1d(share, 2 * length - 1))
+            peaks = peaks[(peaks >= low - begin) & (peaks < high - begin) & (share[peaks] > 0)]
+            excess = share[peaks] - pilots.shape[1] / length
+            for lag in _worth_testing(peaks, excess, energy[peaks]):
+                match = _tested(samples[lag : lag + length], pilots, turn[lag], int(begin + lag))
+                if match.chance * (match.start - first + 1) ** 1.2 > _FALSE_ALARM:
+                    continue
+                if not len(match.absent):
+                    return match
+                if partial is None or len(match.absent) < len(partial.absent):
+                    partial = match
+        advance(high - low)
+    return partial
+
+
+def _worth_testing(peaks: np.ndarray, excess: np.ndarray, energy: np.ndarray) -> np.ndarray:
+    if not len(peaks):
+        return peaks
+    scores = (excess, excess * energy)
+    early = [peaks[score >= 0.5 * score.max()][:4] for score in scores]
+    return np.union1d(np.concatenate(early), peaks[np.argmax(scores, axis=1)])
+
+
+def _centred(samples: np.ndarray) -> np.ndarray:
+    """Without DC offsets, and with equal power at each antenna. Padding stays zero."""
+    heard = np.any(samples != samples[0], axis=1)
+    if not heard.any():
+        return np.zeros_like(samples)
+    heard[0] = heard[1]
+    heard &= samples.any(axis=1)
+    if heard.any():
+        samples = samples - samples.mean(axis=0, where=heard[:, None])
+    samples *= heard[:, None]
+    rms = np.sqrt(np.vecdot(samples.T, samples.T).real / len(samples))
+    return samples / np.where(rms > 1e-9 * rms.max(), rms, np.inf)
+
+
+def _projector_diagonals(pilots: np.ndarray) -> np.ndarray:
+    """Row d is the d-th diagonal of the projector on the pilots, tapered if they are long."""
+    basis, length = np.linalg.qr(pilots)[0], len(pilots)
+    diagonals = np.zeros((min(length, _COHERENT), length), np.complex64)
+    for delay, row in enumerate(diagonals):
+        taper = 1 - delay / _COHERENT if length > _COHERENT else 1
+        row[: length - delay] = taper * np.vecdot(basis[: length - delay], basis[delay:])
+    return diagonals
+
+
+def _shares(samples: np.ndarray, kernels: np.ndarray) -> tuple[np.ndarray, ...]:
+    """For each start, the largest share of energy in the pilots' span, the energy, and the turn.
+
+    The energy is a sum over delays d of products of samples d apart. An offset turns each term by
+    d times itself, so one FFT over d tries every offset.
+    """
+    (delays, length), rows = kernels.shape, len(samples)
+    padded = np.zeros((rows + delays, samples.shape[1]), np.complex64)
+    padded[:rows] = samples
+    products = np.zeros((delays, fft.next_fast_len(rows)), np.complex64)
+    for top in range(0, rows, 64):
+        stop = min(top + 64, rows)
+        gram = padded[top : stop + delays] @ padded[top:stop].conj().T
+        columns = np.arange(stop - top)
+        products[:, top:stop] = gram[np.arange(delays)[:, None] + columns, columns]
+    running = np.append(0, np.cumsum(products[0, :rows].real, dtype=float))
+    energy = running[length:] - running[:-length]
+    spectrum = fft.fft(products) * fft.fft(kernels, products.shape[1]).conj()
+    terms = fft.ifft(spectrum)[:, : len(energy)].T
+    turns = 2 * np.pi * fft.fftfreq(fft.next_fast_len(8 * delays))
+    explained = fft.hfft(terms, len(turns))
+    # Some pilots fit equally at several offsets or starts; the smallest offset is the likeliest.
+    explained *= (1 - 0.1 * np.sqrt(np.abs(turns) / np.pi)).astype(np.float32)
+    # The floor keeps a window that holds little but silence from winning on its last few rows.
+    floor = np.maximum(0.5 * ndimage.maximum_filter1d(energy, 2 * length - 1), 1e-4 * energy.max())
+    share = explained.max(axis=1) / np.maximum(np.maximum(energy, floor), 1e-30)
+    return share, energy, turns[explained.argmax(axis=1)]
+
+
+def _tested(samples: np.ndarray, pilots: np.ndarray, rough_turn: float, start: int) -> Match:
+    """Wilks' test of the pilots against the samples' strongest directions."""
+    users, rows = pilots.shape[1], max(_TESTED, 8 * pilots.shape[1])
+    while rows < len(pilots) and np.linalg.cond(pilots[:rows]) > 10 * np.linalg.cond(pilots):
+        rows *= 2
+    samples, pilots = samples[:rows], pilots[:rows]
+    rows, basis = len(pilots), np.linalg.qr(pilots)[0]
+    directions, sizes, _ = np.linalg.svd(samples, full_matrices=False)
+    rank = min(users, int(np.sum(sizes > 1e-7 * sizes[0])))
+    if not rank:
+        return Match(start, 0.0, 1.0, np.arange(users))
+    directions = directions[:, :rank]
+
+    def overlap(turn: float) -> np.ndarray:
+        return basis.conj().T @ (directions * np.exp(-1j * turn * np.arange(rows))[:, None])
+
+    def log_misfit(turn: float) -> float:
+        cosines = np.linalg.svd(overlap(turn), compute_uv=False)
+        return float(np.log(np.maximum(1 - cosines**2, 0) + 1e-9).sum())
+
+    reach = np.pi / min(rows, _COHERENT)
+    grid = rough_turn + np.linspace(-reach, reach, 4 * -(-rows // _COHERENT) + 1)
+    near, step = min(grid, key=log_misfit), grid[1] - grid[0]
+    best = optimize.minimize_scalar(
+        log_misfit, bounds=(near - step, near + step), options={"xatol": 1e-8}
+    )
+    freedom = rows - (rank + users) / 2
+    chance = rows * special.gammaincc(rank * users, -freedom * min(best.fun, 0))
+    proven = (rows - rank - users) * (log_misfit(0) - best.fun) > 12
+    unit = basis.conj().T @ (pilots / np.linalg.norm(pilots, axis=0))
+    seen = np.sum(np.abs(unit.conj().T @ overlap(best.x)) ** 2, axis=1).clip(0, 1)
+    absent = np.flatnonzero(special.betainc(rows - rank, rank, 1 - seen) > 1e-3)
+    return Match(start, float(best.x) if proven else 0.0, float(chance), absent)

@@ -1,0 +1,1 @@
+"""Gaussian processes from RSS to position: the standard one, and RecGP."""

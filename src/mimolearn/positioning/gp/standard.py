@@ -1,0 +1,127 @@
+"""The standard GP: position as a function of RSS."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._threads import one_blas_thread
+from .._checks import Doubles, check_count
+from ..base import BaseLocalizer, Estimates
+from .exact import ExactGP
+from .likelihood import MAX_EXACT_ROWS
+from .tuning import OPTIMIZERS, maximize_likelihood
+
+
+class StandardGP(BaseLocalizer):
+    """One GP for each coordinate, with the `Kernel` of greatest marginal likelihood.
+
+    The GPs see each antenna's RSS less its mean, over one scale for all antennas, and each
+    coordinate standardised. "Not heard" is 1 dB under the weakest training reading. Rows that
+    repeat in both RSS and position count once.
+
+    Parameters
+    ----------
+    optimizer : "lbfgs" or "cg"
+        "cg" is the paper's conjugate gradient.
+    n_restarts : int
+        Random starts, beside one fixed start.
+    max_iter : int
+        Iterations from each start.
+    max_tuning_rows : int
+        The hyperparameters are learned from at most this many rows, drawn at random.
+    max_rows : int, up to 10,000
+        The GPs are conditioned on at most this many rows, drawn at random.
+    random_state : int, Generator, RandomState or None
+
+    Attributes
+    ----------
+    gps_ : list of ExactGP, one a coordinate, in standardised units
+    training_rss_, training_offsets_ : arrays
+        The rows used: RSS at the heard antennas, and positions less `centroid_`.
+    n_rows_used_ : int
+    n_iter_ : int
+        The most iterations that a coordinate's winning search took.
+    """
+
+    def __init__(
+        self,
+        *,
+        optimizer: str = "lbfgs",
+        n_restarts: int = 2,
+        max_iter: int = 100,
+        max_tuning_rows: int = 1000,
+        max_rows: int = 4000,
+        random_state: Any = 0,
+    ) -> None:
+        self.optimizer = optimizer
+        self.n_restarts = n_restarts
+        self.max_iter = max_iter
+        self.max_tuning_rows = max_tuning_rows
+        self.max_rows = max_rows
+        self.random_state = random_state
+
+    def _learn(self, rss: Doubles, offsets: Doubles, rng: np.random.Generator) -> None:
+        self._keep_rows(rss, offsets, rng)
+        self._fit_gps(rng)
+
+    def _locate(self, rss: Doubles, return_cov: bool) -> Estimates:
+        return self._regress(self._filled(rss), return_cov)
+
+    def _check_settings(self) -> None:
+        if self.optimizer not in OPTIMIZERS:
+            raise ValueError(f"optimizer must be 'lbfgs' or 'cg', got {self.optimizer!r}")
+        check_count(self.n_restarts, "n_restarts", least=0)
+        for name in ("max_iter", "max_tuning_rows", "max_rows"):
+            check_count(getattr(self, name), name)
+        if self.max_rows > MAX_EXACT_ROWS:
+            raise ValueError(f"max_rows must be at most {MAX_EXACT_ROWS}, got {self.max_rows}")
+
+    def _keep_rows(self, rss: Doubles, offsets: Doubles, rng: np.random.Generator) -> None:
+        self._check_settings()
+        # An exact copy of a row would pass for proof that there is no noise.
+        _, distinct = np.unique(np.hstack([self._filled(rss), offsets]), axis=0, return_index=True)
+        rows = np.sort(rng.permutation(np.sort(distinct))[: self.max_rows])
+        self.training_rss_ = rss[rows]
+        self.training_offsets_ = offsets[rows]
+        self.n_rows_used_ = len(rows)
+
+    def _fit_gps(self, rng: np.random.Generator) -> None:
+        filled = self._filled(self.training_rss_)
+        self.rss_mean_ = filled.mean(axis=0)
+        self.rss_scale_ = float((filled - self.rss_mean_).std()) or 1.0
+        spread = np.sqrt((self.training_offsets_**2).mean(axis=0))
+        self.position_scale_ = spread
+        inputs = self._standardized(filled)
+        targets = self.training_offsets_ / np.where(spread > 0, spread, 1)
+        rows = np.sort(rng.permutation(len(inputs))[: self.max_tuning_rows])
+        # Threads gain little at this size, and their number would steer the search by rounding.
+        with one_blas_thread():
+            climbs = [
+                maximize_likelihood(
+                    inputs[rows],
+                    target[rows],
+                    optimizer=self.optimizer,
+                    n_restarts=self.n_restarts,
+                    max_iter=self.max_iter,
+                    rng=rng,
+                )
+                for target in targets.T
+            ]
+        kernels, iterations = zip(*climbs, strict=True)
+        self.n_iter_ = max(iterations)
+        self.gps_ = [
+            ExactGP(kernel).fit(inputs, target)
+            for kernel, target in zip(kernels, targets.T, strict=True)
+        ]
+
+    def _standardized(self, filled: Doubles) -> Doubles:
+        return (filled - self.rss_mean_) / self.rss_scale_
+
+    def _regress(self, filled: Doubles, return_cov: bool) -> Estimates:
+        inputs = self._standardized(filled)
+        scale = self.position_scale_
+        if not return_cov:
+            return np.column_stack([gp.predict(inputs) for gp in self.gps_]) * scale, None
+        means, variances = np.stack([gp.predict(inputs, return_var=True) for gp in self.gps_], -1)
+        variances += [gp.kernel.noise_var for gp in self.gps_]
+        return means * scale, variances[:, :, None] * np.diag(scale**2)

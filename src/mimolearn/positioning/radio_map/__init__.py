@@ -1,0 +1,1 @@
+"""RSS as a function of position, and its inversion."""

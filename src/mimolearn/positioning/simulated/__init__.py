@@ -1,0 +1,1 @@
+"""Simulated RSS, and the bound on what it can show."""

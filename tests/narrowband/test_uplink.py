@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import mimolearn as ml
+from mimolearn import _kernels
+
+QAM = ml.qam(16)
+
+
+def splitmix(key, counter):
+    word = key + counter.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return word ^ (word >> np.uint64(31))
+
+
+def kernel_noise(key, start, shape, dtype=np.float64):
+    samples = np.zeros((shape[0], 2 * shape[1]), dtype)
+    _kernels.common.add_noise(samples, key, start, 2.0)
+    return samples
+
+
+@pytest.mark.parametrize(("dtype", "atol"), [(np.float32, 1e-4), (np.float64, 1e-13)])
+@pytest.mark.parametrize("columns", [1, 19, 300])
+def test_streams_match_plain_numpy(each_build, dtype, atol, columns):
+    words = splitmix(splitmix(np.uint64(77), np.arange(-3, 20))[:, None], np.arange(1, columns + 1))
+    radius = np.sqrt(-2 * np.log(((words >> np.uint64(24)) + 0.5) / 2**40))
+    expected = radius * np.exp(2j * np.pi * (words & np.uint64(2**24 - 1)) / 2**24)
+    np.testing.assert_allclose(
+        kernel_noise(77, -3, words.shape, dtype), expected.view(float), 0, atol
+    )
+    indices = np.empty(words.shape, np.int64)
+    _kernels.common.draw_indices(77, -3, 4, indices)
+    np.testing.assert_array_equal(indices, words >> np.uint64(60))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_noise_has_gaussian_moments_and_tails(dtype):
+    values = kernel_noise(1, 0, (2**14, 256), dtype).ravel().astype(float)
+    for power, moment, variance in [(1, 0, 1), (2, 1, 2), (3, 0, 15), (4, 3, 96)]:
+        assert abs(np.prod([values] * power, axis=0).mean() - moment) < 4 * np.sqrt(
+            variance / 2**23
+        )
+    for sigmas in (1, 2, 3, 4, 4.5):
+        expected = 2 * stats.norm.sf(sigmas) * values.size
+        assert abs(np.sum(np.abs(values) > sigmas) - expected) < 4 * np.sqrt(expected)
+    assert stats.kstest(values[:200_000], "norm").pvalue > 1e-3
+
+
+def test_noise_is_independent_across_antennas_time_and_trials():
+    seen = []
+
+    class Recorder:
+        def __init__(self, truth):
+            self.channel = truth.channel
+
+        def fit(self, received, pilots):
+            seen.append((received - pilots @ self.channel.T).view(float))
+
+        def detect(self, received):
+            return np.zeros((len(received), 1), int)
+
+    uplink = ml.Uplink(constellation=QAM, channel=ml.RayleighChannel(32, 1))
+    entry = {"recorder": lambda truth: Recorder(truth)}
+    ml.simulate(uplink, entry, 0, pilot_length=2**14, data_length=1, trials=2, rng=0)
+    for values in (np.hstack(seen), np.hstack(seen) ** 2):
+        lagged = np.hstack([values[2:], values[1:-1], values[:-2]])
+        correlation = np.corrcoef(lagged.T) - np.eye(lagged.shape[1])
+        assert np.abs(correlation).max() < 5.5 / 2**7
+        assert correlation.std() == pytest.approx(1 / 2**7, rel=0.03)
+
+
+@given(st.integers(0, 50))
+def test_block_size_changes_nothing(small_link, cut):
+    channel = ml.RayChannel(8, 2, speed_kmh=200)
+    whole, link = small_link(channel=channel).transmit(50), small_link(channel=channel)
+    first, second = link.transmit(cut), link.transmit(50 - cut)
+    np.testing.assert_array_equal(np.vstack([first.indices, second.indices]), whole.indices)
+    np.testing.assert_array_equal(np.vstack([first.received, second.received]), whole.received)
+    np.testing.assert_array_equal(second.truth.channel, link.draw.matrix(cut))
+
+
+def test_truth_explains_the_signal_with_one_amplifier_each(small_link):
+    amplifiers = [ml.Saleh(0), lambda x: 50 * x * np.abs(x), None]
+    frame = small_link(7, amplifier=amplifiers, front_end=None).transmit(5000)
+    truth = frame.truth
+    for amplifier, points in zip(amplifiers, truth.points, strict=True):
+        raw = (amplifier or np.array)(QAM.points)
+        np.testing.assert_allclose(points, raw / np.sqrt(np.mean(np.abs(raw) ** 2)))
+    rest = frame.received - truth.points[np.arange(3), frame.indices] @ truth.channel.T
+    assert truth.noise_var == pytest.approx(10**-0.7)
+    assert np.mean(np.abs(rest) ** 2) == pytest.approx(truth.noise_var, rel=0.01)
+    np.testing.assert_array_equal(frame.symbols, QAM.points[frame.indices])
+
+
+def test_front_end_converts_the_same_signal(small_link):
+    raw, converted = small_link(front_end=None).transmit(5000), small_link().transmit(5000)
+    np.testing.assert_array_equal(converted.truth.adc(raw.received), converted.received)
+    rms = np.sqrt(np.mean(np.abs(raw.received) ** 2, axis=0) / 2)
+    np.testing.assert_allclose(converted.truth.adc.full_scale, 3.33 * rms, rtol=0.03)
