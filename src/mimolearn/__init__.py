@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._kernels import BUILD as KERNEL_BUILD
 from .channels import MeasuredChannel, RayChannel, RayleighChannel
+from .errors import InputError
 from .hardware import ADC, FrontEnd, Polynomial, Rapp, Saleh
 from .modulation import Constellation, qam
 from .narrowband.receivers import (
@@ -36,6 +37,7 @@ __all__ = [
     "HardwareAwareReceiver",
     "InformedEP",
     "InformedLMMSE",
+    "InputError",
     "MeasuredChannel",
     "NaturalELM",
     "OnlineELM",

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _kernels
+from .errors import InputError
 
 RandomSource = int | np.integer | np.random.SeedSequence | np.random.Generator | None
 
@@ -22,9 +23,9 @@ def as_numbers(values: ArrayLike, name: str) -> np.ndarray:
     try:
         array = np.asarray(values)
     except ValueError as error:
-        raise ValueError(f"{name} must be a rectangular array of numbers") from error
+        raise InputError(f"{name} must be a rectangular array of numbers") from error
     if array.dtype.kind not in "biufc":
-        raise ValueError(f"{name} must hold numbers, not {array.dtype.name} values")
+        raise InputError(f"{name} must hold numbers, not {array.dtype.name} values")
     return array
 
 
@@ -45,7 +46,7 @@ def as_real(values: ArrayLike, name: str) -> np.ndarray:
     """A contiguous real array, in single precision if `values` is."""
     array = as_numbers(values, name)
     if array.dtype.kind == "c":
-        raise ValueError(f"{name} must be real")
+        raise InputError(f"{name} must be real")
     return as_contiguous(array, np.float32 if array.dtype.char in _SINGLE else np.float64)
 
 
@@ -59,8 +60,8 @@ def joined(array: np.ndarray) -> np.ndarray:
     return array.view(np.complex64 if array.dtype.char == "f" else np.complex128)
 
 
-def not_finite_error(name: str) -> ValueError:
-    return ValueError(f"{name} holds NaN or infinity")
+def not_finite_error(name: str) -> InputError:
+    return InputError(f"{name} holds NaN or infinity")
 
 
 def finite(array: np.ndarray, name: str) -> np.ndarray:
@@ -76,9 +77,9 @@ def matrix_shaped(
 ) -> np.ndarray:
     """Pass on a 2-D array. `axes` names its axes for the error, as in "time, antennas"."""
     if array.ndim != 2 or array.shape[1] == 0:
-        raise ValueError(f"{name} must have shape ({axes}), got {array.shape}")
+        raise InputError(f"{name} must have shape ({axes}), got {array.shape}")
     if columns is not None and array.shape[1] != columns:
-        raise ValueError(
+        raise InputError(
             f"{name} must have shape ({axes}) with {columns} columns, got {array.shape}"
         )
     return array
@@ -118,7 +119,7 @@ def whole_number(value: Any, name: str, least: int = 1, most: int | None = None)
         if whole and number >= least and (most is None or number <= most):
             return int(number)
     allowed = f"of at least {least}" if most is None else f"from {least} to {most}"
-    raise ValueError(f"{name} must be an integer {allowed}, got {value!r}")
+    raise InputError(f"{name} must be an integer {allowed}, got {value!r}")
 
 
 def real_number(
@@ -128,15 +129,15 @@ def real_number(
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
-        raise ValueError(f"{name} must be a finite number, got {value!r}")
+        raise InputError(f"{name} must be a finite number, got {value!r}")
     if float(value) < least:
-        raise ValueError(f"{name} must be at least {least:g}, got {value}")
+        raise InputError(f"{name} must be at least {least:g}, got {value}")
     if float(value) > most:
-        raise ValueError(f"{name} must be at most {most:g}, got {value}")
+        raise InputError(f"{name} must be at most {most:g}, got {value}")
     return float(value)
 
 
 def positive_number(value: Any, name: str, *, most: float = math.inf) -> float:
     if real_number(value, name, most=most) <= 0:
-        raise ValueError(f"{name} must be positive, got {value}")
+        raise InputError(f"{name} must be positive, got {value}")
     return float(value)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from . import _kernels
 from ._checks import as_complex, as_numbers, as_real, finite, frozen, parts
+from .errors import InputError
 
 ORDERS = (4, 16, 64, 256)
 LEAST_NOISE_VAR = 1e-30  # stands in for no noise, so that LLRs stay finite
@@ -25,7 +26,7 @@ class Constellation:
 
     def __init__(self, order: int) -> None:
         if order not in ORDERS:
-            raise ValueError(f"order must be 4, 16, 64 or 256, got {order!r}")
+            raise InputError(f"order must be 4, 16, 64 or 256, got {order!r}")
         self.order = int(order)
         self.bits_per_symbol = self.order.bit_length() - 1
         side = 2 ** (self.bits_per_symbol // 2)
@@ -52,12 +53,12 @@ class Constellation:
         return (indices.astype(np.uint8)[..., None] >> shifts) & 1
 
     def checked_indices(self, indices: ArrayLike, name: str) -> np.ndarray:
-        """`indices` as int64, or a ValueError about `name` if they do not index `points`."""
+        """`indices` as int64, or an InputError about `name` if they do not index `points`."""
         array = as_numbers(indices, name)
         if array.size and (
             array.dtype.kind not in "iu" or array.min() < 0 or array.max() >= self.order
         ):
-            raise ValueError(f"{name} must be integers from 0 to {self.order - 1}")
+            raise InputError(f"{name} must be integers from 0 to {self.order - 1}")
         return array.astype(np.int64, copy=False)
 
     def modulate(self, bits: ArrayLike) -> np.ndarray:
@@ -65,12 +66,12 @@ class Constellation:
         bits = as_numbers(bits, "bits")
         width = self.bits_per_symbol
         if bits.ndim == 0 or bits.shape[-1] % width:
-            raise ValueError(
+            raise InputError(
                 f"the last axis of bits must be a multiple of {width} long, got shape {bits.shape}"
             )
         ones = bits == 1
         if not np.all(ones | (bits == 0)):
-            raise ValueError("bits must be 0 or 1")
+            raise InputError("bits must be 0 or 1")
         words = ones.reshape(*bits.shape[:-1], bits.shape[-1] // width, width)
         return self.points[words @ (1 << np.arange(width - 1, -1, -1))]
 
@@ -99,11 +100,11 @@ class Constellation:
         z = finite(as_complex(z, "z"), "z")
         variance = finite(as_real(noise_var, "noise_var"), "noise_var").astype(np.float64)
         if np.any(variance < 0):
-            raise ValueError("noise_var must not be negative")
+            raise InputError("noise_var must not be negative")
         try:
             precision = np.broadcast_to(1 / np.maximum(variance, LEAST_NOISE_VAR), z.shape)
         except ValueError:
-            raise ValueError(
+            raise InputError(
                 f"noise_var has shape {variance.shape}, which does not fit z's {z.shape}"
             ) from None
         values = parts(z.reshape(-1))
@@ -129,5 +130,5 @@ def qam(order: int) -> Constellation:
 
 def checked_constellation(constellation: Any, name: str = "constellation") -> Constellation:
     if not isinstance(constellation, Constellation):
-        raise ValueError(f"{name} must come from mimolearn.qam(order), got {constellation!r}")
+        raise InputError(f"{name} must come from mimolearn.qam(order), got {constellation!r}")
     return constellation

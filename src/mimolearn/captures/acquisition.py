@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm import tqdm
 
+from ..errors import InputError
 from ..hardware import ADC
 from ..inference.cells import Cells
 from ..io.recordings.captures import Capture, converter
@@ -35,10 +36,10 @@ def acquire(
     search: int,
     note: Note,
 ) -> Acquired:
-    """Find the pilots in one of the ways to read a capture, or raise a ValueError."""
+    """Find the pilots in one of the ways to read a capture, or raise an InputError."""
     first, name = start or 0, candidates[0].name
     if first + len(pilots) >= candidates[0].rows:
-        raise ValueError(f"--start {first} leaves no data: {name} has {candidates[0].rows} samples")
+        raise InputError(f"--start {first} leaves no data: {name} has {candidates[0].rows} samples")
     if not searchable(pilots):
         return _assumed(candidates, len(pilots), start, note)
     last = first if start is not None else search - 1
@@ -55,14 +56,14 @@ def acquire(
         where = f"at sample {start}" if start is not None else "anywhere"
         if start is None and search < candidates[0].rows - len(pilots):
             where = f"in the first {search} samples (--search looks further)"
-        raise ValueError(
+        raise InputError(
             f"the pilots do not match {name} {where}; check that they are this capture's, "
             "that it has one sample a symbol, and that I and Q are not swapped"
         )
     users = pilots.shape[1]
     # With fewer antennas than users, no direction belongs to one user alone.
     if len(match.absent) and capture.antennas >= users:
-        raise ValueError(
+        raise InputError(
             f"the pilots do not match {name}: at best, at sample {match.start}, it lacks column "
             f"{', '.join(map(str, match.absent))} (from 0), which is wrong or too weak to hear"
         )
@@ -96,7 +97,7 @@ def _check_repeat(capture: Capture, pilots: np.ndarray, layout: Layout) -> None:
         return
     if find_pilots(capture, again, expected, expected) is None:
         seen = f"; they do after {match.start - layout.start - layout.pilots}" if match else ""
-        raise ValueError(
+        raise InputError(
             f"the pilots do not repeat after --data-length {layout.data_length} symbols{seen}"
         )
 
@@ -136,7 +137,7 @@ def prepare(
                 receiver.adc = ADC(adc_bits, receiver.adc.full_scale, offset)
         return samples, receiver
     if saved_adc is not None and coarse:
-        raise ValueError(f"{size}: removing it would spoil the saved receiver's converter levels")
+        raise InputError(f"{size}: removing it would spoil the saved receiver's converter levels")
     if len(pilots):
         samples.remove_carrier(turn, pilots, receiver.constellation)
     else:

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from .. import _kernels
 from .._checks import complex_matrix, frozen, joined, parts, real_number, whole_number
+from ..errors import InputError
 
 LATEST_TIME = 2**50
 
@@ -87,7 +88,7 @@ class MovingDraw(PathDraw):
 
     def __init__(self, rays: np.ndarray, doppler: np.ndarray) -> None:
         if rays.ndim != 3 or rays.shape[1:] != doppler.shape:
-            raise ValueError(f"rays {rays.shape} and doppler {doppler.shape} do not fit together")
+            raise InputError(f"rays {rays.shape} and doppler {doppler.shape} do not fit together")
         super().__init__(rays.reshape(len(rays), -1).astype(np.complex128), rays.shape[2])
         self.doppler = frozen(doppler.astype(np.float64))
 

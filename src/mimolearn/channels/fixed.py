@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import RandomSource, complex_matrix, frozen, joined, whole_number
+from ..errors import InputError
 from .draws import FixedDraw
 
 
@@ -49,10 +50,10 @@ class MeasuredChannel:
         vectors = complex_matrix(vectors, "vectors", "measurements, antennas")
         users = whole_number(users, "users")
         if users > len(vectors):
-            raise ValueError(f"users is {users}, but vectors has only {len(vectors)} rows")
+            raise InputError(f"users is {users}, but vectors has only {len(vectors)} rows")
         power = np.mean(np.abs(vectors) ** 2, axis=1, keepdims=True)
         if not power.all():
-            raise ValueError(f"row {np.argmin(power)} of vectors is all zero")
+            raise InputError(f"row {np.argmin(power)} of vectors is all zero")
         scale = np.sqrt(power if equal_power else power.mean())
         vars(self).update(vectors=frozen(vectors / scale), users=users)
 

@@ -1,10 +1,14 @@
 """The ``mimolearn`` command."""
 
 import importlib
+import re
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import click
+
+from ..errors import InputError
 
 COMMANDS = ("ser", "detect", "locate", "reproduce")
 
@@ -19,6 +23,19 @@ class _LazyGroup(click.Group):
         if cmd_name not in COMMANDS:
             return None
         return getattr(importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            command = self.get_command(ctx, ctx.invoked_subcommand or "")
+            raise InputError(with_flags(str(error), command or self)) from error
+
+
+def with_flags(text: str, command: click.Command) -> str:
+    """The library names an argument in backticks; a command's user knows it by its flag."""
+    flags = {each.name: each.opts[0] for each in command.params}
+    return re.sub(r"`(\w+)`", lambda name: flags.get(name[1], name[0]), text)
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
@@ -41,7 +58,7 @@ def main(args: Sequence[str] | None = None) -> int:
         cause = error.format_message()
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    except (ValueError, MemoryError) as error:
+    except (InputError, MemoryError) as error:
         cause = str(error)
     print("mimolearn: error:", *cause.split(), file=sys.stderr)
     return 2

@@ -12,6 +12,7 @@ from tqdm import tqdm
 from ..captures.acquisition import acquire, prepare
 from ..captures.playback import Layout, Playback
 from ..captures.scorecard import Scorecard
+from ..errors import InputError
 from ..io.recordings.arrays import npy_writer, open_array
 from ..io.recordings.captures import Truth, read_pilots, readings
 from ..io.writing import check_outputs, replacing
@@ -98,10 +99,10 @@ def detect(**options: Any) -> int:
         pilots = np.empty((0, model.users_), complex)
     users = pilots.shape[1]
     if model and users != model.users_:
-        raise ValueError(f"the pilots have {users} users, but the model has {model.users_}")
+        raise InputError(f"the pilots have {users} users, but the model has {model.users_}")
     repilots = options["repilot_length"] or len(pilots)
     if repilots > len(pilots):
-        raise ValueError(f"--repilot-length is {repilots}, but there are {len(pilots)} pilots")
+        raise InputError(f"--repilot-length is {repilots}, but there are {len(pilots)} pilots")
 
     layout = Layout(0, len(pilots), options["data_length"], repilots)
     candidates = readings(stored["capture"], len(pilots) + 1, model and model.antennas_)
@@ -109,7 +110,7 @@ def detect(**options: Any) -> int:
     layout = layout._replace(start=found.start)
     rows = sum(stop - first for first, stop in layout.runs(found.capture.rows, options["length"]))
     if not rows:
-        raise ValueError(f"{found.capture.name} ends before the first data symbol")
+        raise InputError(f"{found.capture.name} ends before the first data symbol")
     truth = Truth(stored["truth"], constellation, rows, users) if "truth" in stored else None
 
     name = options["receiver"] or "auto"
@@ -167,7 +168,7 @@ def _run(
         bar = stack.enter_context(tqdm(total=rows, unit="symbol", leave=False, disable=None))
         for block in playback.blocks(layout, options["length"]):
             if not (confirmed or card.rows) and block.lost.all():
-                raise ValueError(
+                raise InputError(
                     f"the symbols from sample {layout.start + layout.pilots} fit no constellation: "
                     "the pilots or the model do not match the capture there; check --start"
                 )
@@ -200,16 +201,16 @@ def _flag(key: str) -> str:
 def _check_options(options: dict[str, Any]) -> None:
     for key in ("pilots", "modulation"):
         if not (options[key] or options["model"]):
-            raise ValueError(f"{_flag(key)} is needed, unless --model gives a saved receiver")
+            raise InputError(f"{_flag(key)} is needed, unless --model gives a saved receiver")
     needs = {"adc_full_scale": "adc_bits", "repilot_length": "data_length", "data_length": "pilots"}
     for key, other in needs.items():
         if options[key] and not options[other]:
-            raise ValueError(f"{_flag(key)} needs {_flag(other)}")
+            raise InputError(f"{_flag(key)} needs {_flag(other)}")
     for key in ("receiver", "adc_bits"):
         if options[key] and options["model"]:
-            raise ValueError(f"{_flag(key)} cannot change a saved receiver; drop it or --model")
+            raise InputError(f"{_flag(key)} cannot change a saved receiver; drop it or --model")
     if options["adc_bits"] and options["receiver"] not in (None, *list(RECEIVERS)[:3]):
-        raise ValueError(f"--receiver {options['receiver']} makes no use of --adc-bits")
+        raise InputError(f"--receiver {options['receiver']} makes no use of --adc-bits")
 
 
 def _check_outputs(options: dict[str, Any], inputs: list[Path]) -> None:
@@ -218,7 +219,7 @@ def _check_outputs(options: dict[str, Any], inputs: list[Path]) -> None:
     for key in keys:
         path, suffixes = options[key], _SUFFIXES.get(key, (".npy",))
         if suffixes and path.suffix.lower() not in suffixes:
-            raise ValueError(f"{_flag(key)} {path} must end in {' or '.join(suffixes)}")
+            raise InputError(f"{_flag(key)} {path} must end in {' or '.join(suffixes)}")
 
 
 def _saved_receiver(path: Path, constellation: Constellation | None) -> Any:
@@ -226,7 +227,7 @@ def _saved_receiver(path: Path, constellation: Constellation | None) -> Any:
 
     model = load(path)
     if not (isinstance(model, Receiver) and hasattr(model, "antennas_")):
-        raise ValueError(f"{path} holds a {type(model).__name__}, not a fitted receiver")
+        raise InputError(f"{path} holds a {type(model).__name__}, not a fitted receiver")
     if constellation and constellation.order != model.constellation.order:
-        raise ValueError(f"{path} is for {model.constellation.order}-QAM; drop --modulation")
+        raise InputError(f"{path} is for {model.constellation.order}-QAM; drop --modulation")
     return model

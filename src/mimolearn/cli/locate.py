@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..errors import InputError
 from ..io.surveys.reading import Survey, read_surveys, read_test, refuse_degrees
 from ..io.tables.files import split_part
 from ..io.writing import check_outputs, replacing, write_csv
@@ -129,16 +130,16 @@ def _check_usage(
         source = click.get_current_context().get_parameter_source
         for option in options:
             if source(option) is not click.core.ParameterSource.DEFAULT:
-                raise ValueError(f"--{option} {why}")
+                raise InputError(f"--{option} {why}")
 
     if n_files not in ((1,) if model else (1, 2) if save else (2,)):
-        raise ValueError("give the files as TRAIN TEST, TRAIN --save FILE or TEST --model FILE")
+        raise InputError("give the files as TRAIN TEST, TRAIN --save FILE or TEST --model FILE")
     if model is not None:
         refuse(["rss", "method", "seed", "save"], "is for training, and --model is already trained")
     elif n_files == 1:
         refuse(["out", "plot"], "needs a TEST file")
     if floor is not None and method not in FLOOR_METHODS:
-        raise ValueError(f"--floor needs --method {' or '.join(FLOOR_METHODS)}, not {method}")
+        raise InputError(f"--floor needs --method {' or '.join(FLOOR_METHODS)}, not {method}")
 
 
 def _print_notes(survey: Survey) -> None:
@@ -148,7 +149,7 @@ def _print_notes(survey: Survey) -> None:
 
 def _check_heard(testing: Survey, heard_in_training: NDArray[np.bool_]) -> None:
     if np.isnan(testing.rss[:, heard_in_training]).all():
-        raise ValueError("no test row hears an antenna that was heard in training")
+        raise InputError("no test row hears an antenna that was heard in training")
 
 
 def _report(
@@ -186,7 +187,7 @@ def _report(
 def _check_outputs(inputs: list[Path], outputs: dict[str, Path | None]) -> None:
     check_outputs(inputs, outputs)
     if (plot := outputs.get("--plot")) and plot.suffix.lower() not in PLOT_SUFFIXES:
-        raise ValueError(f"--plot {plot} must end in one of {', '.join(PLOT_SUFFIXES)}")
+        raise InputError(f"--plot {plot} must end in one of {', '.join(PLOT_SUFFIXES)}")
 
 
 def _floor_column(floors: NDArray[Any]) -> pd.Series:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..errors import InputError
 from ..io.surveys.degrees import LocalPlane
 from ..io.surveys.reading import Layout, Survey, position_names
 from ..io.tables.table import as_label
@@ -88,9 +89,9 @@ def load(path: Path, position: str | None, latlon: str | None, floor: str | None
 
     model, metadata = models.load_with_metadata(path)
     if not isinstance(model, BaseLocalizer):
-        raise ValueError(f"{path} holds a {type(model).__name__}, not a localizer")
+        raise InputError(f"{path} holds a {type(model).__name__}, not a localizer")
     if not hasattr(model, "centroid_"):
-        raise ValueError(f"{path} holds a localizer that has not been fitted")
+        raise InputError(f"{path} holds a localizer that has not been fitted")
     if metadata and "survey" in metadata:
         layout, places = _saved_layout(path, metadata["survey"])
     else:
@@ -100,13 +101,13 @@ def load(path: Path, position: str | None, latlon: str | None, floor: str | None
         names = position_names(position, latlon)
         if (latlon is None) != (layout.plane is None) or len(names) != len(layout.position_names):
             option = "--position" if layout.plane is None else "--latlon"
-            raise ValueError(f"{path} was trained with {option} {','.join(layout.position_names)}")
+            raise InputError(f"{path} was trained with {option} {','.join(layout.position_names)}")
         if names != layout.position_names and sorted(names) == sorted(layout.position_names):
-            raise ValueError(f"{path} has its axes in the order {','.join(layout.position_names)}")
+            raise InputError(f"{path} has its axes in the order {','.join(layout.position_names)}")
         layout = replace(layout, position_names=names)
     if floor is not None:
         if layout.floor_name is None:
-            raise ValueError(f"--floor: {path} was trained without floors")
+            raise InputError(f"--floor: {path} was trained without floors")
         layout = replace(layout, floor_name=floor)
     return Trained(model, layout, places)
 
@@ -119,18 +120,18 @@ def _saved_layout(path: Path, survey: Any) -> tuple[Layout, NDArray[np.float64]]
         places, plane = np.array(fields.pop("places"), float), fields.pop("plane")
         return Layout(**fields, plane=plane and LocalPlane(**plane)), places
     except (AttributeError, KeyError, TypeError) as error:
-        raise ValueError(f'{path}: its "survey" metadata was not written by locate') from error
+        raise InputError(f'{path}: its "survey" metadata was not written by locate') from error
 
 
 def _own_layout(path: Path, model: Any) -> Layout:
     """What a localizer that was saved from Python knows of its columns."""
     if not hasattr(model, "feature_names_in_"):
-        raise ValueError(
+        raise InputError(
             f"{path} does not name its antennas; fit it to a DataFrame with the survey's column "
             "names, or make it with mimolearn locate --save"
         )
     if (count := len(model.centroid_)) not in (2, 3):
-        raise ValueError(f"locate needs positions of 2 or 3 coordinates, and {path} has {count}")
+        raise InputError(f"locate needs positions of 2 or 3 coordinates, and {path} has {count}")
     layout = Layout(tuple(model.feature_names_in_), ("x", "y", "z")[:count])
     if getattr(model, "floors_", None) is None:
         return layout

@@ -17,6 +17,7 @@ from .._checks import (
     real_number,
     whole_number,
 )
+from ..errors import InputError
 
 
 class Amplifier(ABC):
@@ -107,7 +108,7 @@ class Polynomial(Amplifier):
         super().__post_init__()
         values = as_complex(self.coefficients, "coefficients", np.complex128)
         if finite(values, "coefficients").ndim != 1 or not values.any():
-            raise ValueError("coefficients must be a list of numbers that are not all zero")
+            raise InputError("coefficients must be a list of numbers that are not all zero")
         object.__setattr__(self, "coefficients", tuple(values.tolist()))
         if self.max_amplitude != math.inf:
             positive_number(self.max_amplitude, "max_amplitude")
@@ -130,15 +131,15 @@ class Polynomial(Amplifier):
         x = finite(as_complex(x, "x", np.complex128), "x")
         y = finite(as_complex(y, "y", np.complex128), "y")
         if x.shape != y.shape:
-            raise ValueError(f"x and y must have the same shape, got {x.shape} and {y.shape}")
+            raise InputError(f"x and y must have the same shape, got {x.shape} and {y.shape}")
         amplitude = np.abs(x).ravel()
         if not amplitude.any():
-            raise ValueError("x holds no signal")
+            raise InputError("x holds no signal")
         peak = float(amplitude.max())
         basis = x.reshape(-1, 1) * np.vander(amplitude / peak, order, increasing=True)
         solution, _, rank, _ = np.linalg.lstsq(basis, y.ravel(), rcond=1e-13)
         if rank < order:
-            raise ValueError(
+            raise InputError(
                 f"x has too few distinct amplitudes for order {order}; it supports order {rank}"
             )
         return cls(tuple(solution / peak ** np.arange(order)), backoff_db, max_amplitude=peak)

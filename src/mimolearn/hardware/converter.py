@@ -17,6 +17,7 @@ from .._checks import (
     parts,
     whole_number,
 )
+from ..errors import InputError
 
 _RUN = 64  # the kernel's RUN
 
@@ -52,22 +53,22 @@ class ADC:
     ) -> None:
         bits = checked_bits(bits)
         if full_scale is None and bits is not None:
-            raise ValueError("full_scale is needed; FrontEnd(bits).for_signal(y) picks one for y")
+            raise InputError("full_scale is needed; FrontEnd(bits).for_signal(y) picks one for y")
         if full_scale is None:
             scale = np.array(np.inf)
         else:
             scale = as_real(full_scale, "full_scale").astype(np.float64)
             if not np.all((scale > 0) & (np.isfinite(scale) | (bits is None))):
-                raise ValueError("full_scale must be positive and finite")
+                raise InputError("full_scale must be positive and finite")
         offset = finite(as_complex(bias, "bias", np.complex128), "bias")
         for name, values in (("full_scale", scale), ("bias", offset)):
             if values.ndim > 1 or values.size == 0:
-                raise ValueError(
+                raise InputError(
                     f"{name} must be a scalar or one value an antenna, got shape {values.shape}"
                 )
         lengths = {len(values) for values in (scale, offset) if values.ndim}
         if len(lengths) > 1:
-            raise ValueError(f"full_scale has {len(scale)} values but bias has {len(offset)}")
+            raise InputError(f"full_scale has {len(scale)} values but bias has {len(offset)}")
         vars(self).update(
             bits=bits,
             full_scale=frozen(scale),
@@ -94,7 +95,7 @@ class ADC:
         y = as_complex(y, "y")
         antennas = y.shape[-1] if y.ndim else 1
         if self.antennas not in (None, antennas):
-            raise ValueError(
+            raise InputError(
                 f"y must have {self.antennas} antennas on its last axis, got shape {y.shape}"
             )
         if out is None:
@@ -134,7 +135,7 @@ def _safe_source(y: np.ndarray, out: np.ndarray) -> np.ndarray:
         and (out.shape, out.dtype) == (y.shape, y.dtype)
         and out.flags.carray
     ):
-        raise ValueError(f"out must be a writable, contiguous {y.dtype} array of shape {y.shape}")
+        raise InputError(f"out must be a writable, contiguous {y.dtype} array of shape {y.shape}")
     if not np.may_share_memory(y, out):
         return y
     finite(y, "y")  # refuse bad input while it is still whole

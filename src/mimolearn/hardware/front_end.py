@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import RandomSource, as_complex, finite, joined, positive_number, real_number
+from ..errors import InputError
 from .converter import ADC, checked_bits
 
 # Range over rms at which a Gaussian input is least distorted, for 1 to 16 bits.
@@ -44,7 +45,7 @@ class FrontEnd:
         """The converter for samples like `y`, of shape (..., N)."""
         y = finite(as_complex(y, "y", np.complex128), "y")
         if y.ndim == 0 or y.size == 0:
-            raise ValueError(f"y must have shape (..., antennas) and hold samples, got {y.shape}")
+            raise InputError(f"y must have shape (..., antennas) and hold samples, got {y.shape}")
         return self.for_power(np.mean(np.abs(y.reshape(-1, y.shape[-1])) ** 2, axis=0), rng)
 
     def for_power(self, power: np.ndarray, rng: RandomSource = None) -> ADC:
@@ -54,7 +55,7 @@ class FrontEnd:
         if self.bits is None:
             return ADC(None, bias=bias)
         if not power.any():
-            raise ValueError("y is zero on every antenna, so it gives the converter no range")
+            raise InputError("y is zero on every antenna, so it gives the converter no range")
         # A dead antenna still needs a range; a tiny one keeps its output near zero.
         rms = np.sqrt(np.where(power > 0, power, 1e-12 * power.max()) / 2)
         return ADC(self.bits, rms * (self.load or LEAST_DISTORTION_LOAD[self.bits - 1]), bias)

@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import _kernels
 from .._checks import joined, parts
+from ..errors import InputError
 from ..hardware import ADC
 
 _OPEN = 1e12  # steps: where the outermost cells end
@@ -51,7 +52,7 @@ class Cells(NamedTuple):
         levels = parts(received) / self.step
         nearest = np.clip(np.floor(levels) + 0.5, -self.top, self.top)
         if np.mean(np.abs(levels - nearest) > 0.1) > 0.05:
-            raise ValueError(
+            raise InputError(
                 "received does not lie on adc's levels, which are odd multiples of "
                 "full_scale / 2**bits; check its bits and full_scale"
             )

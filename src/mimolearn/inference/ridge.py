@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from .._checks import real_number
+from ..errors import InputError
 
 # Candidate ridges, as shares of the features' total energy, so that the choice is free of scale.
 _CANDIDATES = np.logspace(-13, 1, 57)
@@ -53,7 +54,7 @@ def _products(features: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np
 
 def _checked_energy(energy: float) -> float:
     if not 0 < energy < np.inf:
-        raise ValueError(
+        raise InputError(
             "received is all zero" if energy == 0 else "received is too large to square"
         )
     return energy

@@ -3,8 +3,10 @@
 import importlib
 from types import ModuleType
 
+from ..errors import InputError
 
-class MissingExtraError(ImportError, ValueError):
+
+class MissingExtraError(ImportError, InputError):
     """The job needs a library that is not installed."""
 
 

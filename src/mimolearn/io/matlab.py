@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..errors import InputError
 from .extras import optional
 
 Variables = dict[str, NDArray[Any] | None]
@@ -37,13 +38,13 @@ def read_variables(path: Path, *, max_bytes: int) -> Variables:
             contents = loadmat(file, simplify_cells=True)
         return dict(_flatten("", {k: v for k, v in contents.items() if not k.startswith("__")}))
     except _TooLargeError:
-        raise ValueError(
+        raise InputError(
             f"{path} has more than the limit of {max_bytes:,} bytes when expanded"
         ) from None
     except (ImportError, FileNotFoundError, PermissionError):
         raise
     except Exception as error:  # SciPy and h5py raise many kinds for a damaged file
-        raise ValueError(f"{path} cannot be read as a MATLAB file: {error}") from error
+        raise InputError(f"{path} cannot be read as a MATLAB file: {error}") from error
 
 
 class _TooLargeError(Exception):

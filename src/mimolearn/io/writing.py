@@ -8,6 +8,8 @@ from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..errors import InputError
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -23,18 +25,18 @@ def check_outputs(inputs: list[Path], outputs: dict[str, Path | None]) -> None:
     given = {option: path for option, path in outputs.items() if path is not None}
     for option, path in given.items():
         if any(_same_file(path, source) for source in inputs):
-            raise ValueError(f"{option} {path} would overwrite an input file")
+            raise InputError(f"{option} {path} would overwrite an input file")
         if path.is_dir():
-            raise ValueError(f"{option} needs a file name, and {path} is a folder")
+            raise InputError(f"{option} needs a file name, and {path} is a folder")
         if path.exists() and not os.access(path, os.W_OK):
-            raise ValueError(f"{option} {path} is read-only")
+            raise InputError(f"{option} {path} is read-only")
         if path.is_file() or not path.exists():  # devices and pipes are written in place
             folder = next(parent for parent in path.resolve().parents if parent.exists())
             if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
-                raise ValueError(f"{option} {path}: {folder} is not a writable folder")
+                raise InputError(f"{option} {path}: {folder} is not a writable folder")
     for first, second in combinations(given, 2):
         if _same_file(given[first], given[second]):
-            raise ValueError(f"{first} and {second} are both {given[first]}")
+            raise InputError(f"{first} and {second} are both {given[first]}")
 
 
 @contextmanager

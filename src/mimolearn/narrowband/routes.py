@@ -8,6 +8,7 @@ import numpy as np
 from .. import _kernels
 from .._checks import aligned_zeros, as_contiguous, parts
 from ..channels import FixedDraw, MovingDraw
+from ..errors import InputError
 from ..hardware import ADC
 from .uplink import Link
 
@@ -31,7 +32,7 @@ def plain_route(link: Link, receiver: Any) -> Route:
         sent, received = link.send(length, link.constellation)
         decided = link.constellation.checked_indices(decide(received), name)
         if decided.shape != sent.shape:
-            raise ValueError(f"{name} must have shape {sent.shape}, got {decided.shape}")
+            raise InputError(f"{name} must have shape {sent.shape}, got {decided.shape}")
         return sent, as_contiguous(decided, np.int64)
 
     return Route(max(_BLOCK_SAMPLES // link.antennas, 64), step)

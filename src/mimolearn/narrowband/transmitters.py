@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._checks import as_complex, finite
+from ..errors import InputError
 from ..hardware import Polynomial, Rapp, Saleh
 from ..modulation import Constellation
 
@@ -17,9 +18,9 @@ def per_user_amplifiers(amplifier: Any, users: int) -> list[Any]:
     one_each = isinstance(amplifier, list | tuple | np.ndarray)
     amplifiers = list(amplifier) if one_each else [amplifier] * users
     if len(amplifiers) != users:
-        raise ValueError(f"amplifier lists {len(amplifiers)} amplifiers for {users} users")
+        raise InputError(f"amplifier lists {len(amplifiers)} amplifiers for {users} users")
     if not all(each is None or callable(each) for each in amplifiers):
-        raise ValueError("amplifier must be a callable, a list with one for each user, or None")
+        raise InputError("amplifier must be a callable, a list with one for each user, or None")
     return amplifiers
 
 
@@ -48,7 +49,7 @@ class Transmitters:
         distorted = self._distort(np.tile(constellation.points[labels, None], users))
         self._rms = np.sqrt(np.mean(np.abs(distorted) ** 2, axis=0))
         if not self._rms.all():
-            raise ValueError(f"the amplifier of user {np.argmin(self._rms)} puts out no power")
+            raise InputError(f"the amplifier of user {np.argmin(self._rms)} puts out no power")
         by_label = distorted[np.argsort(labels)].reshape(constellation.order, -1, users)
         self.points = np.ascontiguousarray((by_label.mean(axis=1) / self._rms).T)
 
@@ -66,6 +67,6 @@ class Transmitters:
             if amplifier is not None:
                 column = as_complex(amplifier(symbols[:, user].copy()), name)
                 if column.shape != (len(symbols),):
-                    raise ValueError(f"{name} must have its input's shape, got {column.shape}")
+                    raise InputError(f"{name} must have its input's shape, got {column.shape}")
                 out[:, user] = finite(column, name)
         return out

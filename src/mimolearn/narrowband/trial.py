@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import _kernels
 from .._checks import whole_number
+from ..errors import InputError
 from ..modulation import Constellation, checked_constellation
 from ..simulation.streams import Stream, Streams
 from .routes import fused_route, plain_route
@@ -51,7 +52,7 @@ class Entry:
     def __post_init__(self) -> None:
         if isinstance(self.receiver, type):
             name = self.receiver.__name__
-            raise ValueError(f"receiver must be an instance, such as {name}(qam), not the class")
+            raise InputError(f"receiver must be an instance, such as {name}(qam), not the class")
         if not self.is_factory:
             _checked_receiver(self.receiver)
         if self.front_end != "uplink":
@@ -62,7 +63,7 @@ class Entry:
         if self.pilot_constellation is not None:
             checked_constellation(self.pilot_constellation, "pilot_constellation")
         if self.update not in (None, "partial_fit", "fit"):
-            raise ValueError(f"update must be 'partial_fit' or 'fit', got {self.update!r}")
+            raise InputError(f"update must be 'partial_fit' or 'fit', got {self.update!r}")
 
     @property
     def is_factory(self) -> bool:
@@ -151,7 +152,7 @@ def _train(receiver: Any, entry: Entry, link: Link, pilots: int, streams: Stream
     if receiver is not None:
         method = entry.update or ("partial_fit" if hasattr(receiver, "partial_fit") else "fit")
         if not hasattr(receiver, method):
-            raise ValueError(f"update is {method!r}, which {type(receiver).__name__} lacks")
+            raise InputError(f"update is {method!r}, which {type(receiver).__name__} lacks")
     if receiver is None or (method == "fit" and entry.is_factory):
         made = entry.receiver(link.truth) if entry.is_factory else copy.deepcopy(entry.receiver)
         receiver = _checked_receiver(made)
@@ -159,7 +160,7 @@ def _train(receiver: Any, entry: Entry, link: Link, pilots: int, streams: Stream
             receiver.rng = streams.generator(Stream.RECEIVER)
         own = getattr(receiver, "constellation", None)
         if isinstance(own, Constellation) and own.order != link.constellation.order:
-            raise ValueError(
+            raise InputError(
                 f"the receiver expects {own}, but the uplink sends {link.constellation}"
             )
     if pilots:
@@ -170,7 +171,7 @@ def _train(receiver: Any, entry: Entry, link: Link, pilots: int, streams: Stream
 
 def _refine(receiver: Any, link: Link, length: int) -> None:
     if not hasattr(receiver, "refine"):
-        raise ValueError(f"refine_length is set, but {type(receiver).__name__} has no refine")
+        raise InputError(f"refine_length is set, but {type(receiver).__name__} has no refine")
     receiver.refine(link.send(length, link.constellation)[1])
     link.advance(-length)
 
@@ -179,7 +180,7 @@ def _checked_receiver(receiver: Any) -> Any:
     if not (
         hasattr(receiver, "fit") and (hasattr(receiver, "detect") or hasattr(receiver, "track"))
     ):
-        raise ValueError(f"a receiver needs fit and detect methods, got {type(receiver).__name__}")
+        raise InputError(f"a receiver needs fit and detect methods, got {type(receiver).__name__}")
     return receiver
 
 

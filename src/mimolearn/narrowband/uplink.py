@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from .. import _kernels
 from .._checks import RandomSource, as_complex, finite, parts, real_number, whole_number
 from ..channels.draws import Channel, FixedDraw, MovingDraw, PathDraw
+from ..errors import InputError
 from ..hardware import ADC, FrontEnd
 from ..modulation import Constellation, checked_constellation
 from ..simulation.memory import channel_needs, checked_total, memory_limit
@@ -65,7 +66,7 @@ class Uplink:
     def __post_init__(self) -> None:
         checked_constellation(self.constellation)
         if not all(hasattr(self.channel, name) for name in ("antennas", "users", "draw")):
-            raise ValueError(
+            raise InputError(
                 "channel must have antennas, users and draw(rng), as RayChannel has; "
                 f"got {type(self.channel).__name__}"
             )
@@ -82,7 +83,7 @@ class Uplink:
 
 def checked_front_end(front_end: Any) -> None:
     if not (front_end is None or isinstance(front_end, FrontEnd) or callable(front_end)):
-        raise ValueError(f"front_end must be a FrontEnd, a callable or None, got {front_end!r}")
+        raise InputError(f"front_end must be a FrontEnd, a callable or None, got {front_end!r}")
 
 
 def checked_dtype(dtype: DTypeLike) -> np.dtype:
@@ -93,7 +94,7 @@ def checked_dtype(dtype: DTypeLike) -> np.dtype:
             return allowed
     if dtype is complex:
         return np.dtype(np.complex128)
-    raise ValueError(f"dtype must be complex64 or complex128, got {dtype!r}")
+    raise InputError(f"dtype must be complex64 or complex128, got {dtype!r}")
 
 
 def noise_variance(snr_db: float) -> float:
@@ -188,5 +189,5 @@ class Link:
 
 def _shaped(values: np.ndarray, shape: tuple[int, int], name: str) -> np.ndarray:
     if values.shape != shape:
-        raise ValueError(f"{name} must have shape {shape}, got {values.shape}")
+        raise InputError(f"{name} must have shape {shape}, got {values.shape}")
     return finite(values, name)

@@ -7,11 +7,13 @@ intervals, and ``plot(table)``, which returns a matplotlib figure.
 import importlib
 from types import ModuleType
 
+from ..errors import InputError
+
 FIGURES = ("elm-3", "elm-4", "elm-5", "elm-regimes", "recgp-1", "recgp-2", "recgp-3")
 
 
 def figure_module(name: str) -> ModuleType:
     """The module that makes one of `FIGURES`."""
     if name not in FIGURES:
-        raise ValueError(f"there is no figure {name!r}; choose from {', '.join(FIGURES)}")
+        raise InputError(f"there is no figure {name!r}; choose from {', '.join(FIGURES)}")
     return importlib.import_module(f"{__name__}.{name.replace('-', '_')}")

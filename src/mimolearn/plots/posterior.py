@@ -8,6 +8,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from ..errors import InputError
 from ..positioning import RadioMap
 from .style import literal, new_figure
 
@@ -22,7 +23,7 @@ def plot_posterior(model: RadioMap, scan: ArrayLike, true: ArrayLike | None = No
     """
     positions, probabilities, floors = model.posterior(scan)
     if positions.shape[1] < 2:
-        raise ValueError("a heat map needs a model with at least two coordinates")
+        raise InputError("a heat map needs a model with at least two coordinates")
     figure, (axes,) = new_figure(panel=(5.6, 4.6))
     estimate, level = probabilities @ positions, 0
     if floors is not None:

@@ -12,6 +12,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from ..errors import InputError
 from ._checks import Doubles, output_dtype
 
 Mask = NDArray[np.bool_]
@@ -86,15 +87,15 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
     def _training_set(self, X: ArrayLike, y: ArrayLike) -> tuple[Doubles, Doubles, Mask]:
         """Set the shared attributes; return RSS, offsets, and which of X's rows they are."""
         if y is None:
-            raise ValueError("fit requires y to be passed, but the target y is None")
+            raise InputError("fit requires y to be passed, but the target y is None")
         rss = self._as_rss(X, training=True)
         positions = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
         if positions.shape[:1] != rss.shape[:1]:
-            raise ValueError(f"X has {len(rss)} rows but y has shape {positions.shape}")
+            raise InputError(f"X has {len(rss)} rows but y has shape {positions.shape}")
         heard = ~np.isnan(rss)
         rows = np.asarray(heard.any(axis=1))
         if not rows.any():
-            raise ValueError("X holds no reading: every value is NaN (not heard)")
+            raise InputError("X holds no reading: every value is NaN (not heard)")
         self.heard_antennas_ = heard.any(axis=0)
         self.n_unheard_rows_ = int((~rows).sum())
         self.fill_value_ = float(np.nanmin(rss)) - 1
@@ -131,7 +132,7 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
     def _as_rss(self, X: ArrayLike, *, training: bool) -> Doubles:
         shape = np.shape(X) if hasattr(X, "shape") else np.asarray(X).shape
         if len(shape) != 2:
-            raise ValueError(
+            raise InputError(
                 f"X must be 2-D, got shape {shape}. Reshape your data to one column an antenna"
             )
         return validate_data(
@@ -152,7 +153,7 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
         try:
             return np.random.default_rng(self.random_state)
         except (TypeError, ValueError):
-            raise ValueError(
+            raise InputError(
                 f"random_state must be a seed, a generator or None, got {self.random_state!r}"
             ) from None
 
@@ -195,7 +196,7 @@ class FloorLocalizer(BaseLocalizer):
         """
         rss, rows = self._queries(X)
         if self.floors_ is None:
-            raise ValueError("predict_floor needs a model fitted with floor=...")
+            raise InputError("predict_floor needs a model fitted with floor=...")
         labels = self.floors_[self._locate_floors(rss)]
         if rows.all():
             return labels
@@ -220,10 +221,10 @@ class FloorLocalizer(BaseLocalizer):
 def _as_floor_labels(floor: ArrayLike, n_rows: int) -> NDArray[Any]:
     given = np.asarray(floor, dtype=object)
     if given.shape != (n_rows,):
-        raise ValueError(f"X has {n_rows} rows but floor has shape {given.shape}")
+        raise InputError(f"X has {n_rows} rows but floor has shape {given.shape}")
     if all(isinstance(label, str) for label in given):
         return given.astype(str)
     labels = np.array(given.tolist())
     if labels.dtype.kind not in "biuf" or not np.isfinite(labels).all():
-        raise ValueError("floor must be all numbers or all strings, with no label missing")
+        raise InputError("floor must be all numbers or all strings, with no label missing")
     return labels

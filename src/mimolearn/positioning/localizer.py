@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._threads import one_blas_thread
+from ..errors import InputError
 from ._checks import Doubles
 from .base import Estimates, FloorLocalizer, Indices
 from .ensemble.blend import Blend, Evidence, floor_weights
@@ -61,7 +62,7 @@ class Localizer(FloorLocalizer):
         self, rss: Doubles, offsets: Doubles, levels: Indices, rng: np.random.Generator
     ) -> None:
         if levels.max() >= MAX_FLOORS:
-            raise ValueError(f"floor has {levels.max() + 1} labels; the limit is {MAX_FLOORS}")
+            raise InputError(f"floor has {levels.max() + 1} labels; the limit is {MAX_FLOORS}")
         # Rounding takes away the last digits, which depend on the origin and would steer the trees.
         spread = float(offsets.std(axis=0).max())
         step = 2.0 ** np.floor(np.log2(np.clip(spread / 4000, 1e-6, 0.01)))

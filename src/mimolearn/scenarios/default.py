@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..errors import InputError
 from ..io.writing import PathLike
 from .scenario import Scenario
 
@@ -42,7 +43,7 @@ def default_scenario(
     )
     antennas = scenario.settings[0].uplink.channel.antennas
     if antennas < users:
-        raise ValueError(
+        raise InputError(
             f"{channels or 'the ray channel'} has {antennas} antennas, too few for {users} users; "
             "lower --users"
         )

@@ -1,12 +1,13 @@
 """Checking TOML values, and bringing each to one spelling."""
 
-import difflib
 import inspect
 import math
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple, get_args, get_origin
+
+from ..errors import InputError
+from ..spelling import spelling, suggestion
 
 Check = Callable[[Any, str], Any]  # takes a value and its key; returns the value in normal form
 REQUIRED: Any = inspect.Parameter.empty
@@ -19,59 +20,42 @@ class Field(NamedTuple):
 
 @contextmanager
 def within(place: str) -> Iterator[None]:
-    """Lead a ValueError's message with the place where it arose."""
+    """Lead an InputError's message with the place where it arose."""
     try:
         yield
     except ValueError as error:
-        raise ValueError(f"{place}: {error}") from error
-
-
-def _bare(word: str) -> str:
-    return re.sub(r"[\s_-]", "", word.casefold())
-
-
-def spelling(word: str, known: Collection[str]) -> str | None:
-    """The known word that differs only in letter case, hyphens, underscores or spaces."""
-    return next((each for each in known if _bare(each) == _bare(word)), None)
-
-
-def suggestion(word: str, known: Collection[str]) -> str:
-    bare = {_bare(each): each for each in known}
-    close = difflib.get_close_matches(_bare(word), bare, n=1, cutoff=0.7)
-    close = close or [each for each in bare if each.startswith(_bare(word) or " ")]
-    close = close or difflib.get_close_matches(_bare(word), bare, n=1, cutoff=0.6)
-    return f"did you mean {bare[close[0]]!r}?" if close else f"choose from {', '.join(known)}"
+        raise InputError(f"{place}: {error}") from error
 
 
 def number(value: Any, key: str) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or value != value:
-        raise ValueError(f"{key} must be a number, got {value!r}")
+        raise InputError(f"{key} must be a number, got {value!r}")
     if isinstance(value, int) and abs(value) > 1e300:
-        raise ValueError(f"{key} is too large")
+        raise InputError(f"{key} is too large")
     return float(value) + 0.0  # -0.0 is 0.0
 
 
 def integer(value: Any, key: str) -> int:
     if not number(value, key).is_integer():
-        raise ValueError(f"{key} must be an integer, got {value!r}")
+        raise InputError(f"{key} must be an integer, got {value!r}")
     return int(value)
 
 
 def bits(value: Any, key: str) -> float:
     if value != math.inf and not 1 <= integer(value, key) <= 16:
-        raise ValueError(f"{key} must be from 1 to 16, or inf for no quantizing, got {value!r}")
+        raise InputError(f"{key} must be from 1 to 16, or inf for no quantizing, got {value!r}")
     return value if value == math.inf else int(value)
 
 
 def flag(value: Any, key: str) -> bool:
     if not isinstance(value, bool):
-        raise ValueError(f"{key} must be true or false, without quotes, got {value!r}")
+        raise InputError(f"{key} must be true or false, without quotes, got {value!r}")
     return value
 
 
 def text(value: Any, key: str) -> str:
     if not isinstance(value, str) or not value.strip():
-        raise ValueError(f"{key} must be text in quotes, and not empty, got {value!r}")
+        raise InputError(f"{key} must be text in quotes, and not empty, got {value!r}")
     return value.strip()
 
 
@@ -79,7 +63,7 @@ def choice(*options: str) -> Check:
     def check(value: Any, key: str) -> str:
         if found := spelling(str(value), options):
             return found
-        raise ValueError(f"unknown {key} {value!r}; {suggestion(str(value), options)}")
+        raise InputError(f"unknown {key} {value!r}; {suggestion(str(value), options)}")
 
     return check
 
@@ -90,7 +74,7 @@ def list_of(each: Check) -> Check:
     def check(value: Any, key: str) -> list[Any]:
         values = list(value) if isinstance(value, list | tuple | range) else [value]
         if not values:
-            raise ValueError(f"{key} is an empty list")
+            raise InputError(f"{key} is an empty list")
         return [each(item, key) for item in values]
 
     return check
@@ -121,12 +105,12 @@ def fields_of(function: Callable[..., Any], *left_out: str) -> dict[str, Field]:
 def respelt(table: Any, known: Collection[str]) -> dict[str, Any]:
     """The table with its known keys in their usual spelling."""
     if not isinstance(table, Mapping):
-        raise ValueError(f"expected one table of keys and values, got {table!r}")
+        raise InputError(f"expected one table of keys and values, got {table!r}")
     values = {}
     for written, value in table.items():
         key = spelling(str(written), known) or str(written)
         if key in values:
-            raise ValueError(f"{key} is given twice")
+            raise InputError(f"{key} is given twice")
         values[key] = value
     return values
 
@@ -142,13 +126,13 @@ def checked_table(
             if moved := spelling(key, homes):
                 hint = f"it belongs {homes[moved]}" + (f", or {hint}" if "?" in hint else "")
             kind = "table" if isinstance(value, Mapping) else "key"
-            raise ValueError(f"unknown {kind} {key!r}; {hint}")
+            raise InputError(f"unknown {kind} {key!r}; {hint}")
     checked = {}
     for key, (check, default) in fields.items():
         if key not in values and default is REQUIRED:
-            raise ValueError(f"{key} is missing")
+            raise InputError(f"{key} is missing")
         if isinstance(values.get(key), list) and check in (number, integer, bits):
-            raise ValueError(f"{key} takes one number here; lists to sweep go in [sweep]")
+            raise InputError(f"{key} takes one number here; lists to sweep go in [sweep]")
         value = values.get(key, default)
         checked[key] = None if value is None else check(value, key)
     return checked

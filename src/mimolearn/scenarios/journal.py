@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..errors import InputError
 from ..io.writing import replacing
 from ..narrowband.trial import Counts
 from ..simulation.runner import Finished
@@ -65,8 +66,8 @@ class Journal:
             stored = json.loads(path.read_bytes())
             found = stored["format"]
         except (ValueError, KeyError, TypeError) as error:
-            raise ValueError(f"{path} is damaged; delete it, and the run resumes") from error
+            raise InputError(f"{path} is damaged; delete it, and the run resumes") from error
         if found != FORMAT:
-            raise ValueError(f"{path} has format {found}, but this version reads format {FORMAT}")
+            raise InputError(f"{path} has format {found}, but this version reads format {FORMAT}")
         if any(stored.get(key) != self._record[key] for key in ("id", "seed", "scenario")):
-            raise ValueError(f"{path} describes another scenario; move that folder away")
+            raise InputError(f"{path} describes another scenario; move that folder away")

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..errors import InputError
 from ..io.writing import replacing, write_csv
 from ..simulation import Result, Row
 from .scenario import Scenario
@@ -40,7 +41,7 @@ class ScenarioResult:
         """One receiver at one point, as in ``row("ELM", 4, bits=2)``."""
         found = [result for values, result in self._points() if swept.items() <= values.items()]
         if len(found) != 1:
-            raise ValueError(f"{len(found)} settings have {swept}; give each swept key a value")
+            raise InputError(f"{len(found)} settings have {swept}; give each swept key a value")
         return found[0].row(receiver, snr_db)
 
     def to_frame(self) -> "pd.DataFrame":

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ..errors import InputError
 from ..io.extras import optional
 from ..io.writing import PathLike
 from ..simulation.runner import fitting_jobs, run_settings
@@ -66,7 +67,7 @@ def _connected(scheduler: Any) -> Iterator[Any]:
         yield scheduler
         return
     if not re.fullmatch(r"(\w+://)?[^\s/]+:\d{1,5}", scheduler):
-        raise ValueError(f"scheduler must be an address like tcp://HOST:PORT, got {scheduler!r}")
+        raise InputError(f"scheduler must be an address like tcp://HOST:PORT, got {scheduler!r}")
     distributed = optional("distributed", "dask")
     try:
         client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)

@@ -16,6 +16,7 @@ import numpy as np
 
 from .._checks import whole_number
 from ..channels import Channel, MeasuredChannel
+from ..errors import InputError
 from ..io.recordings.arrays import read_npy
 from ..io.writing import PathLike
 from ..simulation.memory import checked_total, memory_limit
@@ -58,7 +59,7 @@ class Scenario:
         with within("[stopping]"):
             self.rule = checked_rule(**form["stopping"])
         if (points := math.prod(map(len, self.sweep.values()))) > MOST_POINTS:
-            raise ValueError(f"[sweep] makes {points} points; the most is {MOST_POINTS}")
+            raise InputError(f"[sweep] makes {points} points; the most is {MOST_POINTS}")
 
         self.file, vectors, digest = None, None, None
         if "file" in form["channel"]:
@@ -93,14 +94,14 @@ def load_scenario(
     with path.open("rb") as file, within(str(path)):
         content = file.read(MOST_BYTES + 1)
         if len(content) > MOST_BYTES:
-            raise ValueError(f"a scenario is a TOML file of at most {MOST_BYTES // 10**6} MB")
+            raise InputError(f"a scenario is a TOML file of at most {MOST_BYTES // 10**6} MB")
         try:
             document = tomllib.loads(content.decode("utf-8-sig"))
         except UnicodeDecodeError as error:
-            raise ValueError("a scenario must be a TOML file saved as UTF-8") from error
+            raise InputError("a scenario must be a TOML file saved as UTF-8") from error
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             hint = _VALUE_HINT if re.match("Invalid (hex )?value|Unescaped", str(error)) else ""
-            raise ValueError(f"not valid TOML: {error}{hint}") from error
+            raise InputError(f"not valid TOML: {error}{hint}") from error
         document = respelt(document, ["seed", "stopping", "channel"])
         if seed is not None:
             document["seed"] = seed
@@ -116,14 +117,14 @@ def load_scenario(
 
 def _read_vectors(path: Path) -> np.ndarray:
     if not path.is_file():
-        raise ValueError(f"[channel]: the file {path} does not exist")
+        raise InputError(f"[channel]: the file {path} does not exist")
     vectors = read_npy(path)
     if vectors.dtype.kind != "c":
-        raise ValueError(
+        raise InputError(
             f"{path} must hold complex channel vectors, not {vectors.dtype.name} values"
         )
     if vectors.ndim != 2 or not vectors.size:
-        raise ValueError(f"{path} must have shape (measurements, antennas), got {vectors.shape}")
+        raise InputError(f"{path} must have shape (measurements, antennas), got {vectors.shape}")
     checked_total({f"the channels in {path}": 48 * vectors.size}, memory_limit())
     return np.array(vectors, "<c16", order="C")  # a copy, so that the digest stays true
 

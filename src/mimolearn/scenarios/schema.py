@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ..channels import MeasuredChannel, RayChannel, RayleighChannel
+from ..errors import InputError
 from ..hardware import FrontEnd, Polynomial, Rapp, Saleh
 from ..narrowband import receivers
 from ..simulation import simulate
@@ -58,7 +59,7 @@ def _modulation(value: Any, key: str) -> str:
 def _coefficient(value: Any, key: str) -> list[float]:
     pair = f.list_of(f.number)(value, key)
     if len(pair) > 2:
-        raise ValueError(f"each of {key} must be a number or [real, imaginary], got {value!r}")
+        raise InputError(f"each of {key} must be a number or [real, imaginary], got {value!r}")
     return [*pair, 0.0][:2]
 
 
@@ -129,7 +130,7 @@ def normal_form(document: Mapping[str, Any]) -> Table:
     """Two documents that mean the same have equal normal forms."""
     found = f.respelt(document, _TOP).get("format", FORMAT)
     if f.integer(found, "format") != FORMAT:
-        raise ValueError(f"format is {found}, but this version reads format {FORMAT}")
+        raise InputError(f"format is {found}, but this version reads format {FORMAT}")
     top = f.checked_table(document, _TOP | dict.fromkeys(_TABLES, Field(f.as_given, {})), _HOMES)
     given = {name: top[name] or {} for name in _TABLES}
     for name, fields in _PLAIN.items():
@@ -157,14 +158,14 @@ def _typed(table: Any, kinds: Mapping[str, dict[str, Field]], default: Any = REQ
     if "type" not in values and default is REQUIRED:
         any_kind = {key: Field(f.as_given) for each in kinds.values() for key in ("type", *each)}
         f.checked_table(values, any_kind, _HOMES)  # a misspelt `type` is the likelier cause
-        raise ValueError(f"type is missing; choose from {', '.join(kinds)}")
+        raise InputError(f"type is missing; choose from {', '.join(kinds)}")
     kind = check(values.get("type", default), "type")
     return f.checked_table(values, {"type": Field(check, kind)} | kinds[kind], _HOMES)
 
 
 def _receivers(tables: list[Any]) -> list[Table]:
     if not tables:
-        raise ValueError("there is no receiver: add a [[receivers]] table with a type")
+        raise InputError("there is no receiver: add a [[receivers]] table with a type")
     entries: list[Table] = []
     for position, table in enumerate(tables, 1):
         with within(f"[[receivers]] number {position}"):
@@ -172,7 +173,7 @@ def _receivers(tables: list[Any]) -> list[Table]:
             told = ", true channel" if entry.get("informed") else ""
             entry["name"] = " ".join((entry["name"] or entry["type"] + told).split())
             if any(entry["name"] == other["name"] for other in entries):
-                raise ValueError(f"the name {entry['name']!r} is taken; give it another name")
+                raise InputError(f"the name {entry['name']!r} is taken; give it another name")
             if told or entry["type"].startswith("informed"):
                 entry |= {key: entry[key] or 0 for key in ("pilot_length", "repilot_length")}
             if isinstance(entry["front_end"], str):
@@ -188,13 +189,13 @@ def _receivers(tables: list[Any]) -> list[Table]:
 
 def _check_sweep(top: Table, given: Table) -> None:
     if "snr_db" not in top["sweep"]:
-        raise ValueError("snr_db is missing; give one value or a list")
+        raise InputError("snr_db is missing; give one value or a list")
     for key, values in top["sweep"].items():
         if len(set(values)) < len(values):
-            raise ValueError(f"{key} lists a value twice")
+            raise InputError(f"{key} lists a value twice")
         if home := SWEEPABLE[key].table:
             if any(key in f.respelt(table, [key]) for table in _listed(given[home])):
-                raise ValueError(f"{key} is also set in [{home}]; remove one of the two")
+                raise InputError(f"{key} is also set in [{home}]; remove one of the two")
             if not any(key in table for table in _listed(top[home])):
                 kind = _listed(top[home])[0]["type"]
-                raise ValueError(f"{key} cannot be swept, since the {kind} {home} has none")
+                raise InputError(f"{key} cannot be swept, since the {kind} {home} has none")

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import as_real, whole_number
+from ..errors import InputError
 
 _TAIL = 0.025
 
@@ -26,7 +27,7 @@ def error_interval(errors: ArrayLike, size: int) -> tuple[float, float]:
     size = whole_number(size, "size")
     errors = np.atleast_1d(as_real(errors, "errors")).astype(np.float64)
     if errors.ndim != 1 or not errors.size or not np.all((errors >= 0) & (errors <= size)):
-        raise ValueError(f"errors must hold one count from 0 to {size} for each trial")
+        raise InputError(f"errors must hold one count from 0 to {size} for each trial")
     low, high = _korn_graubard(errors, size)
     if len(errors) > 1 and errors.any():
         high = max(high, _korn_graubard(np.append(errors, errors.max()), size)[1])

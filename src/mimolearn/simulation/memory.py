@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..channels import RayChannel
+from ..errors import InputError
 from ..narrowband.receivers import NaturalELM, OnlineELM, SigmoidELM, TrainedZF
 
 Needs = dict[str, int]  # bytes, by the sizes that cause them
@@ -29,7 +30,7 @@ def checked_total(needs: Needs, limit: int) -> int:
     """The sum of `needs`. The error names the largest."""
     total = sum(needs.values())
     if total > limit:
-        raise ValueError(
+        raise InputError(
             f"{max(needs, key=needs.__getitem__)} would need about "
             f"{min(total, 10**300) / 1e9:.3g} GB of memory, and there is {limit / 1e9:.3g} GB"
         )

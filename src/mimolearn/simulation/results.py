@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from ..errors import InputError
 from ..narrowband.trial import Counts, Schedule
 from .intervals import error_interval
 
@@ -107,7 +108,7 @@ class Result:
         """The row of one receiver; `snr_db` can be left out if only one was run."""
         found = [r for r in self.rows if r.receiver == receiver and snr_db in (None, r.snr_db)]
         if len(found) != 1:
-            raise ValueError(f"{len(found)} rows have receiver={receiver!r} and snr_db={snr_db}")
+            raise InputError(f"{len(found)} rows have receiver={receiver!r} and snr_db={snr_db}")
         return found[0]
 
     def to_frame(self) -> "pd.DataFrame":

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from .._checks import whole_number
 from .._threads import one_blas_thread
+from ..errors import InputError
 from ..narrowband.trial import Counts, Entry, Schedule, run_trial
 from ..narrowband.uplink import Uplink
 from .memory import channel_needs, checked_total, memory_limit, training_needs
@@ -148,6 +149,6 @@ def _run_task(
                 counts = run_trial(setting.uplink, entry, setting.schedule, snr_db, streams)
             except ValueError as error:
                 where = f"{name!r} at {snr_db:g} dB{setting.label}, trial {streams.trial}"
-                raise ValueError(f"{where}: {error}") from error
+                raise InputError(f"{where}: {error}") from error
             finished.append(Finished(number, name, snr_db, streams.trial, counts))
     return finished

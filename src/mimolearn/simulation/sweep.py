@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .._checks import RandomSource, as_real, positive_number, whole_number
 from ..channels.draws import LATEST_TIME
+from ..errors import InputError
 from ..narrowband.trial import Entry, Schedule
 from ..narrowband.uplink import Uplink, checked_dtype, noise_variance
 from .results import Result
@@ -64,7 +65,7 @@ def simulate(
         Show a progress bar on standard error.
     """
     if not isinstance(uplink, Uplink):
-        raise ValueError(f"uplink must be an Uplink, got {type(uplink).__name__}")
+        raise InputError(f"uplink must be an Uplink, got {type(uplink).__name__}")
     schedule = checked_schedule(
         pilot_length, data_length, frames, repilot_length, position_bins, dtype
     )
@@ -92,7 +93,7 @@ def checked_schedule(
         checked_dtype(dtype),
     )
     if schedule.frames * schedule.data_length > LATEST_TIME:
-        raise ValueError(f"data_length times frames must be at most {LATEST_TIME:.1e}")
+        raise InputError(f"data_length times frames must be at most {LATEST_TIME:.1e}")
     return schedule
 
 
@@ -109,9 +110,9 @@ def checked_rule(
 
 def _checked_entries(receivers: Mapping[str, Any]) -> dict[str, Entry]:
     if not isinstance(receivers, Mapping) or not receivers:
-        raise ValueError("receivers must be a dict from names to receivers, with at least one")
+        raise InputError("receivers must be a dict from names to receivers, with at least one")
     if not all(isinstance(name, str) for name in receivers):
-        raise ValueError("the keys of receivers must be strings")
+        raise InputError("the keys of receivers must be strings")
     return {
         name: each if isinstance(each, Entry) else Entry(each) for name, each in receivers.items()
     }
@@ -120,12 +121,12 @@ def _checked_entries(receivers: Mapping[str, Any]) -> dict[str, Entry]:
 def checked_snrs(snr_db: ArrayLike) -> list[float]:
     values = np.atleast_1d(as_real(snr_db, "snr_db"))
     if values.ndim != 1 or not values.size:
-        raise ValueError(f"snr_db must be a number or a list of numbers, got shape {values.shape}")
+        raise InputError(f"snr_db must be a number or a list of numbers, got shape {values.shape}")
     snrs = values.tolist()
     for snr in snrs:
         noise_variance(snr)
     if len(set(snrs)) < len(snrs):
-        raise ValueError("snr_db lists a value twice")
+        raise InputError("snr_db lists a value twice")
     return snrs
 
 
@@ -136,5 +137,5 @@ def _checked_bins(bins: Any) -> int | list[int] | None:
         return whole_number(bins, "position_bins")
     edges = [whole_number(edge, "each edge in position_bins", least=0) for edge in bins]
     if len(edges) < 2 or any(after <= before for before, after in pairwise(edges)):
-        raise ValueError("position_bins must be a count, or two or more rising edges")
+        raise InputError("position_bins must be a count, or two or more rising edges")
     return edges

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...errors import InputError
 from ..writing import PathLike, replacing
 from .codec import Reader, Writer
 from .localizers import LOCALIZER_PARTS, LOCALIZERS
@@ -27,9 +28,9 @@ def save(model: Any, path: PathLike, *, metadata: dict[str, Any] | None = None) 
     """
     name = type(model).__name__
     if name not in _MODELS or not _MODELS[name].holds(model):
-        raise ValueError(f"only mimolearn's own receivers and localizers can be saved, not {name}")
+        raise InputError(f"only mimolearn's own receivers and localizers can be saved, not {name}")
     if not {"antennas_", "centroid_"} & set(vars(model)):
-        raise ValueError(f"this {name} has not been fitted, so there is nothing to save")
+        raise InputError(f"this {name} has not been fitted, so there is nothing to save")
     writer = Writer(_KINDS)
     tree = writer.record(model, "model")
     Reader(_KINDS, writer.arrays.__getitem__).value(tree, name, "model", {})  # it must load again
@@ -59,9 +60,9 @@ def load_with_metadata(path: PathLike) -> tuple[Any, dict[str, Any]]:
             with zipfile.ZipFile(file) as archive:
                 return _read(archive)
         except _NewerFormat as error:
-            raise ValueError(f"{path} {error}") from None
+            raise InputError(f"{path} {error}") from None
         except zipfile.BadZipFile as error:
-            raise ValueError(
+            raise InputError(
                 f"{path} is truncated, damaged or not a saved model ({error})"
             ) from error
         except (
@@ -73,7 +74,7 @@ def load_with_metadata(path: PathLike) -> tuple[Any, dict[str, Any]]:
             MemoryError,
             RuntimeError,
         ) as error:
-            raise ValueError(f"{path} is not a valid saved model: {error}") from error
+            raise InputError(f"{path} is not a valid saved model: {error}") from error
 
 
 class _NewerFormat(Exception):
@@ -83,10 +84,10 @@ class _NewerFormat(Exception):
 def _read(archive: zipfile.ZipFile) -> tuple[Any, dict[str, Any]]:
     def content(entry: str) -> bytes:
         if entry not in archive.namelist():
-            raise ValueError(f"it holds no {entry}")
+            raise InputError(f"it holds no {entry}")
         # Entries are stored as they are, so a file cannot ask for more memory than its own size.
         if archive.getinfo(entry).compress_type != zipfile.ZIP_STORED:
-            raise ValueError(f"{entry} is compressed, which save never does")
+            raise InputError(f"{entry} is compressed, which save never does")
         return archive.read(entry)
 
     def array(entry: str) -> np.ndarray:
@@ -94,7 +95,7 @@ def _read(archive: zipfile.ZipFile) -> tuple[Any, dict[str, Any]]:
 
     index = json.loads(content(_INDEX))
     if not isinstance(index, dict) or index.get("format") != FORMAT:
-        raise ValueError(f"its {_INDEX} is of another format")
+        raise InputError(f"its {_INDEX} is of another format")
     number = index.get("format_version")
     if isinstance(number, int) and number > FORMAT_VERSION:
         raise _NewerFormat(
@@ -102,6 +103,6 @@ def _read(archive: zipfile.ZipFile) -> tuple[Any, dict[str, Any]]:
             f"this one reads up to version {FORMAT_VERSION}, so upgrade it"
         )
     if number != FORMAT_VERSION or not isinstance(index.get("metadata"), dict):
-        raise ValueError(f"its format version ({number!r}) or its metadata is malformed")
+        raise InputError(f"its format version ({number!r}) or its metadata is malformed")
     model = Reader(_KINDS, array).value(index.get("model"), "|".join(_MODELS), "model", {})
     return model, index["metadata"]

@@ -23,6 +23,8 @@ from typing import Any
 
 import numpy as np
 
+from ...errors import InputError
+
 Fields = dict[str, Any]
 
 _SCALARS = {"int": (int,), "float": (int, float), "bool": (bool,), "str": (str,)}
@@ -63,7 +65,7 @@ def assembled(cls: Any, fields: Fields) -> Any:
 
 def require(condition: Any, fault: str) -> None:
     if not condition:
-        raise ValueError(fault)
+        raise InputError(fault)
 
 
 class Writer:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...errors import InputError
 from ..extras import optional
 from ..matlab import read_variables
 from ..writing import PathLike, replacing
@@ -35,7 +36,7 @@ def read_npy(path: PathLike) -> np.memmap:
     try:
         return np.lib.format.open_memmap(path, mode="r")
     except ValueError as error:
-        raise ValueError(f"{path} is not a whole .npy file of numbers ({error})") from error
+        raise InputError(f"{path} is not a whole .npy file of numbers ({error})") from error
 
 
 def open_array(source: PathLike, usual_name: str) -> StoredArray:
@@ -47,15 +48,15 @@ def open_array(source: PathLike, usual_name: str) -> StoredArray:
     if not path.exists() and Path(f"{path}.sigmf-meta").exists():
         path = Path(f"{path}.sigmf-meta")
     if not path.is_file():
-        raise ValueError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
+        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
     suffix = path.suffix.lower()
     if suffix in (".npz", ".mat"):
         reader = _open_npz if suffix == ".npz" else _open_mat
         return reader(path, lambda names: _chosen(path, names, name, usual_name))
     if suffix not in (".npy", *_SIGMF_SUFFIXES):
-        raise ValueError(f"{path} must be a .npy, .npz, .mat or SigMF file")
+        raise InputError(f"{path} must be a .npy, .npz, .mat or SigMF file")
     if name is not None:
-        raise ValueError(f"{path} holds one array without a name, so leave out :{name}")
+        raise InputError(f"{path} holds one array without a name, so leave out :{name}")
     return _open_npy(path) if suffix == ".npy" else _open_sigmf(path)
 
 
@@ -79,10 +80,10 @@ def _chosen(path: Path, names: Collection[str], name: str | None, usual_name: st
     if len(matches) == 1:
         return matches[0]
     if names and name is not None:
-        raise ValueError(f"{path} has no array {name!r}; it holds {', '.join(names)}")
+        raise InputError(f"{path} has no array {name!r}; it holds {', '.join(names)}")
     if not names:
-        raise ValueError(f"{path} holds no array of numbers")
-    raise ValueError(
+        raise InputError(f"{path} holds no array of numbers")
+    raise InputError(
         f"{path} holds {', '.join(names)}; say which is {usual_name!r} by writing {path}:NAME"
     )
 
@@ -104,7 +105,7 @@ def _reading(path: Path, kind: str, *errors: type[Exception]) -> Iterator[None]:
         yield
     except errors as error:
         cause = str(error).partition("\n")[0]
-        raise ValueError(f"{path} cannot be read as {kind} ({cause})") from error
+        raise InputError(f"{path} cannot be read as {kind} ({cause})") from error
 
 
 def _open_npy(path: Path) -> StoredArray:
@@ -122,7 +123,7 @@ def _open_npy(path: Path) -> StoredArray:
                 first = (number * shape[axis] + start) * math.prod(after)
                 file.seek(offset + first * dtype.itemsize)
                 if file.readinto(run.data) != len(run):
-                    raise ValueError(f"{path} became shorter while it was being read")
+                    raise InputError(f"{path} became shorter while it was being read")
         out = out.reshape(*before, stop - start, *after)
         return out.T if flipped else out
 
@@ -182,16 +183,16 @@ def _open_sigmf(path: Path) -> StoredArray:
     errors = (sigmf.error.SigMFError, KeyError, TypeError, AttributeError, ZeroDivisionError)
     names = sigmf.sigmffile.get_sigmf_filenames(path)
     if path.suffix != ".sigmf" and not names["meta_fn"].exists():
-        raise ValueError(f"{path} needs {names['meta_fn'].name} beside it")
+        raise InputError(f"{path} needs {names['meta_fn'].name} beside it")
     with _reading(path, "SigMF", tarfile.TarError, *errors):
         recording: Any = sigmf.fromfile(str(path), skip_checksum=True, autoscale=False)
     if recording.data_file is None and recording.data_buffer is None:
-        raise ValueError(f"{path} needs {names['data_fn'].name} beside it")
+        raise InputError(f"{path} needs {names['data_fn'].name} beside it")
     datatype, channels = recording.get_global_field("core:datatype"), recording.num_channels
     if not datatype.startswith("c"):
-        raise ValueError(f"{path} holds real samples ({datatype}), not complex IQ")
+        raise InputError(f"{path} holds real samples ({datatype}), not complex IQ")
     if any(part.get("core:header_bytes") for part in recording.get_captures()[1:]):
-        raise ValueError(f"{path} has headers between its segments, which are not supported")
+        raise InputError(f"{path} has headers between its segments, which are not supported")
 
     def read(axis: int, start: int, stop: int) -> np.ndarray:
         return recording.read_samples(start, stop - start).reshape(-1, channels)

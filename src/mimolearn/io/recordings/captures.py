@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...errors import InputError
 from ...hardware import ADC
 from ...modulation import Constellation
 from ...narrowband.receivers.base import require_separable
@@ -36,7 +37,7 @@ class Capture:
         samples = np.array(samples, complex, order="C")
         if not np.isfinite(samples).all():
             row, antenna = np.argwhere(~np.isfinite(samples))[0]
-            raise ValueError(
+            raise InputError(
                 f"{self.name} has NaN or infinity at sample {start + row}, antenna {antenna}"
             )
         samples -= self._middle * (1 + 1j)
@@ -46,11 +47,11 @@ class Capture:
 def readings(stored: StoredArray, least_rows: int, antennas: int | None = None) -> list[Capture]:
     """The ways to take `stored` as a capture, the one with more samples than antennas first."""
     if not np.prod(stored.shape):
-        raise ValueError(f"{stored.name} is empty")
+        raise InputError(f"{stored.name} is empty")
     axes = [0] if stored.time_first else sorted(_axes(stored), key=lambda a: -stored.shape[a])
     size = int(np.prod([stored.shape[axis] for axis in _axes(stored)]))
     if stored.shape[axes[0]] < least_rows:
-        raise ValueError(
+        raise InputError(
             f"{stored.name} has {stored.shape[axes[0]]} samples, but the pilots and "
             f"one data symbol need {least_rows}"
         )
@@ -58,19 +59,19 @@ def readings(stored: StoredArray, least_rows: int, antennas: int | None = None) 
     fitting = [a for a, n in widths.items() if n <= MOST_ANTENNAS and antennas in (None, n)]
     if not fitting:
         wanted = f"the model's {antennas}" if antennas else f"at most {MOST_ANTENNAS}"
-        raise ValueError(f"{stored.name} has shape {stored.shape}, but needs {wanted} antennas")
+        raise InputError(f"{stored.name} has shape {stored.shape}, but needs {wanted} antennas")
     return [Capture(stored, axis) for axis in fitting]
 
 
 def read_pilots(stored: StoredArray, constellation: Constellation) -> np.ndarray:
     """(P, K) pilots from symbols, or from indices into the constellation."""
     if len(stored.shape) not in (1, 2) or not np.prod(stored.shape):
-        raise ValueError(f"{stored.name} must have shape (pilots, users), got {stored.shape}")
+        raise InputError(f"{stored.name} must have shape (pilots, users), got {stored.shape}")
     if np.prod(stored.shape) > 2**22:
-        raise ValueError(f"{stored.name} has shape {stored.shape}: too large to be the pilots")
+        raise InputError(f"{stored.name} has shape {stored.shape}: too large to be the pilots")
     values = _unpacked(stored.read(0, 0, stored.shape[0])).reshape(stored.shape[0], -1)
     if values.dtype.kind not in "iufc" or not np.isfinite(values).all():
-        raise ValueError(f"{stored.name} must hold finite numbers")
+        raise InputError(f"{stored.name} must hold finite numbers")
     values = values.T if len(values) < values.shape[1] else values
     whole = values.dtype.kind != "c" and np.all((values >= 0) & (values % 1 == 0))
     if whole and values.max() > 1:
@@ -79,7 +80,7 @@ def read_pilots(stored: StoredArray, constellation: Constellation) -> np.ndarray
     require_separable(pilots)
     odd = np.all(pilots.view(float) % 2 == 1)
     if odd and np.abs(pilots).max() > 2:
-        raise ValueError(
+        raise InputError(
             f"{stored.name} holds QAM on odd integers, but the data has unit mean energy; divide "
             f"the pilots by {1 / np.abs(constellation.points.real).min() ** 2:.0f} ** 0.5"
         )
@@ -101,7 +102,7 @@ class Truth:
         if users == 1:
             shapes[(rows,)] = 0
         if stored.shape not in shapes:
-            raise ValueError(
+            raise InputError(
                 f"{stored.name} has shape {stored.shape}, but there are {rows} data symbols for "
                 f"each of {users} users; the truth leaves out the pilots, and --length stops early"
             )
@@ -115,14 +116,14 @@ class Truth:
         values = np.moveaxis(_unpacked(self._stored.read(self._axis, start, stop)), self._axis, 0)
         if values.ndim == 3:
             if not np.isin(values, (0, 1)).all():
-                raise ValueError(f"{name} has three axes, so it must hold bits: 0 or 1")
+                raise InputError(f"{name} has three axes, so it must hold bits: 0 or 1")
             values = values @ (1 << np.arange(qam.bits_per_symbol)[::-1])
         values = values.reshape(-1, self._users)
         if values.dtype.kind != "c":
             return _indices(values, qam, name)
         indices = qam.nearest(np.nan_to_num(values))
         if not np.allclose(values, qam.points[indices], rtol=0, atol=0.01):
-            raise ValueError(f"{name} holds symbols that are not {qam.order}-QAM of unit energy")
+            raise InputError(f"{name} holds symbols that are not {qam.order}-QAM of unit energy")
         return indices
 
 
@@ -144,7 +145,7 @@ def converter(
     levels = (values / step + on_edges / 2)[:, np.ptp(values, axis=0) > 0]
     stray = (np.abs(levels % 1 - 0.5) > 0.1) | (np.abs(levels) > 2 ** (bits - 1))
     if stray.any() and stray.mean() > 0.002:
-        raise ValueError(
+        raise InputError(
             f"the samples do not lie on the {2**bits} even levels of a {bits}-bit converter; "
             "check --adc-bits and --adc-full-scale, or leave them out"
         )
@@ -153,7 +154,7 @@ def converter(
 
 def _indices(values: np.ndarray, constellation: Constellation, name: str) -> np.ndarray:
     if not np.isin(values, np.arange(constellation.order)).all():
-        raise ValueError(
+        raise InputError(
             f"{name} must hold complex symbols, or indices from 0 to {constellation.order - 1}"
         )
     return values.astype(np.int64)
@@ -174,10 +175,10 @@ def _pair_axis(stored: StoredArray) -> int | None:
     if dtype.kind == "c" or len(dtype.names or ()) == 2:
         if len(shape) in (1, 2):
             return None
-        raise ValueError(f"{stored.name} must have shape (samples, antennas), got {shape}")
+        raise InputError(f"{stored.name} must have shape (samples, antennas), got {shape}")
     if dtype.kind in "iuf" and len(shape) == 3 and 2 in shape:
         return 2 - shape[::-1].index(2)
-    raise ValueError(
+    raise InputError(
         f"{stored.name} holds {dtype.name} values of shape {shape}; IQ must be complex, "
         "or real with shape (samples, antennas, 2)"
     )

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
+from ...errors import InputError
 from ..tables.table import Table, fold, listing
 
 _OTHER_WORD = re.compile(
@@ -48,12 +49,12 @@ def antenna_columns(
 ) -> list[int]:
     """The RSS columns: those that fit `patterns` or, with none, those that plainly hold RSS."""
     if not len(table.cells):
-        raise ValueError(f"{table.source} has no rows under its header")
+        raise InputError(f"{table.source} has no rows under its header")
     names = table.names
     others = [column for column in range(len(names)) if column not in position]
     for pattern in patterns:
         if not any(_matches(names[column], [pattern]) for column in others):
-            raise ValueError(
+            raise InputError(
                 f"no column of {table.source} fits --rss {pattern!r}; it has {listing(names)}"
             )
     candidates = [c for c in others if not patterns or _matches(names[c], patterns)]
@@ -94,14 +95,14 @@ def antenna_columns(
 
     if unclear:
         clear = f"These look like RSS: {listing([names[c] for c in chosen])}. " if chosen else ""
-        raise ValueError(
+        raise InputError(
             f"{table.source}: cannot tell whether these columns are RSS: "
             f"{listing([names[c] for c in unclear], limit=30)}. {clear}"
             "Pick the RSS columns with --rss, once for each name or glob"
         )
     if not chosen:
         first = [f"{names[c]}={cell}" for c in others for cell in table.cells[:1, c]]
-        raise ValueError(
+        raise InputError(
             f"{table.source}: no column looks like RSS, which is plain numbers in dB such as -60; "
             f"the first row has {listing(first) or 'nothing else'}. Name the columns with --rss"
         )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from ...errors import InputError
 from ..tables.files import read_table
 from ..tables.table import fold, listing
 from ..writing import PathLike
@@ -149,12 +150,12 @@ def read_test(
 def position_names(position: Sequence[str] | None, latlon: Sequence[str] | None) -> tuple[str, ...]:
     """The column names in whichever of the two options is given."""
     if (position is None) == (latlon is None):
-        raise ValueError("name the position columns with either --position X,Y or --latlon LAT,LON")
+        raise InputError("name the position columns with either --position X,Y or --latlon LAT,LON")
     given = position or latlon or ()
     names = tuple(name.strip() for name in (given.split(",") if isinstance(given, str) else given))
     counts = (2, 3) if latlon is None else (2,)
     if len(names) not in counts or not all(names) or len(set(map(fold, names))) < len(names):
-        raise ValueError(
+        raise InputError(
             "a position needs two different column names, or three in metres, "
             f"got {','.join(names)!r}"
         )
@@ -164,7 +165,7 @@ def position_names(position: Sequence[str] | None, latlon: Sequence[str] | None)
 def refuse_degrees(source: PathLike, positions: NDArray[np.float64], names: Sequence[str]) -> None:
     """Stop where errors in degrees would be reported as metres."""
     if look_like_degrees(positions[~np.isnan(positions[:, 0]), :2], names[:2]):
-        raise ValueError(
+        raise InputError(
             f"{source}: {names[0]} and {names[1]} look like degrees; train with --latlon LAT,LON, "
             "or add --metres if they are metres"
         )
@@ -175,7 +176,7 @@ def _marker_options(missing: Numbers, keep: Numbers) -> tuple[tuple[float, ...],
         np.array(list(v) if isinstance(v, Collection) else [v], float) for v in (missing, keep)
     )
     if both := set(missing) & set(keep):
-        raise ValueError(f"{both.pop():g} is given both as --missing and as --keep")
+        raise InputError(f"{both.pop():g} is given both as --missing and as --keep")
     return tuple(missing[np.isfinite(missing)].tolist()), tuple(keep[np.isfinite(keep)].tolist())
 
 
@@ -198,7 +199,7 @@ def _training_scans(
         if floor_column is None:
             raise no_such_column(table, [floor])
         if floor_column in not_rss:
-            raise ValueError(f"--floor {floor} is also a position column")
+            raise InputError(f"--floor {floor} is also a position column")
         floor = table.names[floor_column]
         not_rss.append(floor_column)
     markers = (set(CUSTOMARY) - set(keep)) | set(missing)
@@ -232,7 +233,7 @@ def _test_scans(path: PathLike, layout: Layout) -> Scans:
     antennas = set(map(fold, layout.antennas))
     for name, width in table.widths.items():
         if f"{name}1" in antennas and layout.widths.get(name, width) != width:
-            raise ValueError(
+            raise InputError(
                 f"{table.source}: {name} has {width} columns, and {layout.widths[name]} in "
                 "training; without names, its antennas cannot be matched"
             )

@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from ...errors import InputError
 from ..tables.table import Table, fold, listing
 from .degrees import MAX_RADIUS_M, LocalPlane, named_axes
 
 RSS_RANGE_DB = (-300, 200)
 
 
-def no_such_column(table: Table, names: Sequence[str]) -> ValueError:
-    return ValueError(
+def no_such_column(table: Table, names: Sequence[str]) -> InputError:
+    return InputError(
         f"{table.source} has no column {' or '.join(map(repr, names))}; "
         f"it has {listing(table.names, limit=18)}"
     )
@@ -45,14 +46,14 @@ class Scans:
         self.columns = [column for column in found if column is not None]
         if not self.columns:
             hint = ". Give both matrices one name, as in FILE:rss=MATRIX" if table.widths else ""
-            raise ValueError(
+            raise InputError(
                 f"{table.source} has none of the training file's RSS columns "
                 f"({listing(antennas, limit=6)}); it has {listing(table.names)}{hint}"
             )
         self.table = table
         self._drop_empty_rows()
         if not len(self.table.cells):
-            raise ValueError(f"{table.source} has no rows under its header")
+            raise InputError(f"{table.source} has no rows under its header")
         numbers = self.table.numbers(self.columns + self.position_columns)
         self.rss = numbers[:, : len(self.columns)]
         self.positions = np.full((len(numbers), len(position_names)), np.nan)
@@ -111,7 +112,7 @@ class Scans:
         usable = placed & ~np.isnan(self.rss).all(axis=1)
         if not usable.any():
             place = "a position" if self.floor_name is None else "a position with a floor"
-            raise ValueError(f"{self.table.source}: no row has both {place} and a reading")
+            raise InputError(f"{self.table.source}: no row has both {place} and a reading")
         if not usable.all():
             self.note(
                 f"{(~usable).sum()} of {len(usable)} training rows left out: "
@@ -124,7 +125,7 @@ class Scans:
     def project(self, plane: LocalPlane | None) -> LocalPlane:
         """Turn degrees into metres on `plane`, or on a new one in the middle of these scans."""
         if named_axes(self.position_names) == ["lon", "lat"] and (abs(self.positions) <= 360).all():
-            raise ValueError("--latlon takes the latitude first, then the longitude")
+            raise InputError("--latlon takes the latitude first, then the longitude")
         for row, axis in np.argwhere(np.abs(self.positions) > [90, 360]):
             raise self.table.cell_error(
                 row,
@@ -135,7 +136,7 @@ class Scans:
         plane = plane or LocalPlane.around(self.positions)
         self.positions = plane.to_metres(self.positions)
         for row in np.flatnonzero(np.hypot(*self.positions.T) > MAX_RADIUS_M):
-            raise ValueError(
+            raise InputError(
                 f"{self.table.where(int(row))}: the position is over "
                 f"{MAX_RADIUS_M // 1000} km from the survey's middle; empty it if it is unknown, "
                 "and give metres as --position"

@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from ...errors import InputError
 from ..writing import PathLike
 from .matlab import read_matlab_table
 from .parquet import read_parquet_table
@@ -38,7 +39,7 @@ def read_table(name: PathLike, expected: Expected) -> Table:
     if suffix == ".mat":
         return read_matlab_table(path, part, expected)
     if suffix in _OTHER_FORMATS:
-        raise ValueError(
+        raise InputError(
             f"{path}: {suffix} files are not read; save the survey as CSV, TSV, xlsx, Parquet or "
             ".mat, with one row a scan and one column an antenna"
         )

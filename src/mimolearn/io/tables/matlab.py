@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...errors import InputError
 from ..matlab import Variables, read_variables
 from . import table as tables
 from .table import Expected, Table, check_size, fold, from_columns, listing
@@ -50,7 +51,7 @@ def read_matlab_table(path: Path, choice: str | None, expected: Expected) -> Tab
             names.append(name)
         elif len(listed) == 1 and listed[0] is not None and listed[0].dtype.kind == "U":
             if listed[0].shape != (width,):
-                raise ValueError(f"{source}: {name} has {listed[0].size} names for {width} columns")
+                raise InputError(f"{source}: {name} has {listed[0].size} names for {width} columns")
             names.extend(listed[0].tolist())
         else:
             names.extend(f"{name}{number}" for number in range(1, width + 1))
@@ -104,7 +105,7 @@ def _row_count(parts: list[Part]) -> int | None:
     return None
 
 
-def _unclear(path: Path, variables: Variables, problem: str) -> ValueError:
+def _unclear(path: Path, variables: Variables, problem: str) -> InputError:
     shapes = [
         f"{name} ({'x'.join(map(str, np.atleast_1d(array).shape))})"
         for name, array in variables.items()
@@ -120,4 +121,4 @@ def _unclear(path: Path, variables: Variables, problem: str) -> ValueError:
             " Objects and sparse matrices are not read: save a table T as "
             "table2struct(T,'ToScalar',true), strings as cellstr(S), and a sparse A as full(A)"
         )
-    return ValueError(message)
+    return InputError(message)

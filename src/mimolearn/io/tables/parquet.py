@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...errors import InputError
 from ..extras import optional
 from .table import Table, check_size, from_columns
 
@@ -15,7 +16,7 @@ def read_parquet_table(path: Path) -> Table:
     """Read a Parquet file. A pandas index is a column if it has a name."""
     arrow, parquet = optional("pyarrow", "formats"), optional("pyarrow.parquet", "formats")
     if path.is_dir():
-        raise ValueError(f"{path} is a folder; save the survey as one Parquet file")
+        raise InputError(f"{path} is a folder; save the survey as one Parquet file")
 
     def values(column: Any) -> NDArray[Any]:
         if arrow.types.is_nested(column.type):
@@ -45,4 +46,4 @@ def read_parquet_table(path: Path) -> Table:
         table = table.select(kept)
         return from_columns(str(path), table.column_names, map(values, table.columns))
     except (arrow.ArrowException, OSError) as error:
-        raise ValueError(f"{path} cannot be read as a Parquet file: {error}") from error
+        raise InputError(f"{path} cannot be read as a Parquet file: {error}") from error

@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ...errors import InputError
+
 Expected = Callable[[str], bool]  # whether a column name is one that the caller looks for
 
 MAX_LABEL_LENGTH = 60
@@ -79,15 +81,15 @@ class Table:
         found = [columns.get(fold(name), []) for name in names]
         for name, matches in zip(names, found, strict=True):
             if len(matches) > 1:
-                raise ValueError(f"{self.source} has {len(matches)} columns named {name!r}")
+                raise InputError(f"{self.source} has {len(matches)} columns named {name!r}")
         return [matches[0] if matches else None for matches in found]
 
     def where(self, row: int) -> str:
         return f"{self.source}, {'row' if self.from_arrays else 'line'} {self.lines[row]}"
 
-    def cell_error(self, row: int, column: int, problem: str) -> ValueError:
+    def cell_error(self, row: int, column: int, problem: str) -> InputError:
         """An error that says where a cell is and what it holds."""
-        return ValueError(
+        return InputError(
             f"{self.where(row)}, column {self.names[column]}: "
             f"{self.cells[row, column][:40]!r} {problem}"
         )
@@ -111,7 +113,7 @@ class Table:
         """These columns as numbers, with NaN for blanks. Text is an error."""
         codes, distinct = pd.factorize(self.cells[:, columns].ravel())
 
-        def refuse(code: int, problem: str) -> ValueError:
+        def refuse(code: int, problem: str) -> InputError:
             row, place = divmod(int(np.argmax(codes == code)), len(columns))
             return self.cell_error(row, columns[place], problem)
 
@@ -141,7 +143,7 @@ def check_size(source: str, *, cells: int = 0, columns: int = 0, expanded_bytes:
         (expanded_bytes, MAX_CHARACTERS, "bytes when expanded"),
     ):
         if size > limit:
-            raise ValueError(f"{source} has more than the limit of {limit:,} {unit}")
+            raise InputError(f"{source} has more than the limit of {limit:,} {unit}")
 
 
 def header_score(names: Sequence[str], expected: Expected) -> tuple[int, int]:
@@ -159,7 +161,7 @@ def from_rows(
 ) -> Table:
     """A table from the numbered rows under a header. Rows of empty cells are kept."""
     if not any(header):
-        raise ValueError(f"{source} has no header of column names")
+        raise InputError(f"{source} has no header of column names")
     check_size(source, columns=len(header))
     width = max(column for column, name in enumerate(header, start=1) if name)
     header = header[:width]
@@ -171,7 +173,7 @@ def from_rows(
         if row[:width] == header or (len(row) < width and not "".join(row).strip()):
             continue
         if len(row) < width or "".join(row[width:]).strip():
-            raise ValueError(
+            raise InputError(
                 f"{source}, line {line}: {len(row)} cells, but the header has {width} names"
             )
         cells.extend(map(sys.intern, row[:width]))  # surveys repeat a few values
@@ -192,7 +194,7 @@ def from_columns(source: str, names: list[str], columns: Iterable[NDArray[Any]])
         return np.array([*map(str, distinct), ""], dtype=object)[codes]
 
     if not names:
-        raise ValueError(f"{source} has no columns")
+        raise InputError(f"{source} has no columns")
     cells = np.column_stack([as_text(values) for values in columns])
     names = [name.strip() for name in names]
     table = Table(source, names, cells, np.arange(1, len(cells) + 1), from_arrays=True)

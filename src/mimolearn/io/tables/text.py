@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from ...errors import InputError
 from . import table as tables
 from .table import HEADER_LINES, Expected, Table, from_rows, header_score
 
@@ -28,7 +29,7 @@ def read_text_table(path: Path, expected: Expected) -> Table:
                 line = header_line + reader.line_num
                 yield line, row
         except csv.Error as error:
-            raise ValueError(
+            raise InputError(
                 f"{path}, line {line + 1}: check the quotation marks ({error})"
             ) from error
 
@@ -41,11 +42,11 @@ def _read_text(path: Path) -> str:
         with opener(path, "rt", encoding="utf-8-sig") as file:
             text = file.read(tables.MAX_CHARACTERS + 1)
     except UnicodeDecodeError as error:
-        raise ValueError(f"{path} is not UTF-8 text; save it as CSV in UTF-8") from error
+        raise InputError(f"{path} is not UTF-8 text; save it as CSV in UTF-8") from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise ValueError(f"{path} is not a whole gzip file: {error}") from error
+        raise InputError(f"{path} is not a whole gzip file: {error}") from error
     if len(text) > tables.MAX_CHARACTERS:
-        raise ValueError(f"{path} has more than the limit of {tables.MAX_CHARACTERS:,} characters")
+        raise InputError(f"{path} has more than the limit of {tables.MAX_CHARACTERS:,} characters")
     return text
 
 

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ...errors import InputError
 from ..extras import optional
 from .table import HEADER_LINES, Expected, Table, check_size, fold, from_rows, header_score, listing
 
@@ -32,7 +33,7 @@ def read_sheet(path: Path, name: str | None, expected: Expected) -> Table:
                 with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
                     _fill_in_results(source, book[title], rows, formulas)
     except _DAMAGE as error:
-        raise ValueError(f"{path} cannot be read as an xlsx workbook: {error}") from error
+        raise InputError(f"{path} cannot be read as an xlsx workbook: {error}") from error
 
     start = max(
         range(min(len(rows), HEADER_LINES)), key=lambda row: header_score(rows[row], expected)
@@ -60,7 +61,7 @@ def _choose_sheet(path: Path, book: Any, name: str | None, expected: Expected) -
             if fold(sheet.title) == fold(name):
                 return str(sheet.title)
         titles = listing([sheet.title for sheet in sheets])
-        raise ValueError(f"{path} has no sheet {name!r}; it has {titles}")
+        raise InputError(f"{path} has no sheet {name!r}; it has {titles}")
     filled, fitting = [], []
     for sheet in sheets:
         head = [set(map(_text, row)) - {""} for row in islice(_rows(sheet), HEADER_LINES)]
@@ -71,9 +72,9 @@ def _choose_sheet(path: Path, book: Any, name: str | None, expected: Expected) -
             fitting.append(sheet.title)
     candidates = fitting or filled
     if not candidates:
-        raise ValueError(f"{path} has no header of column names in any sheet")
+        raise InputError(f"{path} has no header of column names in any sheet")
     if len(candidates) > 1:
-        raise ValueError(
+        raise InputError(
             f"{path}: cannot tell which sheet to read: {listing(candidates)}. "
             f"Name one, as in '{path}:{candidates[0]}'"
         )
@@ -94,7 +95,7 @@ def _read_cells(source: str, sheet: Any) -> tuple[list[list[str]], dict[int, lis
     while rows and not any(rows[-1]):
         rows.pop()
     if not rows:
-        raise ValueError(f"{source} is empty")
+        raise InputError(f"{source} is empty")
     return rows, formulas
 
 
@@ -106,7 +107,7 @@ def _fill_in_results(
         for column in formulas.get(number, ()):
             cell = cells[column]
             if cell.value is None and cell.data_type == "n":
-                raise ValueError(
+                raise InputError(
                     f"{source}: the formula in {cell.coordinate} has no stored result; "
                     "open the workbook in a spreadsheet program and save it"
                 )

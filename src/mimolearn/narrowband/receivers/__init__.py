@@ -1,6 +1,6 @@
 """Receivers: each has `fit`, `equalize`, `detect` and `llr`."""
 
-from .base import NotFittedError, Receiver
+from .base import Receiver
 from .classical import MMSE, ZeroForcing
 from .elm.online import OnlineELM
 from .elm.sigmoid import ELMRegressor, SigmoidELM
@@ -16,7 +16,6 @@ __all__ = [
     "InformedEP",
     "InformedLMMSE",
     "NaturalELM",
-    "NotFittedError",
     "OnlineELM",
     "Receiver",
     "SigmoidELM",

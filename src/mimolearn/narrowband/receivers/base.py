@@ -8,11 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._checks import as_complex, complex_matrix, finite, joined, matrix_shaped, parts
+from ...errors import InputError, NotFittedError
 from ...modulation import Constellation, checked_constellation
-
-
-class NotFittedError(ValueError, AttributeError):
-    """A receiver was used before it had seen pilots."""
 
 
 class LinearForm(NamedTuple):
@@ -108,11 +105,11 @@ def training_pair(
     received = complex_matrix(received, "received", "time, antennas", antennas)
     pilots = complex_matrix(pilots, "pilots", "time, users", users)
     if len(received) != len(pilots):
-        raise ValueError(f"received has {len(received)} rows but pilots has {len(pilots)}")
+        raise InputError(f"received has {len(received)} rows but pilots has {len(pilots)}")
     if not (len(pilots) or allow_empty):
-        raise ValueError("received and pilots are empty, so there is nothing to learn from")
+        raise InputError("received and pilots are empty, so there is nothing to learn from")
     if not (allow_empty or received[0].any() or received.any()):
-        raise ValueError("received is all zero")
+        raise InputError("received is all zero")
     return received, pilots
 
 
@@ -120,10 +117,10 @@ def require_separable(pilots: np.ndarray) -> None:
     """Refuse pilots from which the users' channels cannot be told apart."""
     count, users = pilots.shape
     if count < users:
-        raise ValueError(f"pilots has {count} rows, too few to separate {users} users")
+        raise InputError(f"pilots has {count} rows, too few to separate {users} users")
     norms = np.linalg.norm(pilots, axis=0)
     if not norms.all() or np.linalg.cond(pilots / norms) > 1e6:
-        raise ValueError(
+        raise InputError(
             "pilots cannot separate the users: a column is zero, or a combination of the others"
         )
 

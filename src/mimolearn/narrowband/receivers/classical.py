@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from ..._checks import complex_matrix, frozen, real_number
 from ...channels.draws import real_form
+from ...errors import InputError
 from ...modulation import Constellation
 from .base import LinearReceiver, require_separable, training_pair
 
@@ -66,7 +67,7 @@ class _ChannelInverter(LinearReceiver):
             return self.constellation.llr(estimates, self.error_var_)
         # With no noise level from the user or the pilots, it shows in what no user explains.
         if self.antennas_ <= self.users_:
-            raise ValueError("llr needs noise_var, or more pilots or antennas than users")
+            raise InputError("llr needs noise_var, or more pilots or antennas than users")
         residual = np.asarray(received) - estimates @ self.channel_.T
         spare = max(len(residual), 1) * (self.antennas_ - self.users_)
         noise_var = np.sum(np.abs(residual) ** 2) / spare
@@ -79,7 +80,7 @@ class _ChannelInverter(LinearReceiver):
         left, singular, right = np.linalg.svd(channel, full_matrices=False)
         usable = singular > 1e-12 * singular.max(initial=0)
         if not self._uses_noise and usable.sum() < users:
-            raise ValueError(
+            raise InputError(
                 f"zero forcing cannot separate {users} users: the channel has rank {usable.sum()}"
             )
         inverse = np.divide(singular, singular**2 + loading, out=0 * singular, where=usable)

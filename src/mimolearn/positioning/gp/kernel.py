@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ... import _kernels
+from ...errors import InputError
 from .._checks import Doubles, as_finite, as_rows, check_variance, output_dtype
 
 TILE_ROWS = 96  # rows of a kernel matrix made at once, so that exp finds them in the cache
@@ -32,7 +33,7 @@ class Kernel:
             check_variance(getattr(self, name), name)
         scales = as_finite(np.array(self.length_scales, ndmin=1), "length_scales", ndim=1)
         if not (scales > 0).all():
-            raise ValueError(f"length_scales must be positive, got {scales.min()}")
+            raise InputError(f"length_scales must be positive, got {scales.min()}")
         object.__setattr__(self, "length_scales", scales)
 
     @classmethod
@@ -40,7 +41,7 @@ class Kernel:
         """From the logs of (signal_var, each length scale, linear_var, noise_var)."""
         values = np.exp(as_finite(logs, "logs", ndim=1))
         if len(values) < 4:
-            raise ValueError(f"logs must have at least 4 entries, got {len(values)}")
+            raise InputError(f"logs must have at least 4 entries, got {len(values)}")
         return cls(values[0], values[1:-2], values[-2], values[-1])
 
     def __call__(self, a: ArrayLike, b: ArrayLike) -> NDArray[np.floating]:
@@ -74,7 +75,7 @@ class Kernel:
         """Rows measured from `centre` in length scales."""
         scales = np.asarray(self.length_scales)
         if len(scales) not in (1, rows.shape[1]):
-            raise ValueError(
+            raise InputError(
                 f"length_scales has {len(scales)} entries for {rows.shape[1]} input columns"
             )
         scaled = rows - centre

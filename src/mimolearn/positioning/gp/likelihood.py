@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 
 from ... import _kernels
+from ...errors import InputError
 from .._checks import Doubles, as_finite, as_rows
 from .kernel import Kernel
 
@@ -29,9 +30,9 @@ class MarginalLikelihood:
         self.targets = as_finite(y, "y", ndim=1)
         n = len(self.inputs)
         if len(self.targets) != n:
-            raise ValueError(f"X has {n} rows but y has {len(self.targets)}")
+            raise InputError(f"X has {n} rows but y has {len(self.targets)}")
         if not 1 <= n <= MAX_EXACT_ROWS:
-            raise ValueError(f"an exact GP takes 1 to {MAX_EXACT_ROWS} rows, but X has {n}")
+            raise InputError(f"an exact GP takes 1 to {MAX_EXACT_ROWS} rows, but X has {n}")
         self._centre = self.inputs.mean(axis=0)
         self._gram = self.inputs @ self.inputs.T
         self._smooth = np.zeros((n, n))
@@ -79,4 +80,4 @@ class MarginalLikelihood:
             upper, failed = lapack.dpotrf(self._matrix.T, overwrite_a=True, clean=False)
             if not failed and upper.diagonal().min() ** 2 > SMALLEST_PIVOT * prior_var:
                 return upper.T
-        raise ValueError("the kernel gives X a singular covariance; raise noise_var")
+        raise InputError("the kernel gives X a singular covariance; raise noise_var")

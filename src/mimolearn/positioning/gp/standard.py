@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..._threads import one_blas_thread
+from ...errors import InputError
 from .._checks import Doubles, check_count
 from ..base import BaseLocalizer, Estimates
 from .exact import ExactGP
@@ -69,12 +70,12 @@ class StandardGP(BaseLocalizer):
 
     def _check_settings(self) -> None:
         if self.optimizer not in OPTIMIZERS:
-            raise ValueError(f"optimizer must be 'lbfgs' or 'cg', got {self.optimizer!r}")
+            raise InputError(f"optimizer must be 'lbfgs' or 'cg', got {self.optimizer!r}")
         check_count(self.n_restarts, "n_restarts", least=0)
         for name in ("max_iter", "max_tuning_rows", "max_rows"):
             check_count(getattr(self, name), name)
         if self.max_rows > MAX_EXACT_ROWS:
-            raise ValueError(f"max_rows must be at most {MAX_EXACT_ROWS}, got {self.max_rows}")
+            raise InputError(f"max_rows must be at most {MAX_EXACT_ROWS}, got {self.max_rows}")
 
     def _keep_rows(self, rss: Doubles, offsets: Doubles, rng: np.random.Generator) -> None:
         self._check_settings()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ...errors import InputError
 from .._checks import Doubles, as_rows, output_dtype
 
 
@@ -29,7 +30,7 @@ class Subspace:
     def __init__(self, rss: ArrayLike, *, center: bool = False) -> None:
         rows = as_rows(rss, "rss")
         if not len(rows):
-            raise ValueError("rss has no rows")
+            raise InputError("rss has no rows")
         self.mean = rows.mean(axis=0) if center else np.zeros(rows.shape[1])
         _, self.singular_values, self.components = np.linalg.svd(
             rows - self.mean, full_matrices=False
@@ -65,7 +66,7 @@ def _check_components(value: Any, available: int) -> None:
     else:
         valid = isinstance(value, Real) and 0 < float(value) < 1
     if not valid:
-        raise ValueError(
+        raise InputError(
             f"n_components must be an integer from 1 to {available}, "
             f"or an energy share above 0 and below 1, got {value!r}"
         )

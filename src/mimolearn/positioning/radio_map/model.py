@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import chdtri, softmax
 
+from ...errors import InputError
 from .._checks import Doubles, check_count, check_variance
 from ..base import Estimates, FloorLocalizer, Indices
 from .field import Field, PriorMean, Smoothness, silence_means_weak, tune
@@ -100,11 +101,11 @@ class RadioMap(FloorLocalizer):
         by `settings_.cov_scale`, so on a measured survey its mean is not quite `predict`'s.
         """
         if np.ndim(scan) != 1:
-            raise ValueError(f"scan must be 1-D, one value an antenna, got shape {np.shape(scan)}")
+            raise InputError(f"scan must be 1-D, one value an antenna, got shape {np.shape(scan)}")
         row: Any = scan.to_frame().T if hasattr(scan, "to_frame") else [scan]  # keeps pandas' names
         rss, _ = self._queries(row)
         if not len(rss):
-            raise ValueError("scan hears no antenna known from training")
+            raise InputError("scan hears no antenna known from training")
         table = self.table_
         scores = table.scores(rss, self._fix(rss).noise_var, _errors(self.settings_))[0]
         real = table.silence.ravel() > IMPOSSIBLE / 2
@@ -153,9 +154,9 @@ class RadioMap(FloorLocalizer):
             check_variance(self.shadowing_var, "shadowing_var")
         check_count(self.max_places, "max_places")
         if self.max_places > MAX_PLACES:
-            raise ValueError(f"max_places must be at most {MAX_PLACES}, got {self.max_places}")
+            raise InputError(f"max_places must be at most {MAX_PLACES}, got {self.max_places}")
         if not isinstance(self.settings, MapSettings | None):
-            raise ValueError(f"settings must be a fitted map's settings_, got {self.settings!r}")
+            raise InputError(f"settings must be a fitted map's settings_, got {self.settings!r}")
 
     def _pooled(self, rss: Doubles, offsets: Doubles, levels: Indices) -> list[Places]:
         floors = (levels == level for level in np.unique(levels))

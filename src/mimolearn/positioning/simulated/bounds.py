@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_ndtr, ndtr
 
+from ...errors import InputError
 from .._checks import Doubles, as_rows, check_variance
 from .propagation import DistributedAntennas
 
@@ -22,7 +23,7 @@ def fisher_information(
     """
     check_variance(shadowing_var, "shadowing_var")
     if shadowing_var == 0:
-        raise ValueError("shadowing_var must be positive: without noise there is no bound")
+        raise InputError("shadowing_var must be positive: without noise there is no bound")
     antennas, loss = np.asarray(layout.positions), layout.path_loss
     away = as_rows(users, "users", antennas.shape[1])[:, None] - antennas
     distances = np.linalg.norm(away, axis=2)

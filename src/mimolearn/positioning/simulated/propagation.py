@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial.distance import cdist
 
+from ...errors import InputError
 from .._checks import Seed, as_finite, as_rows, check_count, check_variance, output_dtype
 
 
@@ -26,15 +27,15 @@ class PathLoss:
         as_finite(self.reference_loss_db, "reference_loss_db", ndim=0)
         breakpoints = as_finite(self.breakpoints_m, "breakpoints_m", ndim=1)
         if not len(breakpoints) or (np.diff(breakpoints, prepend=0) <= 0).any():
-            raise ValueError(f"breakpoints_m must be positive and rising, got {self.breakpoints_m}")
+            raise InputError(f"breakpoints_m must be positive and rising, got {self.breakpoints_m}")
         if len(as_finite(self.exponents, "exponents", ndim=1)) != len(breakpoints):
-            raise ValueError("exponents must have one entry for each of breakpoints_m")
+            raise InputError("exponents must have one entry for each of breakpoints_m")
 
     def __call__(self, distance_m: ArrayLike) -> NDArray[np.floating]:
         """The loss in dB, in the shape of `distance_m`."""
         distances = as_finite(np.ravel(distance_m), "distance_m", ndim=1)
         if (distances < 0).any():
-            raise ValueError("distance_m must not be negative")
+            raise InputError("distance_m must not be negative")
         loss = np.full(len(distances), self.reference_loss_db, dtype=float)
         ends = (*self.breakpoints_m[1:], np.inf)
         for start, end, exponent in zip(self.breakpoints_m, ends, self.exponents, strict=True):
@@ -67,7 +68,7 @@ class DistributedAntennas:
         """The paper's layout: antennas drawn uniformly over a square with a corner at (0, 0)."""
         check_count(antennas, "antennas")
         if not 0 < side_m < np.inf:
-            raise ValueError(f"side_m must be positive and finite, got {side_m}")
+            raise InputError(f"side_m must be positive and finite, got {side_m}")
         return cls(np.random.default_rng(rng).uniform(0, side_m, (antennas, 2)))
 
     def rss(

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...._checks import finite, joined, parts, positive_number
+from ....errors import InputError
 from ....inference.recursion import RecursiveLeastSquares
 from ....inference.ridge import checked_ridge, fit_ridge
 from ....modulation import Constellation
@@ -49,7 +50,7 @@ class OnlineELM(LinearReceiver):
     ) -> None:
         super().__init__(constellation)
         if forget_per not in ("sample", "chunk"):
-            raise ValueError(f"forget_per must be 'sample' or 'chunk', got {forget_per!r}")
+            raise InputError(f"forget_per must be 'sample' or 'chunk', got {forget_per!r}")
         self.forgetting = positive_number(forgetting, "forgetting", most=1)
         self.ridge = checked_ridge(ridge)
         self.forget_per = forget_per

@@ -16,9 +16,10 @@ from ...._checks import (
     positive_number,
     whole_number,
 )
+from ....errors import InputError, NotFittedError
 from ....inference.ridge import checked_ridge, fit_ridge
 from ....modulation import Constellation
-from ..base import NotFittedError, Receiver, needs_circular_rows, per_user, real_rows, training_pair
+from ..base import Receiver, needs_circular_rows, per_user, real_rows, training_pair
 
 _BLOCK_ROWS = 4096  # bounds the hidden layer's memory in `predict`
 
@@ -58,7 +59,7 @@ class ELMRegressor:
         X = finite(matrix_shaped(as_real(X, "X"), "X", "samples, inputs"), "X")
         X, y = X.astype(np.float64, copy=False), finite(as_real(y, "y"), "y").astype(np.float64)
         if y.ndim not in (1, 2) or len(y) != len(X) or y.size == 0:
-            raise ValueError(f"y must have one row for each of X's {len(X)}, got shape {y.shape}")
+            raise InputError(f"y must have one row for each of X's {len(X)}, got shape {y.shape}")
         length = np.linalg.norm(X) / np.sqrt(len(X)) or 1.0
         drawn = np.random.default_rng(self.rng).uniform(-0.1, 0.1, (X.shape[1] + 1, self.hidden))
         input_weights, biases = drawn[:-1] * (self.input_norm / length), drawn[-1]

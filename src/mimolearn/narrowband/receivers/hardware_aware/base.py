@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ....errors import InputError
 from ....hardware import ADC
 from ....inference.detectors import Detector, LinearDetector, Model
 from ....inference.evidence import Detection
@@ -65,7 +66,7 @@ class ModelReceiver(Receiver):
 
 def checked_adc(adc: Any) -> ADC | None:
     if not (adc is None or isinstance(adc, ADC)):
-        raise ValueError(
+        raise InputError(
             f"adc must be an ADC (in a sweep, truth.adc) or None, got {type(adc).__name__}"
         )
     return adc
@@ -75,5 +76,5 @@ def known_bias(adc: ADC | None, antennas: int) -> np.ndarray:
     if adc is None:
         return np.zeros(antennas, complex)
     if adc.antennas not in (None, antennas):
-        raise ValueError(f"adc has {adc.antennas} antennas but received has {antennas}")
+        raise InputError(f"adc has {adc.antennas} antennas but received has {antennas}")
     return np.full(antennas, adc.bias)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...._checks import complex_matrix, real_number, whole_number
+from ....errors import InputError
 from ....hardware import ADC
 from ....inference.cells import Cells
 from ....inference.detectors import GaussianEP, LinearDetector, Model, QuantizedEP
@@ -24,7 +25,7 @@ class _Informed(ModelReceiver):
         order = self.constellation.order
         points = complex_matrix(truth.points, "truth.points", "users, order", order).copy()
         if len(points) != channel.shape[1]:
-            raise ValueError(f"truth has points for {len(points)} users, not {channel.shape[1]}")
+            raise InputError(f"truth has points for {len(points)} users, not {channel.shape[1]}")
         self.adc = checked_adc(truth.adc)
         noise_var = real_number(truth.noise_var, "truth.noise_var", least=0)
         least = 1e-12 * np.mean(np.abs(channel) ** 2)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...._checks import complex_matrix, joined, parts, whole_number
+from ....errors import InputError
 from ....hardware import ADC
 from ....inference.cells import Cells, Linearized
 from ....inference.detectors import (
@@ -57,7 +58,7 @@ class HardwareAwareReceiver(ModelReceiver):
     ) -> None:
         super().__init__(constellation)
         if detector not in ("auto", "lmmse", "ep"):
-            raise ValueError(f"detector must be 'auto', 'lmmse' or 'ep', got {detector!r}")
+            raise InputError(f"detector must be 'auto', 'lmmse' or 'ep', got {detector!r}")
         self.adc, self.detector = checked_adc(adc), detector
         self.rounds = None if rounds is None else whole_number(rounds, "rounds")
 

@@ -1,0 +1,74 @@
+"""The one list of built-in parts.
+
+Scenario files, ``--receiver``, `load`, the package's namespace, the contract tests and the manual's
+tables all read it, so a new part takes its own file and one line here. A part's options are its
+constructor's arguments, and so are its needs: `truth`, `channel`, `adc` or `grid`.
+"""
+
+import importlib
+import inspect
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from .errors import InputError
+from .spelling import spelling, suggestion
+
+
+class Part(NamedTuple):
+    """A built-in class, which is imported only when it is asked for."""
+
+    name: str
+    path: str  # of the class, under mimolearn
+    spellings: tuple[str, ...] = ()  # other names; letter case, - and _ never matter
+
+    @property
+    def class_name(self) -> str:
+        return self.path.rpartition(".")[2]
+
+    @property
+    def cls(self) -> Any:
+        module = importlib.import_module(f"{__package__}.{self.path.rpartition('.')[0]}")
+        return getattr(module, self.class_name)
+
+    def takes(self, argument: str) -> bool:
+        return argument in inspect.signature(self.cls).parameters
+
+
+AMPLIFIERS = (
+    Part("saleh", "hardware.amplifiers.Saleh"),
+    Part("rapp", "hardware.amplifiers.Rapp"),
+    Part("polynomial", "hardware.amplifiers.Polynomial"),
+)
+CHANNELS = (
+    Part("ray", "channels.rays.RayChannel"),
+    Part("rayleigh", "channels.fixed.RayleighChannel"),
+    Part("measured", "channels.fixed.MeasuredChannel"),
+)
+RECEIVERS = (
+    Part("zero_forcing", "narrowband.receivers.classical.ZeroForcing", ("zf",)),
+    Part("mmse", "narrowband.receivers.classical.MMSE"),
+    Part("trained_zf", "narrowband.receivers.elm.trained.TrainedZF"),
+    Part("natural_elm", "narrowband.receivers.elm.trained.NaturalELM"),
+    Part("sigmoid_elm", "narrowband.receivers.elm.sigmoid.SigmoidELM"),
+    Part("online_elm", "narrowband.receivers.elm.online.OnlineELM"),
+    Part("hardware_aware", "narrowband.receivers.hardware_aware.receiver.HardwareAwareReceiver"),
+    Part("tracking", "narrowband.receivers.tracking.receiver.TrackingReceiver"),
+    Part("informed_lmmse", "narrowband.receivers.hardware_aware.informed.InformedLMMSE"),
+    Part("informed_ep", "narrowband.receivers.hardware_aware.informed.InformedEP"),
+)
+LOCALIZERS = (
+    Part("localizer", "positioning.localizer.Localizer"),
+    Part("radiomap", "positioning.radio_map.model.RadioMap"),
+    Part("recgp", "positioning.gp.recgp.RecGP"),
+    Part("gp", "positioning.gp.standard.StandardGP"),
+)
+
+
+def find(parts: Iterable[Part], name: str, argument: str) -> Part:
+    """The part with this name or spelling. `argument` is what the error calls the name."""
+    parts = tuple(parts)
+    for part in parts:
+        if spelling(name, (part.name, *part.spellings)):
+            return part
+    hint = suggestion(name, [part.name for part in parts])
+    raise InputError(f"unknown {argument} {name!r}; {hint}")
