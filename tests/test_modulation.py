@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp
 
 import mimolearn as ml
+from mimolearn.modulation import named_constellation
 
 ORDERS = [4, 16, 64, 256]
 
@@ -69,3 +70,10 @@ def test_llr_sign_and_high_snr(each_build):
 def test_bad_input_is_named(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+def test_a_modulation_is_found_under_any_usual_name():
+    names = ["QPSK", "4-qam", "16 QAM", "qam64", "256"]
+    assert [named_constellation(name).order for name in names] == [4, 4, 16, 64, 256]
+    with pytest.raises(ml.InputError, match="unknown modulation '16qma'; did you mean '16qam'"):
+        named_constellation("16qma")

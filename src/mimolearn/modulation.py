@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from . import _kernels
 from ._checks import as_complex, as_numbers, as_real, finite, frozen, parts
 from .errors import InputError
+from .spelling import spelling, suggestion
 
-ORDERS = (4, 16, 64, 256)
+MODULATIONS = {4: "qpsk", 16: "16qam", 64: "64qam", 256: "256qam"}  # names in TOML and commands
 LEAST_NOISE_VAR = 1e-30  # stands in for no noise, so that LLRs stay finite
 
 
@@ -25,7 +26,7 @@ class Constellation:
     """
 
     def __init__(self, order: int) -> None:
-        if order not in ORDERS:
+        if order not in tuple(MODULATIONS):
             raise InputError(f"order must be 4, 16, 64 or 256, got {order!r}")
         self.order = int(order)
         self.bits_per_symbol = self.order.bit_length() - 1
@@ -126,6 +127,14 @@ def _odd_amplitudes(bits: np.ndarray) -> np.ndarray:
 def qam(order: int) -> Constellation:
     """The constellation with 4, 16, 64 or 256 points."""
     return Constellation(order)
+
+
+def named_constellation(name: str, argument: str = "modulation") -> Constellation:
+    """The constellation that a user typed, such as 16-QAM. `argument` is for the error."""
+    for order, usual in MODULATIONS.items():
+        if spelling(name, (usual, f"{order}qam", f"qam{order}", str(order))):
+            return qam(order)
+    raise InputError(f"unknown {argument} {name!r}; {suggestion(name, MODULATIONS.values())}")
 
 
 def checked_constellation(constellation: Any, name: str = "constellation") -> Constellation:
