@@ -20,6 +20,10 @@ class Alphabets(NamedTuple):
         itself = np.diag(np.full(self.points.shape[1], np.inf))
         return np.array([(np.abs(own[:, None] - own) + itself).min(axis=1) for own in self.points])
 
+    def spacing(self) -> np.ndarray:
+        """Each user's median gap, shape (K,)."""
+        return np.median(self.gaps(), axis=1)
+
 
 class Evidence(NamedTuple):
     """Each user's amplifier output, seen through Gaussian noise. Parts are interleaved."""

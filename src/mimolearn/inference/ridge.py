@@ -19,6 +19,11 @@ class RidgeFit(NamedTuple):
     error_var: np.ndarray  # cross-validated squared error of each output
 
 
+def ridge_bytes(side: int) -> int:
+    """The memory of a fit whose Gram matrix has this side: three such matrices of doubles."""
+    return 24 * side**2
+
+
 def checked_ridge(ridge: float | None) -> float | None:
     return None if ridge is None else real_number(ridge, "ridge", least=0)
 

@@ -47,12 +47,11 @@ def fused_route(link: Link, receiver: Any) -> Route | None:
             link.adc is None
             or (type(link.adc) is ADC and link.adc.antennas in (None, link.antennas))
         )
-        and type(receiver).__module__.startswith("mimolearn.receivers.")
-        and not {"detect", "equalize", "track"} & set(vars(receiver))
+        and hasattr(receiver, "linear_form")
         and (getattr(receiver, "antennas_", 0), getattr(receiver, "users_", 0))
         == (link.antennas, link.users)
     )
-    form = receiver._linear_form() if built_in else None
+    form = receiver.linear_form() if built_in else None
     if form is None:
         return None
     draw: Any = link.draw

@@ -105,3 +105,15 @@ def test_pilots_need_not_look_like_data(make, noise, shape):
     assert np.mean(receiver.detect(received[200:]) != indices[200:]) < 0.02
     with pytest.raises(ValueError, match="all zero"):
         receiver.fit(0 * received, sent)
+
+
+def test_detect_all_agrees_with_its_parts(make, frames):
+    pilots, data = frames
+    receiver, received = make().fit(pilots.received, pilots.symbols), data.received[:100]
+    found = receiver.detect_all(received)
+    np.testing.assert_array_equal(found.indices, receiver.detect(received))
+    np.testing.assert_array_equal(found.symbols, receiver.equalize(received))
+    np.testing.assert_array_equal(found.llr, receiver.llr(received))
+    points = getattr(receiver, "points_", [QAM.points] * 3)
+    gaps = [[np.sort(np.abs(own - point))[1] for point in own] for own in points]
+    np.testing.assert_allclose(receiver.point_spacing_, np.median(gaps, axis=1))

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._checks import as_complex, complex_matrix, finite, joined, matrix_shaped, parts
 from ...errors import InputError, NotFittedError
+from ...inference.evidence import Detection
 from ...modulation import Constellation, checked_constellation
 
 
@@ -55,9 +56,43 @@ class Receiver(ABC):
         """(T, K, bits) values of log P(1)/P(0), taking the equalizer's error as Gaussian."""
         return self.constellation.llr(self.equalize(received), self.error_var_)
 
-    def _linear_form(self) -> LinearForm | None:
-        """`detect` as a matrix product and a decision, where it is one: sweeps can then fuse it."""
+    def detect_all(self, received: ArrayLike) -> Detection:
+        """The results of `detect`, `equalize` and `llr` together."""
+        symbols = self.equalize(received)
+        return Detection(self.constellation.nearest(symbols), symbols, self.llr(received), symbols)
+
+    @property
+    def point_spacing_(self) -> np.ndarray:
+        """Each user's median distance between neighbouring decision points, shape (K,)."""
+        return np.full(self.users_, 2 * np.abs(self.constellation.points.real).min())
+
+    def linear_form(self) -> LinearForm | None:
+        """`detect` as a matrix product and a decision, which a sweep can fuse with the link.
+
+        None if the receiver is not linear, is not fitted, or overrides how it decides.
+        """
         return None
+
+    def memory_need(self, antennas: int, users: int, rows: int, cause: str) -> dict[str, int]:
+        """Bytes that `fit` needs beyond its `rows` samples, keyed by the sizes that cause them.
+
+        `cause` says what set `rows`, as in "pilot_length = 3000".
+        """
+        return {}
+
+    def _decides_as(self, cls: type) -> bool:
+        """Whether neither a subclass nor this instance replaces the decisions of `cls`."""
+        return all(
+            name not in vars(self) and getattr(type(self), name, None) is getattr(cls, name, None)
+            for name in ("detect", "equalize", "track")
+        )
+
+    def _unfitted_copy(self, **changes: Any) -> Self:
+        """A copy of the settings alone: what `fit` sets has an underscore at one end."""
+        made = object.__new__(type(self))
+        settings = {name: value for name, value in vars(self).items() if name == name.strip("_")}
+        vars(made).update(settings, **changes)
+        return made
 
     @property
     def _fitted(self) -> bool:
@@ -83,13 +118,18 @@ class LinearReceiver(Receiver):
     weights_: np.ndarray
 
     def equalize(self, received: ArrayLike) -> np.ndarray:
-        samples = parts(self._shaped(received))
+        return self._weighted(self._shaped(received))
+
+    def _weighted(self, received: np.ndarray) -> np.ndarray:
+        samples = parts(received)
         with np.errstate(invalid="ignore", over="ignore"):
             estimates = samples @ self.weights_.astype(samples.dtype, copy=False)
         # A NaN or infinity in a row reaches its estimates, which are far fewer to check.
         return joined(finite(estimates, "received"))
 
-    def _linear_form(self) -> LinearForm:
+    def linear_form(self) -> LinearForm | None:
+        if not (self._fitted and self._decides_as(LinearReceiver)):
+            return None
         return LinearForm(self.weights_, lambda z: self.constellation.nearest(joined(z)))
 
 

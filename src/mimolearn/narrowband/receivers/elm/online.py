@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ...._checks import finite, joined, parts, positive_number
 from ....errors import InputError
 from ....inference.recursion import RecursiveLeastSquares
-from ....inference.ridge import checked_ridge, fit_ridge
+from ....inference.ridge import checked_ridge, fit_ridge, ridge_bytes
 from ....modulation import Constellation
 from ..base import LinearReceiver, needs_circular_rows, per_user, real_rows, training_pair
 
@@ -141,9 +141,11 @@ class OnlineELM(LinearReceiver):
     def error_var_(self) -> np.ndarray:  # type: ignore[override]
         return per_user(self.state_.error_var())
 
-    def equalize(self, received: ArrayLike) -> np.ndarray:
-        received = self._shaped(received)
+    def memory_need(self, antennas: int, users: int, rows: int, cause: str) -> dict[str, int]:
+        return {f"{type(self).__name__} on {antennas} antennas": ridge_bytes(2 * antennas)}
+
+    def _weighted(self, received: np.ndarray) -> np.ndarray:
         if self.keep_ridge or len(received) > _FEW_ROWS:
-            return super().equalize(received)
+            return super()._weighted(received)
         estimates = self.state_.predict(parts(finite(received, "received")))
         return joined(estimates).astype(received.dtype, copy=False)

@@ -1,5 +1,6 @@
 """The conventional extreme learning machine, and the receiver built on it."""
 
+import copy
 from typing import Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from ...._checks import (
     whole_number,
 )
 from ....errors import InputError, NotFittedError
-from ....inference.ridge import checked_ridge, fit_ridge
+from ....inference.ridge import checked_ridge, fit_ridge, ridge_bytes
 from ....modulation import Constellation
 from ..base import Receiver, needs_circular_rows, per_user, real_rows, training_pair
 
@@ -122,3 +123,15 @@ class SigmoidELM(Receiver):
     def equalize(self, received: ArrayLike) -> np.ndarray:
         samples = parts(finite(self._shaped(received), "received"))
         return joined(self.network_.predict(samples))
+
+    def seeded(self, rng: RandomSource) -> Self:
+        """This receiver if it has an `rng` of its own, and otherwise a copy that uses `rng`."""
+        if self.rng is not None:
+            return self
+        seeded = copy.copy(self)
+        seeded.rng = rng
+        return seeded
+
+    def memory_need(self, antennas: int, users: int, rows: int, cause: str) -> dict[str, int]:
+        layer = 8 * self.hidden * (2 * antennas + rows)  # its weights and outputs, in doubles
+        return {f"hidden = {self.hidden} with {cause}": layer + ridge_bytes(min(self.hidden, rows))}

@@ -4,7 +4,7 @@ from typing import Self
 
 from numpy.typing import ArrayLike
 
-from ....inference.ridge import checked_ridge, fit_ridge
+from ....inference.ridge import checked_ridge, fit_ridge, ridge_bytes
 from ....modulation import Constellation
 from ..base import LinearReceiver, needs_circular_rows, per_user, real_rows, training_pair
 
@@ -25,6 +25,10 @@ class _RidgeReadout(LinearReceiver):
         self.error_var_ = per_user(fit.error_var)
         self.antennas_, self.users_ = received.shape[1], pilots.shape[1]
         return self
+
+    def memory_need(self, antennas: int, users: int, rows: int, cause: str) -> dict[str, int]:
+        side = min(2 * antennas, rows)
+        return {f"{type(self).__name__} on {antennas} antennas": ridge_bytes(side)}
 
 
 class NaturalELM(_RidgeReadout):

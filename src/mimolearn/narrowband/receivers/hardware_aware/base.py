@@ -34,6 +34,7 @@ class ModelReceiver(Receiver):
     offset_ = property(lambda self: self.model_.offset)
     noise_var_ = property(lambda self: self.model_.noise_var)
     points_ = property(lambda self: self.model_.alphabets.points)
+    point_spacing_ = property(lambda self: self.model_.alphabets.spacing())
 
     def detect(self, received: ArrayLike) -> np.ndarray:
         received = self._shaped(received)
@@ -51,7 +52,9 @@ class ModelReceiver(Receiver):
         llr = self._detector(received).llr(self.model_.alphabets)
         return llr.astype(received.real.dtype, copy=False)
 
-    def _linear_form(self) -> LinearForm | None:
+    def linear_form(self) -> LinearForm | None:
+        if not (self._fitted and self._decides_as(ModelReceiver)):
+            return None
         linear, alphabets = self._detector, self.model_.alphabets
         if not isinstance(linear, LinearDetector):
             return None

@@ -62,6 +62,10 @@ class HardwareAwareReceiver(ModelReceiver):
         self.adc, self.detector = checked_adc(adc), detector
         self.rounds = None if rounds is None else whole_number(rounds, "rounds")
 
+    def with_adc(self, adc: ADC | None) -> Self:
+        """An unfitted copy of this receiver, for samples from these converters."""
+        return self._unfitted_copy(adc=checked_adc(adc))
+
     def fit(self, received: ArrayLike, pilots: ArrayLike) -> Self:
         received, pilots = training_pair(received, pilots)
         require_separable(pilots)

@@ -62,7 +62,12 @@ class TrackingReceiver(Receiver):
     locked_ = property(lambda self: bool(self.locked_users_.all()))
     channel_ = property(lambda self: self._model(1).channel)
     points_ = property(lambda self: self._alphabets.points)
+    point_spacing_ = property(lambda self: self._alphabets.spacing())
     doppler_ = property(lambda self: self.filter_.rate / (2 * np.pi))
+
+    def with_adc(self, adc: ADC | None) -> Self:
+        """An unfitted copy of this receiver, for samples from these converters."""
+        return self._unfitted_copy(adc=checked_adc(adc))
 
     def fit(self, received: ArrayLike, pilots: ArrayLike) -> Self:
         received, pilots = training_pair(received, pilots)
@@ -125,11 +130,14 @@ class TrackingReceiver(Receiver):
     def detect(self, received: ArrayLike) -> np.ndarray:
         return copy.deepcopy(self).track(received)
 
+    def detect_all(self, received: ArrayLike) -> Detection:
+        return copy.deepcopy(self).track_all(received)
+
     def equalize(self, received: ArrayLike) -> np.ndarray:
-        return copy.deepcopy(self).track_all(received).symbols
+        return self.detect_all(received).symbols
 
     def llr(self, received: ArrayLike) -> np.ndarray:
-        return copy.deepcopy(self).track_all(received).llr
+        return self.detect_all(received).llr
 
     def _follow(self, received: np.ndarray) -> Iterator[tuple[slice, Evidence]]:
         """Equalize up to each block's end, and learn from the block once the caller has decided."""
@@ -222,7 +230,7 @@ class TrackingReceiver(Receiver):
     def _set_curves(self, curves: GainCurves) -> None:
         self.curves_ = curves
         self._alphabets, self._rms = curves.alphabets(self._features)
-        self._spacing = np.median(self._alphabets.gaps(), axis=1) ** 2
+        self._spacing = self.point_spacing_**2
         self._mean_spread = self._alphabets.spread.mean(axis=1)
 
     def _resume(self) -> None:
