@@ -1,13 +1,13 @@
-import h5py
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.io import savemat
 
 from mimolearn.io.surveys import read_surveys
 from mimolearn.io.tables import table as tables
+
+from .matlab_files import mat7, mat73
 
 RSS = np.array([[-40.1, -70, np.nan], [-55, np.nan, -61], [-72, -48, -50], [-60, -61, -62.125]])
 POSITIONS = np.array([[0.5, 1], [4, 2.25], [8, 9], [3, 7]])
@@ -36,40 +36,6 @@ def workbook(**sheets):
 def parquet(frame):
     frame.to_parquet("s.parquet")
     return "s.parquet"
-
-
-def mat7(variables):
-    savemat("s.mat", variables, do_compression=True)
-    return "s.mat"
-
-
-def mat73(variables):
-    """As MATLAB lays it out: transposed, text as UTF-16, and cells as references."""
-
-    def write(group, name, value):
-        if isinstance(value, dict):
-            node, kind = group.create_group(name), "struct"
-            for field, inner in value.items():
-                write(node, field, inner)
-        elif isinstance(value, str):
-            codes = np.frombuffer(value.encode("utf-16-le"), "<u2")
-            node, kind = group.create_dataset(name, data=codes[:, None]), "char"
-        elif value.dtype.kind == "O":
-            store = group.file.require_group("#refs#")
-            cells = [write(store, str(len(store)), cell).ref for cell in value]
-            node, kind = group.create_dataset(name, data=[cells], dtype=h5py.ref_dtype), "cell"
-        else:
-            data = np.atleast_2d(value.T)
-            node, kind = group.create_dataset(name, data=data, compression="gzip"), "double"
-        node.attrs["MATLAB_class"] = np.bytes_(kind)
-        return node
-
-    with h5py.File("s.mat", "w", userblock_size=512) as file:
-        for name, value in variables.items():
-            write(file, name, value)
-    with open("s.mat", "r+b") as file:
-        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
-    return "s.mat"
 
 
 def from_pandas():

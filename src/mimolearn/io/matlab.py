@@ -2,56 +2,81 @@
 
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..errors import InputError
+from .damage import reading
 from .extras import optional
 
-Variables = dict[str, NDArray[Any] | None]
-
 _COMPRESSED = 15  # miCOMPRESSED in MathWorks' "MAT-File Format"
-_MAX_DEPTH = 8
+_MAX_DEPTH = 8  # references in a version 7.3 file can form a loop
 
 
-def read_variables(path: Path, *, max_bytes: int) -> Variables:
-    """Every array, in MATLAB's axis order, with a struct's fields named ``struct.field``.
+@dataclass(frozen=True)
+class LazyArray:
+    """Numbers that stay in a version 7.3 file until sliced. Complex ones come as records."""
+
+    path: Path
+    key: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
+        index += (slice(None),) * (len(self.shape) - len(index))
+        with reading(self.path, "a MATLAB file"), _hdf5(self.path) as root:
+            return np.asarray(root[self.key][index[::-1]]).T  # HDF5 has the axes in reverse
+
+
+def read_variables(path: Path, *, max_bytes: int, lazy: bool = False) -> dict[str, Any]:
+    """Every array, with MATLAB's axes, and with a struct's fields named ``struct.field``.
 
     Text comes as arrays of str. A struct array or a cell array gives one row an element, if its
     elements are alike. Anything else, such as a table object or a sparse matrix, is None. A file
     that would expand past `max_bytes` is refused first.
+
+    With `lazy`, nothing is read from a version 7.3 file: its numbers come as `LazyArray`, and its
+    text and cells as None.
     """
     from scipy.io import loadmat, matlab
 
-    try:
-        with path.open("rb") as file:
-            version = matlab.matfile_version(file)[0]
-            if version == 2:
-                with optional("h5py", "formats").File(path, "r") as root:
-                    return dict(_flatten("", _Hdf5Reader(root, max_bytes).read(root)))
-            if (_expanded_size(file) if version == 1 else path.stat().st_size) > max_bytes:
-                raise _TooLargeError
-            contents = loadmat(file, simplify_cells=True)
-        return dict(_flatten("", {k: v for k, v in contents.items() if not k.startswith("__")}))
-    except _TooLargeError:
-        raise InputError(
-            f"{path} has more than the limit of {max_bytes:,} bytes when expanded"
-        ) from None
-    except (ImportError, FileNotFoundError, PermissionError):
-        raise
-    except Exception as error:  # SciPy and h5py raise many kinds for a damaged file
-        raise InputError(f"{path} cannot be read as a MATLAB file: {error}") from error
+    expanded = 0
+
+    def count(size: int) -> None:
+        nonlocal expanded
+        expanded += size
+        check_expanded_size(path, expanded, max_bytes)
+
+    with path.open("rb") as file, reading(path, "a MATLAB file"):
+        version = matlab.matfile_version(file)[0]
+        if version == 2:
+            with _hdf5(path) as root:
+                tree = _from_hdf5(root, count, lazy)
+        else:
+            count(_expanded_size(file) if version == 1 else path.stat().st_size)
+            tree = {name: _from_scipy(v) for name, v in loadmat(file).items() if name[:2] != "__"}
+        return dict(_flatten("", tree))
 
 
-class _TooLargeError(Exception):
-    pass
+def check_expanded_size(path: Path, size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise InputError(f"{path} has more than the limit of {max_bytes:,} bytes when expanded")
 
 
-def _expanded_size(file: Any) -> int:
+def as_complex(array: np.ndarray) -> np.ndarray:
+    """Join the records in which version 7.3 stores complex numbers. Other arrays pass through."""
+    return array["real"] + 1j * array["imag"] if array.dtype.names == ("real", "imag") else array
+
+
+def _hdf5(path: Path) -> Any:
+    return optional("h5py", "formats").File(path, "r")
+
+
+def _expanded_size(file: BinaryIO) -> int:
     """The sum of the sizes that a version 5 to 7 file states; `whosmat` cannot see into structs."""
     file.seek(126)
     tag = struct.Struct("<II" if file.read(2) == b"IM" else ">II")
@@ -67,54 +92,64 @@ def _expanded_size(file: Any) -> int:
     return total
 
 
-class _Hdf5Reader:
-    """Reads version 7.3 into what `loadmat` gives for older versions, within a budget of bytes."""
-
-    def __init__(self, root: Any, max_bytes: int) -> None:
-        self.root, self.bytes_left = root, max_bytes
-
-    def read(self, node: Any, depth: int = 0) -> Any:
-        kind = np.asarray(node.attrs.get("MATLAB_class", "")).astype(str).item()
-        if depth > _MAX_DEPTH or {"MATLAB_object_decode", "MATLAB_sparse"} & set(node.attrs):
-            return None
-        if hasattr(node, "keys"):
-            return {name: self.read(node[name], depth + 1) for name in node if name[0] != "#"}
-        if node.attrs.get("MATLAB_empty", 0):  # the data are then the shape
-            return np.empty(0)
-        self.bytes_left -= node.nbytes
-        if self.bytes_left < 0:
-            raise _TooLargeError
-        array = np.asarray(node[()]).T
-        if array.dtype.names == ("real", "imag"):
-            array = array["real"] + 1j * array["imag"]
-        elif kind == "char":
-            rows = np.atleast_2d(array).astype("<u2")
-            array = np.array([row.tobytes().decode("utf-16-le") for row in rows])
-        elif array.dtype.kind == "O":  # references to a cell's or a struct array's elements
-            cells = np.empty(array.shape, object)
-            for index, reference in np.ndenumerate(array):
-                cells[index] = self.read(self.root[reference], depth + 1)
-            array = cells
-        return array.squeeze()
+# Both versions become one kind of tree: a struct is a dict, and cells are nested lists.
 
 
-def _flatten(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any] | None]]:
-    if isinstance(value, list) and value and all(isinstance(each, dict) for each in value):
+def _from_scipy(value: Any) -> Any:
+    if type(value) is not np.ndarray:  # objects and function handles are subclasses
+        return None
+    if fields := value.dtype.names:
+        return _cells(value, lambda each: {field: _from_scipy(each[field]) for field in fields})
+    return _cells(value, _from_scipy) if value.dtype.kind == "O" else value
+
+
+def _from_hdf5(node: Any, count: Callable[[int], None], lazy: bool, depth: int = 0) -> Any:
+    def inner(key: Any) -> Any:
+        group = node if isinstance(key, str) else node.file
+        return _from_hdf5(group[key], count, lazy, depth + 1)
+
+    if depth > _MAX_DEPTH or {"MATLAB_object_decode", "MATLAB_sparse"} & set(node.attrs):
+        return None
+    if hasattr(node, "keys"):
+        return {name: inner(name) for name in node if name[0] != "#"}
+    if node.attrs.get("MATLAB_empty", 0):  # the data are then the shape
+        return np.empty((0, 0))
+    is_text = np.asarray(node.attrs.get("MATLAB_class", "")).astype(str).item() == "char"
+    is_cells = node.dtype.kind == "O"  # references to a cell's or a struct array's elements
+    if lazy:
+        array = LazyArray(Path(node.file.filename), node.name, node.shape[::-1], node.dtype)
+        return None if is_text or is_cells else array
+    count(node.nbytes)
+    values = np.asarray(node[()]).T
+    if is_text:
+        rows = np.atleast_2d(values).astype("<u2")
+        return np.array([row.tobytes().decode("utf-16-le") for row in rows])
+    return _cells(values, inner) if is_cells else as_complex(values)
+
+
+def _cells(array: np.ndarray, convert: Callable[[Any], Any]) -> Any:
+    """The converted elements as nested lists, or alone if there is one."""
+    cells = np.empty(array.shape, object)
+    for index, element in np.ndenumerate(array):
+        cells[index] = convert(element)
+    return cells.squeeze().tolist() if cells.size else np.empty((0, 0))
+
+
+def _flatten(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, list) and all(isinstance(each, dict) for each in value):
         value = {field: [each.get(field) for each in value] for field in value[0]}
     if isinstance(value, dict):
         for field, inner in value.items():
             yield from _flatten(f"{name}.{field}" if name else field, inner)
     else:
-        yield name, _as_array(value)
+        yield name, value if isinstance(value, LazyArray) else _as_array(value)
 
 
-def _as_array(value: Any) -> NDArray[Any] | None:
-    if isinstance(value, np.ndarray) and value.dtype.kind == "O" and value.ndim:
-        value = list(value)
+def _as_array(value: Any) -> np.ndarray | None:
+    """An array of numbers or text as it is, or cells stacked with blanks for the empty ones."""
     if not isinstance(value, list):
-        array = np.asarray(value)
-        return array if array.dtype.kind in "biufcU" else None
-    items = [item for item in map(_as_array, value) if item is not None]
+        return value if isinstance(value, np.ndarray) and value.dtype.kind in "biufcU" else None
+    items = [item.squeeze() for item in map(_as_array, value) if item is not None]
     shapes = {item.shape for item in items if item.size}
     if len(items) < len(value) or len(shapes) != 1:
         return None

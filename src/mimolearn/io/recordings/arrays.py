@@ -1,9 +1,6 @@
 """Reading and writing users' arrays, in pieces where the format allows."""
 
 import math
-import tarfile
-import zipfile
-import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import InputError
+from ..damage import reading
 from ..extras import optional
-from ..matlab import read_variables
+from ..matlab import LazyArray, as_complex, check_expanded_size, read_variables
 from ..writing import PathLike, replacing
 
 _SIGMF_SUFFIXES = (".sigmf", ".sigmf-meta", ".sigmf-data")
@@ -47,8 +45,7 @@ def open_array(source: PathLike, usual_name: str) -> StoredArray:
         path = path.with_name(file)
     if not path.exists() and Path(f"{path}.sigmf-meta").exists():
         path = Path(f"{path}.sigmf-meta")
-    if not path.is_file():
-        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
+    _require_file(path)
     suffix = path.suffix.lower()
     if suffix in (".npz", ".mat"):
         reader = _open_npz if suffix == ".npz" else _open_mat
@@ -60,6 +57,41 @@ def open_array(source: PathLike, usual_name: str) -> StoredArray:
     return _open_npy(path) if suffix == ".npy" else _open_sigmf(path)
 
 
+def read_arrays(path: PathLike, names: Collection[str], *, max_bytes: int) -> dict[str, np.ndarray]:
+    """Those of `names` that a .npz or .mat file holds, whole, keyed as `names` spells them.
+
+    They match in any letter case, and may be the fields of one struct. Axes are as NumPy or MATLAB
+    shows them: from a .mat, a scalar is (1, 1) and a logical is 0 or 1 as uint8. Arrays that would
+    expand past `max_bytes` are refused first; before version 7.3, the whole .mat file counts.
+    """
+    path = Path(path)
+    _require_file(path)
+    if path.suffix.lower() == ".npz":
+        with _npz(path) as archive:
+            keys = _keys(path, archive.files, names)
+            parts = [
+                part
+                for part in archive.zip.infolist()
+                if part.filename.removesuffix(".npy") in keys.values()
+            ]
+            check_expanded_size(path, sum(part.file_size for part in parts), max_bytes)
+            arrays = {key: archive[key] for key in keys.values()}
+    elif path.suffix.lower() == ".mat":
+        variables = read_variables(path, max_bytes=max_bytes, lazy=True)
+        keys = _keys(path, variables, names)
+        arrays = {key: variables[key] for key in keys.values()}
+        unread = {key: array for key, array in arrays.items() if isinstance(array, LazyArray)}
+        size = sum(math.prod(array.shape) * array.dtype.itemsize for array in unread.values())
+        check_expanded_size(path, size, max_bytes)
+        arrays |= {key: as_complex(array[()]) for key, array in unread.items()}
+    else:
+        raise InputError(f"{path} must be a .npz or .mat file")
+    for key, array in arrays.items():
+        if not isinstance(array, np.ndarray) or array.dtype.kind not in "biufc":
+            raise InputError(f"{path}: {key} must be a full array of numbers")
+    return {name: arrays[key] for name, key in keys.items()}
+
+
 @contextmanager
 def npy_writer(
     path: PathLike, shape: tuple[int, ...], dtype: type
@@ -69,6 +101,28 @@ def npy_writer(
         header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(file, header)
         yield lambda rows: file.write(rows.astype(dtype, copy=False).tobytes())
+
+
+def _require_file(path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
+
+
+def _keys(path: Path, stored: Collection[str], names: Collection[str]) -> dict[str, str]:
+    """Where each name is stored: in the struct that holds the most of them, or else at the top."""
+    wanted = {name.casefold(): name for name in names}
+    structs: dict[str, dict[str, str]] = {"": {}}
+    for key in stored:
+        struct, _, field = key.rpartition(".")
+        if name := wanted.get(field.casefold()):
+            twin = structs.setdefault(struct, {}).setdefault(name, key)
+            if twin != key:
+                raise InputError(f"{path} holds both {twin} and {key}; keep one")
+    best, *others = sorted(structs.values(), key=len, reverse=True)
+    if others and len(others[0]) == len(best):
+        both = " and ".join(", ".join(keys.values()) for keys in (best, others[0]))
+        raise InputError(f"{path} holds both {both}; keep one set, in one place")
+    return structs[""] | best
 
 
 def _chosen(path: Path, names: Collection[str], name: str | None, usual_name: str) -> str:
@@ -92,20 +146,10 @@ def _along(axis: int, start: int, stop: int) -> tuple[slice, ...]:
     return (*[slice(None)] * axis, slice(start, stop))
 
 
-def _in_memory(path: Path, name: str, array: np.ndarray) -> StoredArray:
+def _sliced(path: Path, name: str, array: np.ndarray | LazyArray) -> StoredArray:
     return StoredArray(
         f"{path}:{name}", array.shape, array.dtype, lambda *part: array[_along(*part)], (path,)
     )
-
-
-@contextmanager
-def _reading(path: Path, kind: str, *errors: type[Exception]) -> Iterator[None]:
-    errors = (ValueError, OSError, EOFError, zlib.error, *errors)
-    try:
-        yield
-    except errors as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"{path} cannot be read as {kind} ({cause})") from error
 
 
 def _open_npy(path: Path) -> StoredArray:
@@ -130,61 +174,34 @@ def _open_npy(path: Path) -> StoredArray:
     return StoredArray(str(path), mapped.shape, dtype, read, (path,))
 
 
+@contextmanager
+def _npz(path: Path) -> Iterator[Any]:
+    with open(path, "rb") as file, reading(path, ".npz"):
+        yield np.lib.npyio.NpzFile(file, allow_pickle=False)
+
+
 def _open_npz(path: Path, choose: Callable[[Collection[str]], str]) -> StoredArray:
-    with open(path, "rb") as file:
-        with _reading(path, ".npz", zipfile.BadZipFile):
-            archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
+    with _npz(path) as archive:
         name = choose(archive.files)
-        with _reading(path, ".npz", zipfile.BadZipFile):
-            return _in_memory(path, name, np.asarray(archive[name]))
+        return _sliced(path, name, np.asarray(archive[name]))
 
 
 def _open_mat(path: Path, choose: Callable[[Collection[str]], str]) -> StoredArray:
-    from scipy.io import matlab
-
-    with _reading(path, "a MATLAB file", matlab.MatReadError, IndexError):
-        hdf5 = matlab.matfile_version(str(path))[0] == 2
-    if hdf5:
-        return _open_hdf5_mat(path, choose)
     arrays = {
-        name: array
-        for name, array in read_variables(path, max_bytes=_MOST_MAT_BYTES).items()
-        if array is not None and array.size > 1 and array.dtype.kind != "U"
+        name: array if isinstance(array, LazyArray) else array.squeeze()
+        for name, array in read_variables(path, max_bytes=_MOST_MAT_BYTES, lazy=True).items()
+        if array is not None and math.prod(array.shape) > 1 and array.dtype.kind != "U"
     }
     name = choose(arrays)
-    return _in_memory(path, name, arrays[name])
-
-
-def _open_hdf5_mat(path: Path, choose: Callable[[Collection[str]], str]) -> StoredArray:
-    h5py = optional("h5py", "formats")
-    with _reading(path, "MATLAB v7.3"), h5py.File(path, "r") as file:
-        items: dict[str, Any] = {}
-        file.visititems(items.__setitem__)
-        found = {
-            name.replace("/", "."): (name, item.shape[::-1], item.dtype)  # axes are reversed
-            for name, item in items.items()
-            if isinstance(item, h5py.Dataset)
-            and not name.startswith("#")
-            and item.size > 1
-            and item.attrs.get("MATLAB_class") not in (b"char", b"cell")
-        }
-    name = choose(found)
-    key, shape, dtype = found[name]
-
-    def read(axis: int, start: int, stop: int) -> np.ndarray:
-        with _reading(path, "MATLAB v7.3"), h5py.File(path, "r") as file:
-            return file[key][_along(len(shape) - 1 - axis, start, stop)].T
-
-    return StoredArray(f"{path}:{name}", shape, dtype, read, (path,))
+    return _sliced(path, name, arrays[name])
 
 
 def _open_sigmf(path: Path) -> StoredArray:
     sigmf = optional("sigmf", "formats")
-    errors = (sigmf.error.SigMFError, KeyError, TypeError, AttributeError, ZeroDivisionError)
     names = sigmf.sigmffile.get_sigmf_filenames(path)
     if path.suffix != ".sigmf" and not names["meta_fn"].exists():
         raise InputError(f"{path} needs {names['meta_fn'].name} beside it")
-    with _reading(path, "SigMF", tarfile.TarError, *errors):
+    with reading(path, "SigMF"):
         recording: Any = sigmf.fromfile(str(path), skip_checksum=True, autoscale=False)
     if recording.data_file is None and recording.data_buffer is None:
         raise InputError(f"{path} needs {names['data_fn'].name} beside it")

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import InputError
-from ..matlab import Variables, read_variables
+from ..matlab import read_variables
 from . import table as tables
 from .table import Expected, Table, check_size, fold, from_columns, listing
 
+Variables = dict[str, NDArray[Any] | None]
 Part = tuple[str, NDArray[Any]]  # what its columns are called, and a vector or matrix
 
 
@@ -22,7 +23,10 @@ def read_matlab_table(path: Path, choice: str | None, expected: Expected) -> Tab
     its fields. A matrix's columns are NAME1, NAME2 and so on, unless NAME is a variable that lists
     their names.
     """
-    variables = read_variables(path, max_bytes=tables.MAX_CHARACTERS)
+    variables = {
+        name: None if array is None else array.squeeze()
+        for name, array in read_variables(path, max_bytes=tables.MAX_CHARACTERS).items()
+    }
     source = f"{path}:{choice}" if choice else str(path)
     if choice is None:
         parts = _whole(path, variables, list(variables))
@@ -107,7 +111,7 @@ def _row_count(parts: list[Part]) -> int | None:
 
 def _unclear(path: Path, variables: Variables, problem: str) -> InputError:
     shapes = [
-        f"{name} ({'x'.join(map(str, np.atleast_1d(array).shape))})"
+        f"{name} ({'x'.join(map(str, np.atleast_1d(array).shape if array.size else [0]))})"
         for name, array in variables.items()
         if array is not None
     ]
