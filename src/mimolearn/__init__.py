@@ -24,6 +24,7 @@ from .narrowband.receivers import (
 from .simulation import Entry, Result, Truth, Uplink, error_interval, simulate
 
 if TYPE_CHECKING:
+    from .captures import detect
     from .io.models import load, save
 
 __all__ = [
@@ -53,6 +54,7 @@ __all__ = [
     "Truth",
     "Uplink",
     "ZeroForcing",
+    "detect",
     "error_interval",
     "load",
     "qam",
@@ -63,10 +65,12 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Load on first use whatever needs a heavy library."""
-    if name in ("io", "papers", "plots", "positioning", "scenarios"):
+    if name in ("captures", "io", "papers", "plots", "positioning", "scenarios"):
         return importlib.import_module(f"{__name__}.{name}")
     if name in ("save", "load"):
         return getattr(importlib.import_module(f"{__name__}.io.models"), name)
+    if name == "detect":
+        return importlib.import_module(f"{__name__}.captures").detect
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version(__name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

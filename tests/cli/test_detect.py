@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 import mimolearn as ml
+from mimolearn import catalogue
 from mimolearn.cli import main
-from mimolearn.cli.detect import RECEIVERS
 
 QAM = ml.qam(16)
+RECEIVERS = ["auto", *(part.name for part in catalogue.RECEIVERS if not part.takes("truth"))]
 
 
 @pytest.fixture(autouse=True)
@@ -92,6 +93,11 @@ def test_each_receiver_on_frames_with_an_offset(receiver):
     assert np.mean(np.load("o.npy") != truth) < 1e-3
 
 
+def test_the_help_lists_the_receivers_that_need_no_truth(capsys):
+    assert main(["detect", "--help"]) == 0
+    assert f"NAME {', '.join(RECEIVERS)}." in " ".join(capsys.readouterr().out.split())
+
+
 @pytest.mark.parametrize("cycles", [0, 3e-4, 0.01])
 def test_two_bit_codes_after_padding_with_antennas_first(cycles):
     y, truth = record(cycles=cycles, backoff=9, snr=10)
@@ -108,7 +114,9 @@ def test_outputs_agree_with_each_other_and_the_table(capsys):
     indices, bits = np.load("o.npy"), np.load("b.npy")
     np.testing.assert_array_equal(bits, QAM.bits(indices))
     assert np.mean((np.load("l.npy") > 0) != bits) < 1e-3
-    _, count, evm, _, errors, _, ber, _ = capsys.readouterr().out.splitlines()[-1].split()
+    last = capsys.readouterr().out.splitlines()[-1]
+    _, count, evm, _, errors, ser, ber, predicted, _ = last.split()
+    assert 0.5 < float(predicted) / float(ser) < 2
     assert int(count) == truth.size
     assert int(errors) == np.sum(indices != truth) > 0
     assert float(ber) == pytest.approx(np.mean(bits != QAM.bits(truth)), rel=0.01)
@@ -150,7 +158,12 @@ def test_a_signal_that_ends_early_is_reported(receiver, level, noise, capsys):
         ({}, "--start 3", "at sample 3"),
         ({}, "--data-length 1510 --repilot-length 40", "they do after 1500"),
         ({}, "--adc-bits 3", "3-bit converter"),
-        ({}, "--llr c.npy", "overwrite an input"),
+        ({}, "--adc-bits 3 --receiver ZF", "--receiver ZF makes no use of --adc-bits"),
+        ({}, "--receiver traking", "unknown --receiver 'traking'; did you mean 'tracking'?"),
+        ({}, "--receiver informed-ep", "needs the true channel"),
+        ({}, "--modulation 8psk", "unknown --modulation '8psk'"),
+        ({}, "--carrier-offset nan", "--carrier-offset must be a finite number"),
+        ({}, "--llr c.npy", "--llr c.npy would overwrite an input"),
         ({}, "--llr o.npy", "both"),
         ({}, "--bits b.csv", "must end in .npy"),
     ],

@@ -2,20 +2,17 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy.io import savemat
 
-import mimolearn as ml
 from mimolearn.io.recordings.arrays import npy_writer, open_array
-from mimolearn.io.recordings.captures import Truth, converter, read_pilots, readings
+from mimolearn.io.recordings.captures import open_input, readings
 
 PAIRS = np.random.default_rng(0).integers(-100, 100, (50, 5, 2), dtype=np.int16)
 IQ = PAIRS @ [1, 1j]
 
 
 def assert_reads(source, expected=IQ):
-    capture = readings(open_array(source, "received"), 10)[0]
+    capture = readings(open_input(source, "capture", "received"), 10)[0]
     assert (capture.rows, capture.antennas) == expected.shape
     np.testing.assert_array_equal(capture.read(7, 31), expected[7:31])
 
@@ -32,6 +29,7 @@ def assert_reads(source, expected=IQ):
 def test_every_layout_gives_the_same_samples(tmp_path, array, order):
     np.save(tmp_path / "c.npy", np.asarray(array, order=order))
     assert_reads(tmp_path / "c.npy")
+    assert_reads(np.asarray(array, order=order))
 
 
 def test_arrays_are_picked_by_name(tmp_path):
@@ -85,28 +83,6 @@ def test_damaged_files_are_named(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ValueError, match=name):
         open_array(tmp_path / name, "received")
-
-
-def test_pilots_and_truth_in_any_form(tmp_path):
-    qam, indices = ml.qam(16), np.random.default_rng(1).integers(16, size=(40, 3))
-    for form in (indices, indices.T * 1.0, qam.points[indices].T, qam.bits(indices)):
-        np.save(tmp_path / "a.npy", form)
-        stored = open_array(tmp_path / "a.npy", "")
-        np.testing.assert_array_equal(Truth(stored, qam, 40, 3).read(5, 40), indices[5:])
-        if form.ndim == 2:
-            np.testing.assert_array_equal(read_pilots(stored, qam), qam.points[indices])
-
-
-@settings(max_examples=20, deadline=None, derandomize=True)
-@given(bits=st.integers(1, 12), codes=st.booleans(), seed=st.integers(0, 99))
-def test_the_converter_is_recovered_from_its_levels(bits, codes, seed):
-    y = np.random.default_rng(seed).normal(size=(2000, 3, 2)) @ [1, 1j] * [1, 5, 0.01]
-    adc = ml.FrontEnd(bits).for_signal(y)
-    levels = adc(y) / adc.step if codes else adc(y)
-    samples = np.round(levels - 0.5 - 0.5j) if codes else levels
-    found, shift = converter(samples, bits, None)
-    np.testing.assert_allclose(samples + shift, levels)
-    np.testing.assert_allclose(found.step, 1 if codes else adc.step)
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):

@@ -1,1 +1,6 @@
 """From a recording to symbols."""
+
+from .detection import detect
+from .result import Detected
+
+__all__ = ["Detected", "detect"]

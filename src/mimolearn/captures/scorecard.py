@@ -1,14 +1,20 @@
 """What a run over a capture showed of each user, in memory that does not grow."""
 
-from collections import deque
-
 import numpy as np
 
-from ..io.recordings.captures import Truth
 from ..modulation import Constellation
-from .playback import Block
+from ..text_table import text_table
+from .sent import Truth
+from .source import Block
 
-_KEPT_BLOCKS = 8
+_MOST_LLR = 60  # keeps a product of eight odds finite; exp(-60) is as good as no error
+_RARE = 10  # a point hardly occurs if the average one is decided this many times as often
+
+
+def predicted_errors(llr: np.ndarray, bits: np.ndarray) -> np.ndarray:
+    """(T, K) chances that any of a symbol's decided `bits` is wrong, taking them as independent."""
+    against = np.clip(np.where(bits, -llr, llr), -_MOST_LLR, _MOST_LLR, dtype=float)
+    return 1 - 1 / np.prod(1 + np.exp(against), axis=-1)
 
 
 class Scorecard:
@@ -18,19 +24,22 @@ class Scorecard:
         self.qam, self.truth, self.rows = qam, truth, 0
         self.symbol_errors, self.bit_errors, self.lost_rows = np.zeros((3, users), np.int64)
         self.first_lost = np.full(users, -1)
-        self.latest: deque[np.ndarray] = deque(maxlen=_KEPT_BLOCKS)
-        self._squares, self._uses = np.zeros(users), np.zeros(qam.order, np.int64)
+        self._squares, self._predicted_errors = np.zeros((2, users))
+        self._uses = np.zeros(qam.order, np.int64)
 
     def add(self, block: Block) -> None:
-        found, count = block.detection, len(block.detection.indices)
-        sent = self.truth.read(self.rows, self.rows + count) if self.truth else found.indices
-        self._squares += np.sum(np.abs(found.symbols - self.qam.points[sent]) ** 2, axis=0)
-        self.symbol_errors += np.sum(sent != found.indices, axis=0)
-        self.bit_errors += np.bitwise_count(sent ^ found.indices).sum(axis=0, dtype=np.int64)
+        decided, count = block.indices, len(block.indices)
+        sent = self.truth.read(self.rows, self.rows + count) if self.truth else decided
+        self._squares += np.sum(np.abs(block.symbols - self.qam.points[sent]) ** 2, axis=0)
+        self.symbol_errors += np.sum(sent != decided, axis=0)
+        self.bit_errors += np.bitwise_count(sent ^ decided).sum(axis=0, dtype=np.int64)
+        if block.predicted_ser is None:
+            self._predicted_errors += predicted_errors(block.llr, self.qam.bits(decided)).sum(0)
+        else:
+            self._predicted_errors += count * block.predicted_ser
         self.first_lost[block.lost & (self.first_lost < 0)] = self.rows
         self.lost_rows += count * block.lost
-        self._uses += np.bincount(found.indices.ravel(), minlength=self.qam.order)
-        self.latest.append(found.distorted)
+        self._uses += np.bincount(decided.ravel(), minlength=self.qam.order)
         self.rows += count
 
     @property
@@ -38,20 +47,22 @@ class Scorecard:
         return np.sqrt(self._squares / self.rows)
 
     @property
+    def predicted_ser(self) -> np.ndarray:
+        return self._predicted_errors / self.rows
+
+    @property
     def unused_points(self) -> int:
         """Learned curves can fit data of a lower order to some of the points, with a good EVM."""
         usual = self._uses.mean()
-        return int(np.sum(self._uses < usual / 10)) if usual >= 10 else 0
+        return int(np.sum(self._uses < usual / _RARE)) if usual >= _RARE else 0
 
     def table(self) -> str:
         header = ["user", "symbols", "EVM %", "EVM dB"]
         header += ["errors", "SER", "BER"] if self.truth else []
+        header += ["predicted SER", "lock"]
         users = np.arange(len(self.evm))
-        lines = [[*header, "lock"], *(self._line(str(k), users[k : k + 1]) for k in users)]
-        lines.append(self._line("all", users))
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        widths[-1] = 0
-        return "\n".join("  ".join(map(str.rjust, line, widths)) for line in lines)
+        lines = [self._line(str(k), users[k : k + 1]) for k in users]
+        return text_table(header, [*lines, self._line("all", users)], left=["lock"])
 
     def _line(self, label: str, users: np.ndarray) -> list[str]:
         symbols = self.rows * len(users)
@@ -61,6 +72,7 @@ class Scorecard:
             errors, bits = self.symbol_errors[users].sum(), symbols * self.qam.bits_per_symbol
             cells += [str(errors), f"{errors / symbols:.2e}"]
             cells += [f"{self.bit_errors[users].sum() / bits:.2e}"]
+        cells.append(f"{self.predicted_ser[users].mean():.1e}")
         lost = self.lost_rows[users].sum()
         if not lost:
             return [*cells, "held"]

@@ -1,29 +1,41 @@
-"""Finding the pilots in a capture, and the carrier offset that all users share.
+"""Finding the pilots in a capture, and the carrier frequency offset (CFO) that all users share.
 
 Whatever the channel, the samples under the pilots lie in the span of the pilots' columns, once
 the offset is removed. The search maximises the share of their energy that does.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy import fft, ndimage, optimize, special
 
-from ..io.recordings.captures import Capture
-
 _LAGS = 2048  # starts tried at once
 _COHERENT = 128  # symbols over which the search takes the channel as still
 _TESTED = 512  # pilots that confirm a match and measure the offset
-_FALSE_ALARM = 1e-4
+_DC_ROWS = 1024  # samples read past the last window, to steady the estimate of DC
+# The n-th start must have a p-value under _FALSE_ALARM / n**_LATE_PENALTY. With an exponent above
+# 1 the series converges, so a search of any length errs at most 5.6 times as often as one start.
+_FALSE_ALARM, _LATE_PENALTY = 1e-4, 1.2
+_LARGE_CFO_PENALTY = 0.1  # of the fit, at half a cycle a symbol: enough to break ties
+_CFO_PROOF = 12  # log-likelihood ratio over no CFO; chance gives as much once in a million
+_ABSENT_P_VALUE = 1e-3  # above it, a user's pilots fit no better than unrelated symbols
+
+
+class Readable(Protocol):
+    """(rows, N) complex samples, which need not be in memory."""
+
+    rows: int
+
+    def read(self, start: int, stop: int) -> np.ndarray: ...
 
 
 class Match(NamedTuple):
     """Where the pilots start, and how well they fit there."""
 
     start: int
-    turn: float  # the carrier offset in radians a symbol; 0 unless the pilots prove one
-    chance: float  # that unrelated samples fit as well, at some offset
+    cfo: float  # in radians a symbol; 0 unless the pilots prove one
+    p_value: float  # the chance that unrelated samples fit as well, at some offset
     absent: np.ndarray  # users whose pilots left no trace
 
 
@@ -33,7 +45,7 @@ def searchable(pilots: np.ndarray) -> bool:
 
 
 def find_pilots(
-    capture: Capture,
+    capture: Readable,
     pilots: np.ndarray,
     first: int,
     last: int,
@@ -51,15 +63,15 @@ def find_pilots(
         high = min(low + lags, last + 1)
         # Pilots that repeat within themselves also fit, less well, up to their length away.
         begin, end = max(low - length, first), min(high + length, last + 1)
-        samples = _centred(capture.read(begin, min(end + length + 1024, capture.rows)))
+        samples = _centred(capture.read(begin, min(end + length + _DC_ROWS, capture.rows)))
         if samples.any():
-            share, energy, turn = _shares(samples[: end - begin + length - 1], kernels)
+            share, energy, cfo = _shares(samples[: end - begin + length - 1], kernels)
             peaks = np.flatnonzero(share == ndimage.maximum_filter1d(share, 2 * length - 1))
             peaks = peaks[(peaks >= low - begin) & (peaks < high - begin) & (share[peaks] > 0)]
             excess = share[peaks] - pilots.shape[1] / length
             for lag in _worth_testing(peaks, excess, energy[peaks]):
-                match = _tested(samples[lag : lag + length], pilots, turn[lag], int(begin + lag))
-                if match.chance * (match.start - first + 1) ** 1.2 > _FALSE_ALARM:
+                match = _tested(samples[lag : lag + length], pilots, cfo[lag], int(begin + lag))
+                if match.p_value * (match.start - first + 1) ** _LATE_PENALTY > _FALSE_ALARM:
                     continue
                 if not len(match.absent):
                     return match
@@ -70,6 +82,7 @@ def find_pilots(
 
 
 def _worth_testing(peaks: np.ndarray, excess: np.ndarray, energy: np.ndarray) -> np.ndarray:
+    """The best peak and the first few near it in height, by share of energy and by energy."""
     if not len(peaks):
         return peaks
     scores = (excess, excess * energy)
@@ -102,9 +115,9 @@ def _projector_diagonals(pilots: np.ndarray) -> np.ndarray:
 
 
 def _shares(samples: np.ndarray, kernels: np.ndarray) -> tuple[np.ndarray, ...]:
-    """For each start, the largest share of energy in the pilots' span, the energy, and the turn.
+    """For each start, the largest share of energy in the pilots' span, the energy, and the CFO.
 
-    The energy is a sum over delays d of products of samples d apart. An offset turns each term by
+    The energy is a sum over delays d of products of samples d apart. A CFO rotates each term by
     d times itself, so one FFT over d tries every offset.
     """
     (delays, length), rows = kernels.shape, len(samples)
@@ -120,17 +133,17 @@ def _shares(samples: np.ndarray, kernels: np.ndarray) -> tuple[np.ndarray, ...]:
     energy = running[length:] - running[:-length]
     spectrum = fft.fft(products) * fft.fft(kernels, products.shape[1]).conj()
     terms = fft.ifft(spectrum)[:, : len(energy)].T
-    turns = 2 * np.pi * fft.fftfreq(fft.next_fast_len(8 * delays))
-    explained = fft.hfft(terms, len(turns))
+    cfos = 2 * np.pi * fft.fftfreq(fft.next_fast_len(8 * delays))
+    explained = fft.hfft(terms, len(cfos))
     # Some pilots fit equally at several offsets or starts; the smallest offset is the likeliest.
-    explained *= (1 - 0.1 * np.sqrt(np.abs(turns) / np.pi)).astype(np.float32)
+    explained *= (1 - _LARGE_CFO_PENALTY * np.sqrt(np.abs(cfos) / np.pi)).astype(np.float32)
     # The floor keeps a window that holds little but silence from winning on its last few rows.
     floor = np.maximum(0.5 * ndimage.maximum_filter1d(energy, 2 * length - 1), 1e-4 * energy.max())
     share = explained.max(axis=1) / np.maximum(np.maximum(energy, floor), 1e-30)
-    return share, energy, turns[explained.argmax(axis=1)]
+    return share, energy, cfos[explained.argmax(axis=1)]
 
 
-def _tested(samples: np.ndarray, pilots: np.ndarray, rough_turn: float, start: int) -> Match:
+def _tested(samples: np.ndarray, pilots: np.ndarray, rough_cfo: float, start: int) -> Match:
     """Wilks' test of the pilots against the samples' strongest directions."""
     users, rows = pilots.shape[1], max(_TESTED, 8 * pilots.shape[1])
     while rows < len(pilots) and np.linalg.cond(pilots[:rows]) > 10 * np.linalg.cond(pilots):
@@ -143,23 +156,23 @@ def _tested(samples: np.ndarray, pilots: np.ndarray, rough_turn: float, start: i
         return Match(start, 0.0, 1.0, np.arange(users))
     directions = directions[:, :rank]
 
-    def overlap(turn: float) -> np.ndarray:
-        return basis.conj().T @ (directions * np.exp(-1j * turn * np.arange(rows))[:, None])
+    def overlap(cfo: float) -> np.ndarray:
+        return basis.conj().T @ (directions * np.exp(-1j * cfo * np.arange(rows))[:, None])
 
-    def log_misfit(turn: float) -> float:
-        cosines = np.linalg.svd(overlap(turn), compute_uv=False)
+    def log_misfit(cfo: float) -> float:
+        cosines = np.linalg.svd(overlap(cfo), compute_uv=False)
         return float(np.log(np.maximum(1 - cosines**2, 0) + 1e-9).sum())
 
     reach = np.pi / min(rows, _COHERENT)
-    grid = rough_turn + np.linspace(-reach, reach, 4 * -(-rows // _COHERENT) + 1)
+    grid = rough_cfo + np.linspace(-reach, reach, 4 * -(-rows // _COHERENT) + 1)
     near, step = min(grid, key=log_misfit), grid[1] - grid[0]
     best = optimize.minimize_scalar(
         log_misfit, bounds=(near - step, near + step), options={"xatol": 1e-8}
     )
     freedom = rows - (rank + users) / 2
-    chance = rows * special.gammaincc(rank * users, -freedom * min(best.fun, 0))
-    proven = (rows - rank - users) * (log_misfit(0) - best.fun) > 12
+    p_value = rows * special.gammaincc(rank * users, -freedom * min(best.fun, 0))
+    proven = (rows - rank - users) * (log_misfit(0) - best.fun) > _CFO_PROOF
     unit = basis.conj().T @ (pilots / np.linalg.norm(pilots, axis=0))
     seen = np.sum(np.abs(unit.conj().T @ overlap(best.x)) ** 2, axis=1).clip(0, 1)
-    absent = np.flatnonzero(special.betainc(rows - rank, rank, 1 - seen) > 1e-3)
-    return Match(start, float(best.x) if proven else 0.0, float(chance), absent)
+    absent = np.flatnonzero(special.betainc(rows - rank, rank, 1 - seen) > _ABSENT_P_VALUE)
+    return Match(start, float(best.x) if proven else 0.0, float(p_value), absent)
