@@ -8,6 +8,7 @@ from .channels import MeasuredChannel, RayChannel, RayleighChannel
 from .errors import InputError
 from .hardware import ADC, FrontEnd, Polynomial, Rapp, Saleh
 from .modulation import Constellation, qam
+from .narrowband.link import Truth
 from .narrowband.receivers import (
     MMSE,
     ELMRegressor,
@@ -21,7 +22,8 @@ from .narrowband.receivers import (
     TrainedZF,
     ZeroForcing,
 )
-from .simulation import Entry, Result, Truth, Uplink, error_interval, simulate
+from .narrowband.uplink import Uplink
+from .simulation import Entry, Result, error_interval, simulate
 
 if TYPE_CHECKING:
     from .captures import detect

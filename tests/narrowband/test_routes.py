@@ -1,7 +1,10 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import mimolearn as ml
+from mimolearn.channels import FixedDraw
 from mimolearn.narrowband.routes import fused_route, plain_route
 
 QAM = ml.qam(16)
@@ -63,3 +66,70 @@ def test_a_subclass_or_a_wrong_size_is_never_fused(small_link):
     assert fused_route(link, ml.ZeroForcing(QAM, channel)) is not None
     for receiver in (Contrary(QAM, channel), ml.ZeroForcing(QAM, channel[1:]), ml.ZeroForcing(QAM)):
         assert fused_route(link, receiver) is None
+
+
+class Forwarding:
+    """A user's wrapper, which changes one method and forwards the rest."""
+
+    def __init__(self, part):
+        self.part = part
+
+    def __getattr__(self, name):
+        return getattr(object.__getattribute__(self, "part"), name)
+
+    def detect(self, received):
+        return 15 - self.part.detect(received)
+
+    def __call__(self, x):
+        return self.part(np.roll(x, 1))
+
+
+class Echo(ml.Saleh):
+    def __call__(self, x):
+        return super().__call__(x + np.roll(x, 1))
+
+
+class Inverting(ml.ADC):
+    def __call__(self, y):
+        return -super().__call__(y)
+
+
+class Fading(FixedDraw):
+    def apply(self, x, start=0):
+        return super().apply(x) / (1 + start)
+
+
+def drawing(draw):
+    return SimpleNamespace(antennas=24, users=3, draw=lambda rng: draw)
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"amplifier": Echo()},
+        {"amplifier": Forwarding(ml.Saleh())},
+        {"front_end": Inverting(6, 4.0)},
+        {"front_end": Forwarding(ml.ADC(6, 4.0))},
+        {"channel": drawing(Fading(np.eye(24, 3)))},
+        {"channel": drawing(FixedDraw(np.eye(23, 3))), "front_end": None},
+    ],
+)
+def test_a_part_that_does_more_than_it_says_is_never_fused(small_link, part):
+    assert fused_route(small_link(**part), ml.ZeroForcing(QAM, np.eye(24, 3))) is None
+
+
+def test_a_wrapped_receiver_is_never_fused(small_link):
+    assert fused_route(small_link(), Forwarding(ml.ZeroForcing(QAM, np.eye(24, 3)))) is None
+
+
+def test_a_users_amplifier_may_declare_itself_memoryless(small_link):
+    class Limiter:
+        memoryless = True
+
+        def __call__(self, x):
+            return x / np.maximum(np.abs(x), 1)
+
+    receiver = ml.ZeroForcing(QAM, small_link().truth.channel)
+    fused = fused_route(small_link(amplifier=Limiter()), receiver)
+    plain = plain_route(small_link(amplifier=Limiter().__call__), receiver)
+    np.testing.assert_array_equal(fused.step(200), plain.step(200))

@@ -4,7 +4,7 @@ import pytest
 
 import mimolearn as ml
 from mimolearn.simulation import runner, workers
-from mimolearn.simulation.sweep import checked_rule, checked_schedule
+from mimolearn.simulation.sweep import checked_rule
 
 QAM = ml.qam(16)
 
@@ -28,10 +28,9 @@ def test_what_cannot_fit_is_refused(sizes, receiver, options, cause):
         ml.simulate(uplink, {"rx": receiver}, 0, **options)
 
 
-def setting(receiver, antennas, pilots):
+def experiment(receiver, antennas, pilots):
     uplink = ml.Uplink(constellation=QAM, channel=ml.RayChannel(antennas, 4))
-    schedule = checked_schedule(pilots, 10, 1, 0, None, "complex128")
-    return runner.Setting(uplink, {"rx": ml.Entry(receiver)}, schedule, [0.0])
+    return uplink.experiment(ml.Entry(receiver), pilot_length=pilots, data_length=10)
 
 
 @pytest.mark.parametrize(("antennas", "pilots"), [(32, 20_000), (400, 300)])
@@ -39,17 +38,22 @@ def setting(receiver, antennas, pilots):
     "kind", [ml.MMSE, ml.NaturalELM, ml.SigmoidELM, ml.OnlineELM, ml.HardwareAwareReceiver]
 )
 def test_the_estimate_is_near_the_measured_peak(kind, antennas, pilots):
-    case = setting(kind(QAM), antennas, pilots)
-    ml.simulate(case.uplink, case.entries, 0, pilot_length=50, data_length=10, trials=1, rng=0)
+    case = experiment(kind(QAM), antennas, pilots)
+    ml.simulate(
+        case.uplink, {"rx": case.entry}, 0, pilot_length=50, data_length=10, trials=1, rng=0
+    )
     tracemalloc.start()
-    ml.simulate(case.uplink, case.entries, 0, pilot_length=pilots, data_length=10, trials=1, rng=0)
+    ml.simulate(
+        case.uplink, {"rx": case.entry}, 0, pilot_length=pilots, data_length=10, trials=1, rng=0
+    )
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert 1 / 3 < case.trial_memory(2**60) / peak < 3
+    assert 1 / 3 < sum(case.memory_need().values()) / peak < 3
 
 
 def test_fewer_workers_run_where_memory_is_short(monkeypatch):
-    case = setting(ml.MMSE(QAM), 32, 20_000)
-    monkeypatch.setattr(workers, "memory_limit", lambda: 3 * case.trial_memory(2**60))
+    case = experiment(ml.MMSE(QAM), 32, 20_000)
+    monkeypatch.setattr(workers, "memory_limit", lambda: 3 * sum(case.memory_need().values()))
     rule = checked_rule(4, 4, None, None)
-    assert [runner.fitting_jobs([case], rule, jobs, None) for jobs in (2, 8)] == [2, 3]
+    settings = [runner.Setting({"rx": case}, [0.0])]
+    assert [runner.fitting_jobs(settings, rule, jobs, None) for jobs in (2, 8)] == [2, 3]

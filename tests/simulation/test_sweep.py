@@ -232,3 +232,20 @@ def test_an_amplifier_with_memory_still_sends_unit_power():
     )
     received = uplink.start(np.inf, rng=[1, 2]).transmit(20_000).received
     assert np.mean(np.abs(received) ** 2) == pytest.approx(1, rel=0.03)
+
+
+def test_a_users_receiver_without_a_seed_gets_the_trials():
+    class Guesser:
+        rng = None
+
+        def fit(self, received, pilots):
+            pass
+
+        def detect(self, received):
+            return self.rng.integers(16, size=(len(received), 3))
+
+    receiver = Guesser()
+    first, again = (ml.simulate(UPLINK, {"guess": receiver}, **SMALL) for _ in range(2))
+    assert first == again
+    assert first.rows[0].ser == pytest.approx(15 / 16, abs=0.02)
+    assert receiver.rng is None

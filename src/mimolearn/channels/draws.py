@@ -1,6 +1,7 @@
 """Realizations of a channel. They depend only on absolute symbol time, never on earlier calls."""
 
-from typing import Any, Protocol
+import inspect
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,6 +41,13 @@ def real_form(matrix: np.ndarray) -> np.ndarray:
     return parts(np.ascontiguousarray(columns.reshape(-1, matrix.shape[0])))
 
 
+class PathForm(NamedTuple):
+    """All that a draw's `apply` does, for a kernel that stands in for it."""
+
+    mixing: np.ndarray  # real (2P, 2N), from paths to antennas
+    doppler: np.ndarray  # (R, K) turns a symbol; no rows if nothing moves
+
+
 class PathDraw:
     """A fixed (N, P) mixing of P paths, each of which carries one user's signal."""
 
@@ -52,6 +60,10 @@ class PathDraw:
     def antenna_power(self) -> np.ndarray:
         """Each antenna's power from users of unit power, averaged over all time."""
         return np.sum(np.abs(self.paths) ** 2, axis=1)
+
+    def _applies_as(self, cls: Any) -> bool:
+        """Whether neither a subclass nor this instance replaces the `apply` of `cls`."""
+        return inspect.getattr_static(self, "apply") is cls.apply
 
     def _checked(self, x: ArrayLike) -> np.ndarray:
         return parts(complex_matrix(x, "x", "time, users", self.users, dtype=None))
@@ -74,6 +86,11 @@ class FixedDraw(PathDraw):
     def apply(self, x: ArrayLike, start: int = 0) -> np.ndarray:
         """The noise-free (T, N) signal for (T, K) samples."""
         return self._mix(self._checked(x))
+
+    def path_form(self) -> PathForm | None:
+        """None if `apply` has been overridden."""
+        still = np.empty((0, self.users))
+        return PathForm(self.mixing, still) if self._applies_as(FixedDraw) else None
 
 
 class MovingDraw(PathDraw):
@@ -104,3 +121,7 @@ class MovingDraw(PathDraw):
         carried = np.empty((len(sent), 2 * self.doppler.size), sent.dtype)
         _kernels.common.spread_over_rays(sent, self.doppler, start, carried)
         return self._mix(carried)
+
+    def path_form(self) -> PathForm | None:
+        """None if `apply` has been overridden."""
+        return PathForm(self.mixing, self.doppler) if self._applies_as(MovingDraw) else None

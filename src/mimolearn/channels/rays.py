@@ -53,6 +53,13 @@ class RayChannel:
         """The largest Doppler shift, f_D."""
         return self.speed_kmh / 3.6 * self.carrier_hz / SPEED_OF_LIGHT
 
+    def memory_need(self, rows: int, cause: str) -> dict[str, int]:
+        """Bytes for the rays, and for their signals in `rows` samples, which `cause` set."""
+        paths = self.rays * self.users
+        sizes = f"{self.antennas} antennas and {self.users} users with {self.rays} rays"
+        moving = {f"{cause} on {paths} moving rays": 16 * rows * paths} if self.speed_kmh else {}
+        return {sizes: 48 * self.antennas * paths} | moving  # three complex copies of the rays
+
     def draw(self, rng: RandomSource = None) -> FixedDraw | MovingDraw:
         """One realization. A seed gives the same channel at time 0 whatever the speed."""
         rng = np.random.default_rng(rng)

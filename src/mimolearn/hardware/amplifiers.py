@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,9 +22,20 @@ from ..errors import InputError
 
 
 class Amplifier(ABC):
-    """What the built-in amplifiers share. A user's own amplifier can be any callable."""
+    """What the built-in amplifiers share. A user's own amplifier can be any callable.
+
+    Attributes
+    ----------
+    memoryless : bool
+        Each output sample depends on its input sample alone, so a sweep may look it up in a table.
+    """
 
     backoff_db: float
+    memoryless: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        # A subclass may add memory or noise, so each class makes this promise for itself.
+        cls.memoryless = vars(cls).get("memoryless", False)
 
     def __call__(self, x: ArrayLike) -> np.ndarray:
         """Amplify complex samples of any shape; complex64 stays complex64."""
@@ -56,6 +68,8 @@ class Saleh(Amplifier):
     alpha_phi: float = 2.53
     epsilon_phi: float = 2.82
 
+    memoryless = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         positive_number(self.alpha_a, "alpha_a")
@@ -82,6 +96,8 @@ class Rapp(Amplifier):
     saturation: float = 1.0
     gain: float = 1.0
 
+    memoryless = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("smoothness", "saturation", "gain"):
@@ -103,6 +119,8 @@ class Polynomial(Amplifier):
     backoff_db: float = 0.0
     _: KW_ONLY
     max_amplitude: float = math.inf
+
+    memoryless = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

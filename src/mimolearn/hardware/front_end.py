@@ -1,6 +1,9 @@
 """Setting a converter's range and bias for the signal that it will see."""
 
+import copy
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -59,3 +62,24 @@ class FrontEnd:
         # A dead antenna still needs a range; a tiny one keeps its output near zero.
         rms = np.sqrt(np.where(power > 0, power, 1e-12 * power.max()) / 2)
         return ADC(self.bits, rms * (self.load or LEAST_DISTORTION_LOAD[self.bits - 1]), bias)
+
+
+def checked_front_end(front_end: Any) -> None:
+    if not (front_end is None or isinstance(front_end, FrontEnd) or callable(front_end)):
+        raise InputError(f"front_end must be a FrontEnd, a callable or None, got {front_end!r}")
+
+
+def trial_converter(front_end: Any, power: Callable[[], np.ndarray], rng: RandomSource) -> Any:
+    """What converts one trial's samples. `power()` gives each antenna's mean power."""
+    if isinstance(front_end, FrontEnd):
+        return front_end.for_power(power(), rng)
+    # An ADC is immutable, but a user's own converter may keep state.
+    return front_end if isinstance(front_end, ADC) else copy.deepcopy(front_end)
+
+
+def converts_as_adc(converter: Any) -> bool:
+    """Whether `bits` and `per_part` say all that the converter does, so a kernel can stand in."""
+    return all(
+        getattr(type(converter), name, None) is getattr(ADC, name)
+        for name in ("__call__", "per_part")
+    )

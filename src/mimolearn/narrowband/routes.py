@@ -7,10 +7,10 @@ import numpy as np
 
 from .. import _kernels
 from .._checks import aligned_zeros, as_contiguous, parts
-from ..channels import FixedDraw, MovingDraw
 from ..errors import InputError
-from ..hardware import ADC
-from .uplink import Link
+from ..hardware.front_end import converts_as_adc
+from ..simulation.capabilities import offers
+from .link import Link
 
 _BLOCK_SAMPLES = 2**17  # received samples that the plain route holds, whatever the data length
 _BLOCK_SYMBOLS = 2**15  # symbols that the fused route holds
@@ -39,40 +39,33 @@ def plain_route(link: Link, receiver: Any) -> Route:
 
 
 def fused_route(link: Link, receiver: Any) -> Route | None:
-    """One kernel up to the estimates, where every part is built in and the receiver is linear."""
-    built_in = (
+    """One kernel up to the estimates, where every part can say all that it does."""
+    adc, paths = link.adc, link.path_form
+    if not (
         link.transmitters.tabulated
-        and type(link.draw) in (FixedDraw, MovingDraw)
-        and (
-            link.adc is None
-            or (type(link.adc) is ADC and link.adc.antennas in (None, link.antennas))
-        )
-        and hasattr(receiver, "linear_form")
-        and (getattr(receiver, "antennas_", 0), getattr(receiver, "users_", 0))
-        == (link.antennas, link.users)
-    )
-    form = receiver.linear_form() if built_in else None
-    if form is None:
+        and paths is not None
+        and (adc is None or (converts_as_adc(adc) and adc.antennas in (None, link.antennas)))
+        and offers(receiver, "linear_form")
+    ):
         return None
-    draw: Any = link.draw
+    form = receiver.linear_form()
+    # The kernel checks nothing, so parts of the wrong size are left to the plain route's errors.
+    if form is None or form.weights.shape != (2 * link.antennas, 2 * link.users):
+        return None
     real = np.finfo(link.dtype).dtype
     weights, top, shift = form.weights, 0.0, None
     bias = per_step = np.empty(0)
-    if link.adc is not None:
-        bias, steps = link.adc.per_part(link.antennas)
-        if link.adc.bits is None:
+    if adc is not None:
+        bias, steps = adc.per_part(link.antennas)
+        if adc.bits is None:
             shift = (bias @ weights).astype(real)
         else:  # the kernel leaves samples in units of steps
-            weights, per_step, top = (
-                weights * steps[:, None],
-                1 / steps,
-                2 ** (link.adc.bits - 1) - 0.5,
-            )
+            weights, per_step = weights * steps[:, None], 1 / steps
+            top = 2 ** (adc.bits - 1) - 0.5
     points, mixing, bias, per_step, weights = (
         _aligned(array, real)
-        for array in (parts(link.transmitters.points), draw.mixing, bias, per_step, weights)
+        for array in (parts(link.transmitters.points), paths.mixing, bias, per_step, weights)
     )
-    doppler = draw.doppler if isinstance(draw, MovingDraw) else np.empty((0, link.users))
     tile = min(max(_TILE_BYTES // mixing[0].nbytes // 16 * 16, 32), 256)
     carried, samples = (aligned_zeros((tile, width), real) for width in mixing.shape)
 
@@ -80,8 +73,8 @@ def fused_route(link: Link, receiver: Any) -> Route | None:
         sent = link.next_indices(length, link.constellation)
         estimates = np.empty((length, 2 * link.users), real)
         _kernels.narrowband.run_link(
-            points, sent, doppler, link.time, mixing,
-            link.noise_key, link.address, link.noise_var,
+            points, sent, paths.doppler, link.time, mixing,
+            link.noise_key, link.row, link.noise_var,
             bias, per_step, top, weights, carried, samples, estimates,
         )  # fmt: skip
         link.advance(length)

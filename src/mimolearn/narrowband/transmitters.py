@@ -7,10 +7,8 @@ import numpy as np
 
 from .._checks import as_complex, finite
 from ..errors import InputError
-from ..hardware import Polynomial, Rapp, Saleh
 from ..modulation import Constellation
-
-_MEMORYLESS = (type(None), Saleh, Rapp, Polynomial)
+from ..simulation.capabilities import offers
 
 
 def per_user_amplifiers(amplifier: Any, users: int) -> list[Any]:
@@ -32,14 +30,14 @@ class Transmitters:
     points : complex array, shape (K, order)
         Each user's distorted constellation, at unit mean power.
     tabulated : bool
-        Whether `points` says all. A user's own amplifier may have memory or noise, so it is
-        called on the samples themselves.
+        Whether `points` says all. An amplifier that is not `memoryless` is called on the samples
+        themselves.
     """
 
     def __init__(self, amplifier: Any, users: int, constellation: Constellation) -> None:
         self.amplifiers = per_user_amplifiers(amplifier, users)
         self.constellation = constellation
-        self.tabulated = all(type(each) in _MEMORYLESS for each in self.amplifiers)
+        self.tabulated = all(each is None or offers(each, "memoryless") for each in self.amplifiers)
         labels = np.arange(constellation.order)
         if not self.tabulated:
             # Each user gets a copy, so that no state is shared. Memory or noise shows only on a

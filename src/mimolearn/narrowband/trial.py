@@ -2,148 +2,117 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import _kernels
-from .._checks import whole_number
 from ..errors import InputError
-from ..modulation import Constellation, checked_constellation
+from ..modulation import Constellation
+from ..simulation.capabilities import offers, seeded
+from ..simulation.entry import Entry
+from ..simulation.experiment import Counts, Payload
+from ..simulation.memory import Needs, channel_needs
 from ..simulation.streams import Stream, Streams
+from .frames import Schedule
+from .link import Link
 from .routes import fused_route, plain_route
-from .uplink import Link, Uplink, checked_front_end
 
-_SPARE_ADDRESSES = 2**40  # a frame's share of the addresses below zero
+if TYPE_CHECKING:
+    from .uplink import Uplink
+
+_SPARE_ROWS = 2**40  # each frame's share of the rows below zero; more than any pilots could fill
 
 
-@dataclass(frozen=True, eq=False)
-class Entry:
-    """A receiver in a sweep, with whatever it does differently from the others.
+class Trial:
+    """The narrowband `Experiment`: one entry's frames on one channel draw.
 
-    Parameters
-    ----------
-    receiver : a receiver, or a function from `Truth` to one
-        A receiver needs only `fit` and `detect`. Each trial gets a fresh copy.
-    front_end : FrontEnd, callable or None
-        Replaces the uplink's; None is an ideal one.
-    pilot_length, repilot_length : int, optional
-        Replace the sweep's.
-    pilot_constellation : Constellation, optional
-        Draws the pilots from another constellation than the data's.
-    refine_length : int
-        After each set of pilots, the receiver's `refine` gets this many of the frame's data
-        samples, without their labels. All of the frame is then detected, those too.
-    update : "partial_fit" or "fit", optional
-        Takes later pilots; by default `partial_fit` where the receiver has it. Before a new
-        `fit`, a function is called again with that frame's truth.
+    An entry may have more or fewer pilots than the others, and must still get the same data. So
+    it follows two schedules. Its `own` gives the time at which each frame meets the channel, as it
+    would on air. The sweep's `shared` one gives the rows of symbols and noise that the frame uses.
     """
 
-    receiver: Any
-    _: KW_ONLY
-    front_end: Any = "uplink"
-    pilot_length: int | None = None
-    repilot_length: int | None = None
-    pilot_constellation: Constellation | None = None
-    refine_length: int = 0
-    update: Literal["partial_fit", "fit"] | None = None
+    def __init__(
+        self,
+        uplink: "Uplink",
+        entry: Entry,
+        shared: Schedule,
+        frames: int,
+        position_bins: int | Sequence[int] | None,
+        dtype: np.dtype,
+    ) -> None:
+        if not entry.is_factory:
+            _checked_receiver(entry.receiver)
+        self.uplink, self.entry, self.frames, self.dtype = uplink, entry, frames, dtype
+        self.data_length = shared.data_length or 0
+        pilots = shared.pilot_length if entry.pilot_length is None else entry.pilot_length
+        repilots = shared.repilot_length if entry.repilot_length is None else entry.repilot_length
+        # Fewer pilots start later, so that the data meets the same channel as the others' does.
+        start = max(shared.pilot_length - pilots, 0)
+        self.shared, self.own = shared, Schedule(pilots, self.data_length, repilots, start)
+        runs = frames if repilots else 1  # with no pilots between them, frames make one run
+        self.payload = Payload(
+            users=int(uplink.channel.users),
+            bits_per_symbol=uplink.constellation.bits_per_symbol,
+            run_length=self.data_length * frames // runs,
+            runs=runs,
+            pilot_length=pilots,
+            position_bins=position_bins,
+        )
+        self.refine_length = min(entry.refine_length, self.data_length)
 
-    def __post_init__(self) -> None:
-        if isinstance(self.receiver, type):
-            name = self.receiver.__name__
-            raise InputError(f"receiver must be an instance, such as {name}(qam), not the class")
-        if not self.is_factory:
-            _checked_receiver(self.receiver)
-        if self.front_end != "uplink":
-            checked_front_end(self.front_end)
-        for name in ("pilot_length", "repilot_length", "refine_length"):
-            if getattr(self, name) is not None:
-                object.__setattr__(self, name, whole_number(getattr(self, name), name, least=0))
-        if self.pilot_constellation is not None:
-            checked_constellation(self.pilot_constellation, "pilot_constellation")
-        if self.update not in (None, "partial_fit", "fit"):
-            raise InputError(f"update must be 'partial_fit' or 'fit', got {self.update!r}")
+    def memory_need(self) -> Needs:
+        """Data passes in blocks, so the peak is where the most samples are learned from at once."""
+        held = {
+            "pilot_length": self.own.pilot_length,
+            "repilot_length": self.own.repilot_length if self.frames > 1 else 0,
+            "refine_length": self.refine_length,
+        }
+        longest = max(held, key=held.__getitem__)
+        rows, cause = held[longest], f"{longest} = {held[longest]}"
+        channel, receiver = self.uplink.channel, self.entry.receiver
+        antennas, users = int(channel.antennas), int(channel.users)
+        # The samples and a receiver's copy in double precision, and four such copies of the pilots.
+        row = (self.dtype.itemsize + 16) * antennas + 64 * users
+        needs = channel_needs(channel, rows, cause) | {
+            f"{cause} on {antennas} antennas": rows * row,
+            f"separating {users} users": 64 * users**2,
+        }
+        if offers(receiver, "memory_need"):
+            needs |= receiver.memory_need(antennas, users, rows, cause)
+        return needs
 
-    @property
-    def is_factory(self) -> bool:
-        return callable(self.receiver) and not hasattr(self.receiver, "fit")
+    def run(self, snr_db: float, streams: Streams) -> Counts:
+        link = Link(self.uplink, snr_db, streams, self.dtype)
+        counts, edges = self.payload.no_errors(), self.payload.position_edges()
+        # With no pilots to learn from, a function of the truth is called anew for each frame.
+        informed = self.entry.is_factory and not (self.own.pilot_length or self.own.repilot_length)
+        receiver = None
+        for frame in range(self.frames):
+            pilots = self.own.pilots_before(frame)
+            if pilots or frame == 0 or informed:
+                link.seek(*self._pilots_at(frame))
+                receiver = _train(None if informed else receiver, self.entry, link, pilots, streams)
+            since_pilots = 0 if pilots else frame * self.data_length
+            if self.refine_length and not since_pilots:
+                link.seek(*self._data_at(frame))
+                _refine(receiver, link, self.refine_length)
+            link.seek(*self._data_at(frame))
+            _count_data(receiver, link, self.data_length, counts, edges - since_pilots)
+        return counts
 
+    def _data_at(self, frame: int) -> tuple[int, int]:
+        """The time and the row of a frame's first data symbol."""
+        return self.own.data_start(frame), self.shared.data_start(frame)
 
-@dataclass(frozen=True, eq=False)
-class Schedule:
-    """The frames of a trial: pilots and data, then (later pilots and data) again and again."""
-
-    pilot_length: int
-    data_length: int
-    frames: int
-    repilot_length: int
-    position_bins: int | Sequence[int] | None
-    dtype: np.dtype
-
-    def for_entry(self, entry: Entry) -> "Schedule":
-        own = {name: getattr(entry, name) for name in ("pilot_length", "repilot_length")}
-        return replace(self, **{name: value for name, value in own.items() if value is not None})
-
-    def pilots_before(self, frame: int) -> int:
-        return self.repilot_length if frame else self.pilot_length
-
-    def data_start(self, frame: int) -> int:
-        return self.pilot_length + frame * (self.data_length + self.repilot_length)
-
-    def position_edges(self) -> np.ndarray:
-        """Bin edges, in data symbols since the last pilot; empty if there are no bins."""
-        if self.position_bins is None:
-            return np.empty(0, np.int64)
-        if not isinstance(self.position_bins, int):
-            return np.array(self.position_bins, np.int64)
-        longest = self.data_length * (1 if self.repilot_length else self.frames)
-        bins = min(self.position_bins, longest)
-        return np.arange(bins + 1) * longest // bins
-
-    def position_lengths(self) -> np.ndarray:
-        """Data symbols that one user sends in each bin during a trial."""
-        runs = self.frames if self.repilot_length else 1
-        longest = self.data_length * self.frames // runs
-        return runs * np.diff(np.minimum(self.position_edges(), longest))
-
-
-class Counts(NamedTuple):
-    """What a trial returns."""
-
-    errors: np.ndarray  # (K,)
-    bit_errors: np.ndarray  # (K,)
-    position_errors: np.ndarray  # (bins,)
-
-
-def run_trial(
-    uplink: Uplink, entry: Entry, sweep: Schedule, snr_db: float, streams: Streams
-) -> Counts:
-    """Count one entry's errors on one channel draw."""
-    if entry.front_end != "uplink":
-        uplink = replace(uplink, front_end=entry.front_end)
-    link = Link(uplink, snr_db, streams, sweep.dtype)
-    own = sweep.for_entry(entry)
-    edges = own.position_edges()
-    counts = Counts(*(np.zeros(n, np.int64) for n in (link.users, link.users, len(edges[1:]))))
-    # Fewer pilots start later, so that the data meets the same channel as the others' does.
-    link.time = max(sweep.pilot_length - own.pilot_length, 0)
-    receiver, since_pilot = None, 0
-    for frame in range(own.frames):
-        pilots = own.pilots_before(frame)
-        informed = entry.is_factory and not (own.pilot_length or own.repilot_length)
-        if pilots or frame == 0 or informed:
-            link.address = sweep.data_start(frame) - pilots
-            if pilots > sweep.pilots_before(frame):  # they would repeat earlier symbols and noise
-                link.address -= frame * _SPARE_ADDRESSES
-            receiver = _train(None if informed else receiver, entry, link, pilots, streams)
-            since_pilot = 0 if pilots else since_pilot
-        link.address = sweep.data_start(frame)
-        if entry.refine_length and not since_pilot:
-            _refine(receiver, link, min(entry.refine_length, own.data_length))
-        _count_data(receiver, link, own.data_length, counts, edges - since_pilot)
-        since_pilot += own.data_length
-    return counts
+    def _pilots_at(self, frame: int) -> tuple[int, int]:
+        """The time and the row of a frame's first pilot: its pilots end where its data starts."""
+        time, row = self._data_at(frame)
+        pilots = self.own.pilots_before(frame)
+        if pilots > self.shared.pilots_before(frame):
+            # They would reach back into the last frame's data, so they take unused rows instead.
+            row -= frame * _SPARE_ROWS
+        return time - pilots, row - pilots
 
 
 def _train(receiver: Any, entry: Entry, link: Link, pilots: int, streams: Streams) -> Any:
@@ -155,9 +124,7 @@ def _train(receiver: Any, entry: Entry, link: Link, pilots: int, streams: Stream
             raise InputError(f"update is {method!r}, which {type(receiver).__name__} lacks")
     if receiver is None or (method == "fit" and entry.is_factory):
         made = entry.receiver(link.truth) if entry.is_factory else copy.deepcopy(entry.receiver)
-        receiver = _checked_receiver(made)
-        if getattr(receiver, "rng", 0) is None:
-            receiver.rng = streams.generator(Stream.RECEIVER)
+        receiver = seeded(_checked_receiver(made), streams.generator(Stream.RECEIVER))
         own = getattr(receiver, "constellation", None)
         if isinstance(own, Constellation) and own.order != link.constellation.order:
             raise InputError(
@@ -173,7 +140,6 @@ def _refine(receiver: Any, link: Link, length: int) -> None:
     if not hasattr(receiver, "refine"):
         raise InputError(f"refine_length is set, but {type(receiver).__name__} has no refine")
     receiver.refine(link.send(length, link.constellation)[1])
-    link.advance(-length)
 
 
 def _checked_receiver(receiver: Any) -> Any:

@@ -41,7 +41,8 @@ def default_scenario(
             "receivers": [{"name": name, **table} for name, table in receivers.items()],
         }
     )
-    antennas = scenario.settings[0].uplink.channel.antennas
+    trial: Any = next(iter(scenario.settings[0].experiments.values()))
+    antennas = trial.uplink.channel.antennas
     if antennas < users:
         raise InputError(
             f"{channels or 'the ray channel'} has {antennas} antennas, too few for {users} users; "

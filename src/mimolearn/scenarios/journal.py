@@ -15,7 +15,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..io.writing import replacing
-from ..narrowband.trial import Counts
+from ..simulation.experiment import Counts
 from ..simulation.runner import Finished
 from .scenario import Scenario
 

@@ -8,10 +8,12 @@ from typing import Any
 from ..channels import Channel
 from ..hardware import FrontEnd
 from ..modulation import Constellation, qam
+from ..narrowband.link import Truth
 from ..narrowband.receivers import MMSE
-from ..simulation import Entry, Truth, Uplink
+from ..narrowband.uplink import Uplink
+from ..simulation import Entry
 from ..simulation.runner import Setting
-from ..simulation.sweep import checked_schedule, checked_snrs
+from ..simulation.sweep import checked_snrs
 from .fields import within
 from .schema import AMPLIFIERS, ENTRY, MODULATIONS, RECEIVERS, SWEEPABLE, Table
 
@@ -31,8 +33,6 @@ def build_setting(form: Table, swept: Table, make_channel: Callable[..., Channel
         amplifiers = [_amplifier(**filled("amplifier", each)) for each in form["amplifier"]]
     with within("[front_end]"):
         shared_front_end = _front_end(**front_end)
-    with within("[frames]"):
-        schedule = checked_schedule(**filled("frames", form["frames"]), dtype=form["dtype"])
     with within("[sweep]"):
         snrs = checked_snrs(form["sweep"]["snr_db"])
     uplink = Uplink(
@@ -45,8 +45,11 @@ def build_setting(form: Table, swept: Table, make_channel: Callable[..., Channel
     for table in form["receivers"]:
         with within(f"receiver {table['name']!r}"):
             entries[table["name"]] = _entry(table, constellation, front_end)
+    with within("[frames]"):
+        framing = filled("frames", form["frames"]) | {"dtype": form["dtype"]}
+        experiments: Table = {name: uplink.experiment(e, **framing) for name, e in entries.items()}
     label = "".join(f", {key} = {value:g}" for key, value in swept.items())
-    return Setting(uplink, entries, schedule, snrs, label)
+    return Setting(experiments, snrs, label)
 
 
 def _amplifier(type: str, **options: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
 from ..io.writing import replacing, write_csv
-from ..simulation import Result, Row
+from ..simulation.results import Result, Row, rates_table
 from .scenario import Scenario
 from .schema import SWEEPABLE
 
@@ -80,17 +80,7 @@ class ScenarioResult:
         return plot_sweep(self.to_frame(), labels, "\n".join(filter(None, lines)))
 
     def __str__(self) -> str:
-        header, *lines = str(
-            Result([row for result in self.results for row in result.rows], 0)
-        ).split("\n")
-        widths = {key: max(len(key), 6) for key in self.scenario.grid[0]}
-        leads = [
-            "".join(f"{values[key]:{width}g}  " for key, width in widths.items())
-            for values, result in self._points()
-            for _ in result.rows
-        ]
-        header = "".join(f"{key:>{width}}  " for key, width in widths.items()) + header
-        return "\n".join([header, *(lead + line for lead, line in zip(leads, lines, strict=True))])
+        return rates_table(self.scenario.grid, self.results)
 
     def _points(self) -> list[tuple[dict[str, float], Result]]:
         return list(zip(self.scenario.grid, self.results, strict=True))

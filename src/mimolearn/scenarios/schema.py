@@ -8,6 +8,7 @@ from ..channels import MeasuredChannel, RayChannel, RayleighChannel
 from ..errors import InputError
 from ..hardware import FrontEnd, Polynomial, Rapp, Saleh
 from ..narrowband import receivers
+from ..narrowband.uplink import Uplink
 from ..simulation import simulate
 from . import fields as f
 from .fields import REQUIRED, Field, fields_of, within
@@ -96,7 +97,7 @@ _CHANNEL = {
 }
 _RECEIVER = {kind: _receiver_fields(kind) for kind in RECEIVERS}
 _FRONT_END = fields_of(FrontEnd) | {"bits": Field(f.bits, math.inf)}
-_SIMULATE = fields_of(simulate)
+_SIMULATE = fields_of(simulate) | fields_of(Uplink.experiment)
 _PLAIN = {
     "front_end": _FRONT_END,
     "frames": {

@@ -1,20 +1,8 @@
-"""Monte Carlo error rates of receivers on a simulated uplink."""
+"""The Monte Carlo engine. It knows no waveform: an uplink gives it experiments to repeat."""
 
-from ..narrowband.trial import Entry
-from ..narrowband.uplink import Frame, Link, Truth, Uplink
+from .entry import Entry
 from .intervals import error_interval
 from .results import ErrorRate, Result, Row
 from .sweep import simulate
 
-__all__ = [
-    "Entry",
-    "ErrorRate",
-    "Frame",
-    "Link",
-    "Result",
-    "Row",
-    "Truth",
-    "Uplink",
-    "error_interval",
-    "simulate",
-]
+__all__ = ["Entry", "ErrorRate", "Result", "Row", "error_interval", "simulate"]

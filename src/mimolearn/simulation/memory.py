@@ -5,9 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..channels import RayChannel
 from ..errors import InputError
-from ..narrowband.receivers import NaturalELM, OnlineELM, SigmoidELM, TrainedZF
+from .capabilities import offers
 
 Needs = dict[str, int]  # bytes, by the sizes that cause them
 
@@ -37,31 +36,10 @@ def checked_total(needs: Needs, limit: int) -> int:
     return total
 
 
-def channel_needs(channel: Any) -> Needs:
+def channel_needs(channel: Any, rows: int = 0, cause: str = "") -> Needs:
+    """For a draw, and for `rows` samples that pass through it at once. `cause` set their number."""
     antennas, users = int(channel.antennas), int(channel.users)
-    cause, rays = f"{antennas} antennas and {users} users", 1
-    if isinstance(channel, RayChannel):
-        cause, rays = f"{cause} with {channel.rays} rays", channel.rays
-    # A block of data has 64 rows or more.
-    return {cause: 48 * antennas * users * (rays + 1) + 2048 * (antennas + users)}
-
-
-def training_needs(channel: Any, receiver: Any, key: str, rows: int, itemsize: int) -> Needs:
-    """For `rows` samples that are held at once. `key` is the argument that set their number."""
-    antennas, users = int(channel.antennas), int(channel.users)
-    row = (itemsize + 16) * antennas + 64 * users
-    if isinstance(channel, RayChannel) and channel.speed_kmh:
-        row += itemsize * channel.rays * users
-    needs = {
-        f"{key} = {rows} on {antennas} antennas": rows * row,
-        f"separating {users} users": 64 * users**2,
-    }
-    if isinstance(receiver, SigmoidELM):
-        hidden = receiver.hidden
-        needs[f"hidden = {hidden} with {key} = {rows}"] = (
-            8 * hidden * (2 * antennas + rows) + 24 * min(hidden, rows) ** 2
-        )
-    elif isinstance(receiver, TrainedZF | NaturalELM | OnlineELM):
-        side = 2 * antennas if isinstance(receiver, OnlineELM) else min(2 * antennas, rows)
-        needs[f"{type(receiver).__name__} on {antennas} antennas"] = 24 * side**2
-    return needs
+    matrices = 48 * antennas * users  # three complex copies
+    block = 2048 * (antennas + users)  # two complex copies of the smallest block, 64 rows
+    own = channel.memory_need(rows, cause) if offers(channel, "memory_need") else {}
+    return {f"{antennas} antennas and {users} users": matrices + block} | own

@@ -1,13 +1,14 @@
 """What a sweep returns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from ..errors import InputError
-from ..narrowband.trial import Counts, Schedule
+from ..text_table import text_table
+from .experiment import Counts, Payload
 from .intervals import error_interval
 
 if TYPE_CHECKING:
@@ -63,29 +64,22 @@ class Row:
 
     @classmethod
     def from_counts(
-        cls,
-        receiver: str,
-        snr_db: float,
-        trials: Sequence[Counts],
-        schedule: Schedule,
-        bits_per_symbol: int,
+        cls, receiver: str, snr_db: float, trials: Sequence[Counts], payload: Payload
     ) -> Self:
         errors, bit_errors, position_errors = (np.array(part) for part in zip(*trials, strict=True))
-        users = errors.shape[1]
-        size = users * schedule.data_length * schedule.frames
-        edges = schedule.position_edges().tolist()
+        edges = payload.position_edges().tolist()
         by_position = tuple(
-            ErrorRate(edges[n], edges[n + 1], *_rate(position_errors[:, n], users * length))
-            for n, length in enumerate(schedule.position_lengths().tolist())
-            if length
+            ErrorRate(edges[n], edges[n + 1], *_rate(position_errors[:, n], symbols))
+            for n, symbols in enumerate(payload.position_symbols().tolist())
+            if symbols
         )
         return cls(
             receiver,
             snr_db,
-            schedule.pilot_length,
+            payload.pilot_length,
             len(errors),
-            *_rate(errors.sum(axis=1), size),
-            *_rate(bit_errors.sum(axis=1), size * bits_per_symbol),
+            *_rate(errors.sum(axis=1), payload.symbols),
+            *_rate(bit_errors.sum(axis=1), payload.symbols * payload.bits_per_symbol),
             by_position,
             errors,
             bit_errors,
@@ -120,19 +114,25 @@ class Result:
         )
 
     def __str__(self) -> str:
-        width = max(len("receiver"), *(len(row.receiver) for row in self.rows))
-        lines = [
-            f"{'receiver':<{width}}  SNR (dB)  trials    errors  {'SER':>10}"
-            f"  {'95% interval':<20}  {'BER':>10}"
+        return rates_table([{}], [self])
+
+
+def rates_table(settings: Sequence[Mapping[str, float]], results: Sequence[Result]) -> str:
+    """The rows of all results as text, each led by the values of its result's setting."""
+    header = ["receiver", "SNR (dB)", "trials", "errors", "SER", "95% interval", "BER"]
+    lines = [
+        [
+            *(f"{value:g}" for value in setting.values()),
+            *(row.receiver, f"{row.snr_db:g}", row.trials, row.errors),
+            _shown(row.ser, row.ser_high),
+            f"[{row.ser_low:.2e}, {row.ser_high:.2e}]",
+            _shown(row.ber, row.ber_high),
         ]
-        for row in self.rows:
-            lines.append(
-                f"{row.receiver:<{width}}  {row.snr_db:8g}  {row.trials:6}  {row.errors:8}"
-                f"  {_shown(row.ser, row.ser_high)}  [{row.ser_low:.2e}, {row.ser_high:.2e}]"
-                f"  {_shown(row.ber, row.ber_high)}"
-            )
-        return "\n".join(lines)
+        for setting, result in zip(settings, results, strict=True)
+        for row in result.rows
+    ]
+    return text_table([*settings[0], *header], lines, left=["receiver", "95% interval"])
 
 
 def _shown(rate: float, high: float) -> str:
-    return f"{rate:10.2e}" if rate else f"< {high:.2e}"
+    return f"{rate:.2e}" if rate else f"< {high:.2e}"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..narrowband.trial import Counts
+from .experiment import Counts
 from .intervals import error_interval
 
 

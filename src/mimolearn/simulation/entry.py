@@ -1,0 +1,59 @@
+"""A receiver's place in a sweep."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+from .._checks import whole_number
+from ..errors import InputError
+from ..hardware.front_end import checked_front_end
+from ..modulation import Constellation, checked_constellation
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A receiver in a sweep, with whatever it does differently from the others.
+
+    Parameters
+    ----------
+    receiver : a receiver, or a function from `Truth` to one
+        Each trial gets a fresh copy.
+    front_end : FrontEnd, callable or None
+        Replaces the uplink's; None is an ideal one.
+    pilot_length, repilot_length : int, optional
+        Replace the sweep's.
+    pilot_constellation : Constellation, optional
+        Draws the pilots from another constellation than the data's.
+    refine_length : int
+        After each set of pilots, the receiver's `refine` gets this many of the frame's data
+        samples, without their labels. All of the frame is then detected, those too.
+    update : "partial_fit" or "fit", optional
+        Takes later pilots; by default `partial_fit` where the receiver has it. Before a new
+        `fit`, a function is called again with that frame's truth.
+    """
+
+    receiver: Any
+    _: KW_ONLY
+    front_end: Any = "uplink"
+    pilot_length: int | None = None
+    repilot_length: int | None = None
+    pilot_constellation: Constellation | None = None
+    refine_length: int = 0
+    update: Literal["partial_fit", "fit"] | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.receiver, type):
+            name = self.receiver.__name__
+            raise InputError(f"receiver must be an instance, such as {name}(qam), not the class")
+        if self.front_end != "uplink":
+            checked_front_end(self.front_end)
+        for name in ("pilot_length", "repilot_length", "refine_length"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, whole_number(getattr(self, name), name, least=0))
+        if self.pilot_constellation is not None:
+            checked_constellation(self.pilot_constellation, "pilot_constellation")
+        if self.update not in (None, "partial_fit", "fit"):
+            raise InputError(f"update must be 'partial_fit' or 'fit', got {self.update!r}")
+
+    @property
+    def is_factory(self) -> bool:
+        return callable(self.receiver) and not hasattr(self.receiver, "fit")
