@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from mimolearn.io.surveys import read_surveys
 from mimolearn.io.tables import table as tables
+from mimolearn.io.tables.files import read_table
 
 from .matlab_files import mat7, mat73
 
@@ -54,6 +55,8 @@ SAME = {
     "xlsx": lambda: workbook(a=ROWS),
     "title and empty rows": lambda: workbook(a=[["Hall", "x"], [], *ROWS[:2], [], *ROWS[2:], []]),
     "numbers as text": lambda: workbook(a=[[f" {c or ''}" for c in row] for row in ROWS]),
+    "one number as text": lambda: workbook(a=[*ROWS[:4], [3, "7,0", *ROWS[4][2:]]]),
+    "header repeated": lambda: workbook(a=[*ROWS[:2], ROWS[0], *ROWS[2:]]),
     "other sheets": lambda: workbook(notes=[["antenna"], ["ap1"]], a=ROWS),
     "named sheet": lambda: workbook(a=ROWS[:2], Hall=ROWS) + ":hall",
     "xlsx with an index": from_pandas,
@@ -98,6 +101,8 @@ def test_every_format_gives_the_same_survey(form):
         (lambda: workbook(one=ROWS) + ":two", "no sheet 'two'; it has Sheet, one"),
         (lambda: workbook(a=[*ROWS, [1, 2, "=C2-1"]]), "formula in C6 has no stored result"),
         (lambda: workbook(a=[*ROWS, [1, 2, "#REF!"]]), "line 6, column ap1"),
+        (lambda: workbook(a=[*ROWS, [1, 2, -5500]]), "line 6, column ap1: '-5500' is no RSS"),
+        (lambda: workbook(a=[*ROWS, [1, 2, True]]), "'True' is not a plain number"),
         (lambda: mat7({**PLACES, "train": RSS, "test": RSS}), r"train \(4x3\), test \(4x3\)"),
         (lambda: mat7({"a": VECTORS, "b": VECTORS}), "cannot tell which variables"),
         (lambda: mat7({**PLACES, "ap": RSS[:2]}) + ":x,y,ap", "differ in length"),
@@ -108,6 +113,15 @@ def test_every_format_gives_the_same_survey(form):
 def test_doubt_is_an_error_that_names_the_cause(make, cause):
     with pytest.raises(ValueError, match=cause):
         read_surveys(make(), None, position="x,y")
+
+
+@pytest.mark.parametrize("form", ["xlsx", "parquet", "nulls", "mat7 vectors", "mat73 matrix"])
+def test_stored_numbers_stay_numbers(form):
+    table = read_table(SAME[form](), FRAME.columns.__contains__)
+    columns = dict(zip(table.names, table.columns, strict=True))
+    assert columns.pop("floor").tolist() == FLOORS
+    for name, column in columns.items():
+        assert_array_equal(column, VECTORS[name], strict=True)
 
 
 def test_unnamed_columns_match_only_between_matrices_of_one_width():

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..errors import InputError
 from ..io.surveys.degrees import LocalPlane
 from ..io.surveys.reading import Layout, Survey, position_names
-from ..io.tables.table import as_label
+from ..io.tables.cells import as_label
 
 # Class names in mimolearn.positioning, which is slow to import and not needed for --help.
 METHODS = {"localizer": "Localizer", "radiomap": "RadioMap", "recgp": "RecGP", "gp": "StandardGP"}

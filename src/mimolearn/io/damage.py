@@ -1,4 +1,4 @@
-"""Turning a library's failure on a damaged file into one line that names the file."""
+"""Refusing damaged and oversized files in one line that names them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,3 +17,8 @@ def reading(path: PathLike, kind: str) -> Iterator[None]:
     except Exception as error:
         cause = str(error).partition("\n")[0] or type(error).__name__
         raise InputError(f"{path} cannot be read as {kind}: {cause}") from error
+
+
+def check_limit(path: PathLike, size: int, limit: int, unit: str = "bytes when expanded") -> None:
+    if size > limit:
+        raise InputError(f"{path} has more than the limit of {limit:,} {unit}")

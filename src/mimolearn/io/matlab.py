@@ -9,8 +9,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ..errors import InputError
-from .damage import reading
+from .damage import check_limit, reading
 from .extras import optional
 
 _COMPRESSED = 15  # miCOMPRESSED in MathWorks' "MAT-File Format"
@@ -49,7 +48,7 @@ def read_variables(path: Path, *, max_bytes: int, lazy: bool = False) -> dict[st
     def count(size: int) -> None:
         nonlocal expanded
         expanded += size
-        check_expanded_size(path, expanded, max_bytes)
+        check_limit(path, expanded, max_bytes)
 
     with path.open("rb") as file, reading(path, "a MATLAB file"):
         version = matlab.matfile_version(file)[0]
@@ -60,11 +59,6 @@ def read_variables(path: Path, *, max_bytes: int, lazy: bool = False) -> dict[st
             count(_expanded_size(file) if version == 1 else path.stat().st_size)
             tree = {name: _from_scipy(v) for name, v in loadmat(file).items() if name[:2] != "__"}
         return dict(_flatten("", tree))
-
-
-def check_expanded_size(path: Path, size: int, max_bytes: int) -> None:
-    if size > max_bytes:
-        raise InputError(f"{path} has more than the limit of {max_bytes:,} bytes when expanded")
 
 
 def as_complex(array: np.ndarray) -> np.ndarray:

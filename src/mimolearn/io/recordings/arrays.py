@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import InputError
-from ..damage import reading
+from ..damage import check_limit, reading
 from ..extras import optional
-from ..matlab import LazyArray, as_complex, check_expanded_size, read_variables
+from ..matlab import LazyArray, as_complex, read_variables
 from ..writing import PathLike, replacing
 
 _SIGMF_SUFFIXES = (".sigmf", ".sigmf-meta", ".sigmf-data")
@@ -74,7 +74,7 @@ def read_arrays(path: PathLike, names: Collection[str], *, max_bytes: int) -> di
                 for part in archive.zip.infolist()
                 if part.filename.removesuffix(".npy") in keys.values()
             ]
-            check_expanded_size(path, sum(part.file_size for part in parts), max_bytes)
+            check_limit(path, sum(part.file_size for part in parts), max_bytes)
             arrays = {key: archive[key] for key in keys.values()}
     elif path.suffix.lower() == ".mat":
         variables = read_variables(path, max_bytes=max_bytes, lazy=True)
@@ -82,7 +82,7 @@ def read_arrays(path: PathLike, names: Collection[str], *, max_bytes: int) -> di
         arrays = {key: variables[key] for key in keys.values()}
         unread = {key: array for key, array in arrays.items() if isinstance(array, LazyArray)}
         size = sum(math.prod(array.shape) * array.dtype.itemsize for array in unread.values())
-        check_expanded_size(path, size, max_bytes)
+        check_limit(path, size, max_bytes)
         arrays |= {key: as_complex(array[()]) for key, array in unread.items()}
     else:
         raise InputError(f"{path} must be a .npz or .mat file")

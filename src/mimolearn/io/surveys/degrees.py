@@ -1,6 +1,5 @@
 """Latitude and longitude, and the local plane in metres on which localizers work."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,7 +7,7 @@ import numpy as np
 import pyproj
 from numpy.typing import NDArray
 
-from ..tables.table import fold
+from ..tables.cells import words
 
 MAX_RADIUS_M = 500_000  # the plane stretches distances by 0.1% there
 
@@ -44,10 +43,10 @@ def named_axes(names: Sequence[str]) -> list[str]:
     """For each column name, "lat" or "lon" if it says so, otherwise ""."""
 
     def axis(name: str) -> str:
-        words = set(re.findall(r"[a-z]+", fold(name)))
-        if words & {"lat", "latitude"}:
+        found = set(words(name))
+        if found & {"lat", "latitude"}:
             return "lat"
-        return "lon" if words & {"lon", "long", "lng", "longitude"} else ""
+        return "lon" if found & {"lon", "long", "lng", "longitude"} else ""
 
     return [axis(name) for name in names]
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import InputError
+from ..tables.cells import fold, listing
 from ..tables.files import read_table
-from ..tables.table import fold, listing
 from ..writing import PathLike
 from .antenna_columns import antenna_columns
 from .degrees import LocalPlane, look_like_degrees
@@ -203,7 +203,7 @@ def _training_scans(
         floor = table.names[floor_column]
         not_rss.append(floor_column)
     markers = (set(CUSTOMARY) - set(keep)) | set(missing)
-    columns = antenna_columns(table, position=not_rss, patterns=patterns, markers=markers)
+    columns = antenna_columns(table, taken=not_rss, patterns=patterns, markers=markers)
     antennas = tuple(table.names[column] for column in columns)
     used = {*columns, *not_rss}
     unused = tuple(name for column, name in enumerate(table.names) if name and column not in used)

@@ -1,13 +1,12 @@
 """One table's readings, positions and floors as numbers, checked against its rows."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...errors import InputError
-from ..tables.table import Table, fold, listing
+from ..tables.cells import fold, listing
+from ..tables.table import Table
 from .degrees import MAX_RADIUS_M, LocalPlane, named_axes
 
 RSS_RANGE_DB = (-300, 200)
@@ -52,8 +51,7 @@ class Scans:
             )
         self.table = table
         self._drop_empty_rows()
-        if not len(self.table.cells):
-            raise InputError(f"{table.source} has no rows under its header")
+        self.table.require_rows()
         numbers = self.table.numbers(self.columns + self.position_columns)
         self.rss = numbers[:, : len(self.columns)]
         self.positions = np.full((len(numbers), len(position_names)), np.nan)
@@ -69,19 +67,18 @@ class Scans:
     def note(self, text: str) -> None:
         self.notes.append(f"{self.table.source}: {text}")
 
-    def _select(self, rows: NDArray[np.bool_]) -> None:
-        self.table = replace(self.table, cells=self.table.cells[rows], lines=self.table.lines[rows])
-
     def _drop_empty_rows(self) -> None:
-        cells = self.table.cells
-        filled = np.array([any(cell.strip(" \t-") for cell in row) for row in cells], dtype=bool)
+        if not self.table.empty_cells(0).any():
+            return
+        empty = np.column_stack([self.table.empty_cells(c) for c in range(len(self.table.names))])
+        filled = np.asarray(~empty.all(axis=1))
         # Among bare readings with blanks for "not heard", an empty row is a silent scan.
         # Dropping it would shift every later answer.
         unnamed = [column for column, name in enumerate(self.table.names) if not name]
-        margin = (cells[:, unnamed] == "").all(axis=0).sum()  # a sheet's empty first columns
-        bare = len(self.columns) + margin == cells.shape[1]
-        if not (bare and (self.table.from_arrays or {"", "-"} & set(cells[filled].flat))):
-            self._select(filled)
+        margin = empty[:, unnamed].all(axis=0).sum()  # a sheet's empty first columns
+        bare = len(self.columns) + margin == empty.shape[1]
+        if not (bare and (self.table.from_arrays or empty[filled].any())):
+            self.table = self.table.select(filled)
 
     def blank(self, markers: dict[float, str]) -> None:
         """Turn whatever means "not heard" into NaN, and say what that was."""
@@ -118,7 +115,7 @@ class Scans:
                 f"{(~usable).sum()} of {len(usable)} training rows left out: "
                 f"{(~placed).sum()} with no {needs}, {(placed & ~usable).sum()} hearing nothing"
             )
-        self._select(usable)
+        self.table = self.table.select(usable)
         self.rss, self.positions = self.rss[usable], self.positions[usable]
         self.floors = self.floors[usable]
 

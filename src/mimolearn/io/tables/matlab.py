@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from ...errors import InputError
 from ..matlab import read_variables
 from . import table as tables
-from .table import Expected, Table, check_size, fold, from_columns, listing
+from .cells import fold, listing
+from .table import Expected, Table, check_size, from_columns
 
 Variables = dict[str, NDArray[Any] | None]
 Part = tuple[str, NDArray[Any]]  # what its columns are called, and a vector or matrix

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import InputError
+from ..damage import reading
 from ..extras import optional
 from .table import Table, check_size, from_columns
 
@@ -23,7 +24,7 @@ def read_parquet_table(path: Path) -> Table:
             return np.full(len(column), "(a list)", dtype=object)
         return np.asarray(column.to_pandas())
 
-    try:
+    with reading(path, "a Parquet file"):
         layout = parquet.read_metadata(path)
         check_size(
             str(path), cells=layout.num_rows * layout.num_columns, columns=layout.num_columns
@@ -45,5 +46,3 @@ def read_parquet_table(path: Path) -> Table:
         ]
         table = table.select(kept)
         return from_columns(str(path), table.column_names, map(values, table.columns))
-    except (arrow.ArrowException, OSError) as error:
-        raise InputError(f"{path} cannot be read as a Parquet file: {error}") from error

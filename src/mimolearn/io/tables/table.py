@@ -1,10 +1,8 @@
-"""Named columns of text, whatever file they came from, and from those to numbers."""
+"""Named columns of numbers or text, whatever file they came from."""
 
 import re
-import sys
-import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ...errors import InputError
+from ..damage import check_limit
+from .cells import as_label, fold, numeral, numeral_value
 
 Expected = Callable[[str], bool]  # whether a column name is one that the caller looks for
 
@@ -21,53 +21,18 @@ MAX_CELLS = 20_000_000
 MAX_COLUMNS = 20_000
 HEADER_LINES = 100
 
-_BLANK = {"", "na", "n/a", "#n/a", "null", "none", "-", "--"}
-_NUMBER = re.compile(
-    r"([+-]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?|nan|inf|infinity))"
-    r"(?: ?dbm?)?"
-)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _UNITS = {"db", "dbm", "m", "deg", "\N{DEGREE SIGN}"}
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
-def fold(text: str) -> str:
-    """The form in which names and cells are compared: case and spacing do not count."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-
-
-def listing(names: Sequence[str], limit: int = 12) -> str:
-    """Names for a message: both ends of a long list."""
-    shown = [name[:40] or "(unnamed)" for name in names]
-    if len(shown) > limit:
-        shown[limit // 3 : limit // 3 - limit] = [f"... {len(shown) - limit} more ..."]
-    return ", ".join(shown)
-
-
-def _numeral(cell: str) -> str | None:
-    """A cell's number as written, "nan" for a blank, and None for text."""
-    cell = fold(cell).replace("\N{MINUS SIGN}", "-")
-    if cell in _BLANK:
-        return "nan"
-    match = _NUMBER.fullmatch(cell)
-    return match[1] if match else None
-
-
-def as_label(cell: str) -> str:
-    """A cell as a name: "" for a blank, and one spelling a number: 2,0 and 02 are "2"."""
-    if (numeral := _numeral(cell)) is None:
-        return cell.strip()
-    value = float(numeral.replace(",", ".")) + 0.0
-    return np.format_float_positional(value, trim="-") if np.isfinite(value) else ""
-
-
 @dataclass(frozen=True)
 class Table:
-    """Cells under a header, whatever file they came from."""
+    """Columns under a header: numbers, with NaN for an empty cell, or str objects as written."""
 
     source: str
     names: list[str]
-    cells: NDArray[np.object_]  # (rows, columns) of str
+    columns: list[NDArray[Any]]
     lines: NDArray[np.int64]  # where each row is in the file, from 1
     decimal_comma: bool = False  # the format says that 1,234 is a fraction
     widths: dict[str, int] = field(default_factory=dict)  # of matrices whose columns we numbered
@@ -84,40 +49,68 @@ class Table:
                 raise InputError(f"{self.source} has {len(matches)} columns named {name!r}")
         return [matches[0] if matches else None for matches in found]
 
+    def select(self, rows: NDArray[np.bool_]) -> "Table":
+        return replace(self, columns=[each[rows] for each in self.columns], lines=self.lines[rows])
+
+    def require_rows(self) -> None:
+        if not len(self.lines):
+            raise InputError(f"{self.source} has no rows under its header")
+
     def where(self, row: int) -> str:
         return f"{self.source}, {'row' if self.from_arrays else 'line'} {self.lines[row]}"
 
+    def shown(self, row: int, column: int) -> str:
+        """A cell as a message quotes it."""
+        cell = self.columns[column][row]
+        if isinstance(cell, str):
+            return cell
+        text = "" if np.isnan(cell) else str(cell)
+        return text if self.from_arrays else text.removesuffix(".0")  # as a spreadsheet shows it
+
     def cell_error(self, row: int, column: int, problem: str) -> InputError:
         """An error that says where a cell is and what it holds."""
-        return InputError(
-            f"{self.where(row)}, column {self.names[column]}: "
-            f"{self.cells[row, column][:40]!r} {problem}"
-        )
+        cell = self.shown(row, column)[:40]
+        return InputError(f"{self.where(row)}, column {self.names[column]}: {cell!r} {problem}")
+
+    def empty_cells(self, column: int) -> NDArray[np.bool_]:
+        """Where a column holds nothing, or only dashes."""
+        if not _is_text(cells := self.columns[column]):
+            return np.isnan(cells)
+        codes, distinct = pd.factorize(cells)
+        return np.array([not cell.strip(" \t-") for cell in distinct], dtype=bool)[codes]
 
     def distinct_numbers(self, column: int) -> tuple[NDArray[np.float64], bool]:
-        """The finite numbers that occur in a column, and whether text occurs too."""
-        numerals = [_numeral(cell) for cell in pd.unique(self.cells[:, column])]
-        values = np.array([float(text.replace(",", ".")) for text in numerals if text])
-        return np.unique(values[np.isfinite(values)]), None in numerals
+        """The finite numbers that occur in a column, sorted, and whether words occur too."""
+        values, numerals = pd.unique(self.columns[column]), []
+        if _is_text(values):
+            numerals = list(map(numeral, values))
+            values = np.array([numeral_value(text) for text in numerals if text])
+        return np.unique(values[np.isfinite(values)]).astype(float), None in numerals
 
     def labels(self, column: int) -> NDArray[np.str_]:
         """A column as names, by `as_label`."""
-        codes, distinct = pd.factorize(self.cells[:, column])
-        names = [as_label(cell) for cell in distinct]
+        codes, distinct = pd.factorize(self.columns[column], use_na_sentinel=False)
+        names = [as_label(str(cell)) for cell in distinct]
         for code, name in enumerate(names):
             if len(name) > MAX_LABEL_LENGTH:
                 raise self.cell_error(int(np.argmax(codes == code)), column, "is too long a label")
         return np.array(names, dtype=str)[codes]
 
     def numbers(self, columns: Sequence[int]) -> NDArray[np.float64]:
-        """These columns as numbers, with NaN for blanks. Text is an error."""
-        codes, distinct = pd.factorize(self.cells[:, columns].ravel())
+        """These columns as numbers, with NaN for blanks. Words are an error."""
+        text = [column for column in columns if _is_text(self.columns[column])]
+        parsed = dict(zip(text, self._parse(text), strict=True)) if text else {}
+        return np.stack([parsed.get(c, self.columns[c]) for c in columns], axis=1, dtype=float)
+
+    def _parse(self, columns: Sequence[int]) -> NDArray[np.float64]:
+        """Text columns together, since a comma in one can settle what it means in another."""
+        codes, distinct = pd.factorize(np.column_stack([self.columns[c] for c in columns]).ravel())
 
         def refuse(code: int, problem: str) -> InputError:
             row, place = divmod(int(np.argmax(codes == code)), len(columns))
             return self.cell_error(row, columns[place], problem)
 
-        numerals = [_numeral(cell) or "" for cell in distinct]
+        numerals = [numeral(cell) or "" for cell in distinct]
         if "" in numerals:
             raise refuse(numerals.index(""), "is not a plain number")
         if any("," in text for text in numerals):
@@ -131,89 +124,98 @@ class Table:
                     doubtful.index(True),
                     "may be a fraction or thousands; use decimal points and no thousands marks",
                 )
-        values = np.array([float(text.replace(",", ".")) for text in numerals])
-        return values[codes].reshape(len(self.cells), len(columns))
+        return np.array(list(map(numeral_value, numerals)))[codes].reshape(-1, len(columns)).T
 
 
 def check_size(source: str, *, cells: int = 0, columns: int = 0, expanded_bytes: int = 0) -> None:
     """Refuse a table past the limits."""
-    for size, limit, unit in (
-        (columns, MAX_COLUMNS, "columns"),
-        (cells, MAX_CELLS, "cells"),
-        (expanded_bytes, MAX_CHARACTERS, "bytes when expanded"),
-    ):
-        if size > limit:
-            raise InputError(f"{source} has more than the limit of {limit:,} {unit}")
+    check_limit(source, columns, MAX_COLUMNS, "columns")
+    check_limit(source, cells, MAX_CELLS, "cells")
+    check_limit(source, expanded_bytes, MAX_CHARACTERS)
 
 
 def header_score(names: Sequence[str], expected: Expected) -> tuple[int, int]:
     """How much a row looks like the header: its expected names first, then its distinct words."""
-    words = {name for name in names if name and _numeral(name) is None}
+    words = {name for name in names if name and numeral(name) is None}
     return sum(map(expected, filter(None, names))), len(words)
 
 
 def from_rows(
     source: str,
     header: list[str],
-    rows: Iterable[tuple[int, list[str]]],
+    rows: Iterable[tuple[int, list[Any]]],
     *,
     decimal_comma: bool = False,
 ) -> Table:
-    """A table from the numbered rows under a header. Rows of empty cells are kept."""
+    """A table from numbered rows of text and numbers. Rows of empty cells are kept."""
     if not any(header):
         raise InputError(f"{source} has no header of column names")
     check_size(source, columns=len(header))
     width = max(column for column, name in enumerate(header, start=1) if name)
     header = header[:width]
-    cells: list[str] = []
+    cells: list[Any] = []
     lines: list[int] = []
     for line, row in rows:
-        if not cells and _is_units_row(row):
+        if (not cells and _is_units_row(row)) or (len(row) < width and _is_blank(row)):
             continue
-        if row[:width] == header or (len(row) < width and not "".join(row).strip()):
-            continue
-        if len(row) < width or "".join(row[width:]).strip():
+        if len(row) >= width and all(str(row[c]) == name for c, name in enumerate(header)):
+            continue  # the header again, as where files were joined
+        if len(row) < width or not _is_blank(row[width:]):
             raise InputError(
                 f"{source}, line {line}: {len(row)} cells, but the header has {width} names"
             )
-        cells.extend(map(sys.intern, row[:width]))  # surveys repeat a few values
+        cells.extend(row[:width])
         lines.append(line)
         check_size(source, cells=len(cells))
-    grid = np.array(cells, dtype=object).reshape(-1, width)
-    table = Table(source, header, grid, np.array(lines), decimal_comma)
-    _refuse_summary(table)
-    return table
+    columns = list(map(_as_column, np.array(cells, dtype=object).reshape(-1, width).T))
+    return _refuse_summary(Table(source, header, columns, np.array(lines), decimal_comma))
 
 
-def from_columns(source: str, names: list[str], columns: Iterable[NDArray[Any]]) -> Table:
+def from_columns(source: str, names: list[str], arrays: Iterable[NDArray[Any]]) -> Table:
     """A table from equally long arrays of numbers or text, with NaN or None for an empty cell."""
-
-    def as_text(values: NDArray[Any]) -> NDArray[np.object_]:
-        values = values.astype(values.dtype.newbyteorder("="), copy=False)  # as pandas needs
-        codes, distinct = pd.factorize(values)  # code -1 for an empty cell
-        return np.array([*map(str, distinct), ""], dtype=object)[codes]
-
     if not names:
         raise InputError(f"{source} has no columns")
-    cells = np.column_stack([as_text(values) for values in columns])
-    names = [name.strip() for name in names]
-    table = Table(source, names, cells, np.arange(1, len(cells) + 1), from_arrays=True)
-    _refuse_summary(table)
-    return table
+    names, columns = [name.strip() for name in names], list(map(_as_column, arrays))
+    lines = np.arange(1, len(columns[0]) + 1)
+    return _refuse_summary(Table(source, names, columns, lines, from_arrays=True))
 
 
-def _is_units_row(row: list[str]) -> bool:
+def _is_text(column: NDArray[Any]) -> bool:
+    return column.dtype.kind == "O"
+
+
+def _as_column(values: NDArray[Any]) -> NDArray[Any]:
+    """Numbers if every filled cell is one, and otherwise text."""
+    values = values.astype(values.dtype.newbyteorder("="), copy=False)  # as pandas needs
+    if values.dtype.kind in "iu" or values.dtype == np.float64:
+        return values
+    codes, distinct = pd.factorize(values)  # code -1 for NaN and None
+    if values.dtype.kind == "f":
+        # Widened as it is, a single-precision -40.1 would be -40.09999847 and miss its marker.
+        return np.append(distinct.astype(str).astype(float), np.nan)[codes]
+    if _is_text(values) and all(type(cell) in (int, float) or cell == "" for cell in distinct):
+        return np.array([np.nan if cell == "" else cell for cell in (*distinct, "")], float)[codes]
+    return np.array([*map(str, distinct), ""], dtype=object)[codes]
+
+
+def _is_blank(row: list[Any]) -> bool:
+    return not any(str(cell).strip() for cell in row)
+
+
+def _is_units_row(row: list[Any]) -> bool:
     """Whether a row gives units, such as "dBm" or "[m]", and holds no number."""
-    cells = [fold(cell).strip("[]()") for cell in row]
+    cells = [fold(str(cell)).strip("[]()") for cell in row]
     has_units = any(cell in _UNITS for cell in cells)
-    return has_units and all(_numeral(cell) in (None, "nan") for cell in cells)
+    return has_units and all(numeral(cell) in (None, "nan") for cell in cells)
 
 
-def _refuse_summary(table: Table) -> None:
-    """A spreadsheet's closing row of totals would pass for one more measurement."""
-    for row in reversed(range(len(table.cells))):
-        for column, cell in enumerate(table.cells[row]):
-            if fold(cell).rstrip(":") in _SUMMARIES and (table.cells[:, column] == cell).sum() == 1:
+def _refuse_summary(table: Table) -> Table:
+    """The table, unless it closes with a row of totals, which would pass for a measurement."""
+    for row in reversed(range(len(table.lines))):
+        for column, cells in enumerate(table.columns):
+            cell = table.shown(row, column)
+            if fold(cell).rstrip(":") in _SUMMARIES and (cells == cell).sum() == 1:
                 raise table.cell_error(row, column, "marks a summary row; remove it")
             if cell.strip():
-                return
+                return table
+    return table

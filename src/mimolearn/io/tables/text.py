@@ -3,11 +3,13 @@
 import csv
 import gzip
 import io
+import sys
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 from ...errors import InputError
+from ..damage import check_limit
 from . import table as tables
 from .table import HEADER_LINES, Expected, Table, from_rows, header_score
 
@@ -27,7 +29,7 @@ def read_text_table(path: Path, expected: Expected) -> Table:
         try:
             for row in reader:
                 line = header_line + reader.line_num
-                yield line, row
+                yield line, list(map(sys.intern, row))  # surveys repeat a few values
         except csv.Error as error:
             raise InputError(
                 f"{path}, line {line + 1}: check the quotation marks ({error})"
@@ -45,8 +47,7 @@ def _read_text(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV in UTF-8") from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is not a whole gzip file: {error}") from error
-    if len(text) > tables.MAX_CHARACTERS:
-        raise InputError(f"{path} has more than the limit of {tables.MAX_CHARACTERS:,} characters")
+    check_limit(path, len(text), tables.MAX_CHARACTERS, "characters")
     return text
 
 

@@ -2,7 +2,6 @@
 
 import warnings
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
@@ -10,39 +9,34 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
+from ..damage import reading
 from ..extras import optional
-from .table import HEADER_LINES, Expected, Table, check_size, fold, from_rows, header_score, listing
-
-# XML parsers raise kinds of SyntaxError; openpyxl raises the last three for absent or odd parts.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, SyntaxError, LookupError, TypeError, OSError)
+from .cells import fold, listing
+from .table import HEADER_LINES, Expected, Table, check_size, from_rows, header_score
 
 
 def read_sheet(path: Path, name: str | None, expected: Expected) -> Table:
     """Read the sheet of this name or, with none, the only one that has expected columns."""
     openpyxl = optional("openpyxl", "formats")
-    try:
+    with reading(path, "an xlsx workbook"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
         with zipfile.ZipFile(path) as archive:
             check_size(str(path), expanded_bytes=sum(part.file_size for part in archive.infolist()))
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
-            with closing(openpyxl.load_workbook(path, read_only=True)) as book:
-                title = _choose_sheet(path, book, name, expected)
-                source = f"{path}:{title}"
-                rows, formulas = _read_cells(source, book[title])
-            if formulas:
-                with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
-                    _fill_in_results(source, book[title], rows, formulas)
-    except _DAMAGE as error:
-        raise InputError(f"{path} cannot be read as an xlsx workbook: {error}") from error
+        with closing(openpyxl.load_workbook(path, read_only=True)) as book:
+            title = _choose_sheet(path, book, name, expected)
+            source = f"{path}:{title}"
+            rows, formulas = _read_cells(source, book[title])
+        if formulas:
+            with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+                _fill_in_results(source, book[title], rows, formulas)
 
-    start = max(
-        range(min(len(rows), HEADER_LINES)), key=lambda row: header_score(rows[row], expected)
-    )
+    head = [list(map(str, row)) for row in rows[:HEADER_LINES]]
+    start = max(range(len(head)), key=lambda row: header_score(head[row], expected))
     # A sheet does not store the empty cells that end a row, and may have remarks beside its table.
     width = len(rows[start])
     check_size(source, cells=width * (len(rows) - start - 1))
     body = ((row + [""] * width)[:width] for row in rows[start + 1 :])
-    return from_rows(source, rows[start], enumerate(body, start=start + 2))
+    return from_rows(source, head[start], enumerate(body, start=start + 2))
 
 
 def _rows(sheet: Any) -> Iterator[Any]:
@@ -50,7 +44,10 @@ def _rows(sheet: Any) -> Iterator[Any]:
     return iter(sheet.iter_rows())
 
 
-def _text(cell: Any) -> str:
+def _value(cell: Any) -> str | float:
+    """A number as it is, and anything else, such as a date or TRUE, as text."""
+    if type(cell.value) in (int, float):
+        return cell.value
     return "" if cell.value is None else str(cell.value).strip()
 
 
@@ -64,7 +61,7 @@ def _choose_sheet(path: Path, book: Any, name: str | None, expected: Expected) -
         raise InputError(f"{path} has no sheet {name!r}; it has {titles}")
     filled, fitting = [], []
     for sheet in sheets:
-        head = [set(map(_text, row)) - {""} for row in islice(_rows(sheet), HEADER_LINES)]
+        head = [{str(_value(c)) for c in row} - {""} for row in islice(_rows(sheet), HEADER_LINES)]
         if any(head):
             filled.append(sheet.title)
         # One name in a row is more likely an entry in a list of antennas than a header.
@@ -81,18 +78,18 @@ def _choose_sheet(path: Path, book: Any, name: str | None, expected: Expected) -
     return str(candidates[0])
 
 
-def _read_cells(source: str, sheet: Any) -> tuple[list[list[str]], dict[int, list[int]]]:
+def _read_cells(source: str, sheet: Any) -> tuple[list[list[Any]], dict[int, list[int]]]:
     """The rows up to the last that holds anything, and the columns of formulas in each."""
-    rows: list[list[str]] = []
+    rows: list[list[Any]] = []
     formulas: dict[int, list[int]] = {}
     count = 0
     for number, cells in enumerate(_rows(sheet)):
         count += len(cells) or 1
         check_size(source, cells=count)
-        rows.append([_text(cell) for cell in cells])
+        rows.append([_value(cell) for cell in cells])
         if columns := [column for column, cell in enumerate(cells) if cell.data_type == "f"]:
             formulas[number] = columns
-    while rows and not any(rows[-1]):
+    while rows and all(cell == "" for cell in rows[-1]):
         rows.pop()
     if not rows:
         raise InputError(f"{source} is empty")
@@ -100,7 +97,7 @@ def _read_cells(source: str, sheet: Any) -> tuple[list[list[str]], dict[int, lis
 
 
 def _fill_in_results(
-    source: str, sheet: Any, rows: list[list[str]], formulas: dict[int, list[int]]
+    source: str, sheet: Any, rows: list[list[Any]], formulas: dict[int, list[int]]
 ) -> None:
     """Put each formula's stored result in its place. One without would pass for "not heard"."""
     for number, cells in enumerate(_rows(sheet)):
@@ -111,4 +108,4 @@ def _fill_in_results(
                     f"{source}: the formula in {cell.coordinate} has no stored result; "
                     "open the workbook in a spreadsheet program and save it"
                 )
-            rows[number][column] = _text(cell)
+            rows[number][column] = _value(cell)
