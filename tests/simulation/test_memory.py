@@ -3,7 +3,7 @@ import tracemalloc
 import pytest
 
 import mimolearn as ml
-from mimolearn.simulation import runner, workers
+from mimolearn.simulation import runner
 from mimolearn.simulation.sweep import checked_rule
 
 QAM = ml.qam(16)
@@ -53,7 +53,7 @@ def test_the_estimate_is_near_the_measured_peak(kind, antennas, pilots):
 
 def test_fewer_workers_run_where_memory_is_short(monkeypatch):
     case = experiment(ml.MMSE(QAM), 32, 20_000)
-    monkeypatch.setattr(workers, "memory_limit", lambda: 3 * sum(case.memory_need().values()))
+    monkeypatch.setattr(runner, "memory_limit", lambda: 3 * sum(case.memory_need().values()))
     rule = checked_rule(4, 4, None, None)
     settings = [runner.Setting({"rx": case}, [0.0])]
     assert [runner.fitting_jobs(settings, rule, jobs, None) for jobs in (2, 8)] == [2, 3]

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 from .._checks import whole_number
 from .._threads import one_blas_thread
 from ..errors import InputError
+from .cluster import completed_on, worker_memory
 from .experiment import Counts, Experiment
 from .memory import checked_total, memory_limit
 from .results import Result, Row
 from .stopping import StoppingRule, Tally
 from .streams import Streams
-from .workers import completed, worker_memory
+from .workers import completed
 
 
 class Setting(NamedTuple):
@@ -39,7 +40,7 @@ def fitting_jobs(settings: Sequence[Setting], rule: StoppingRule, jobs: int, cli
     from joblib import effective_n_jobs
 
     jobs = -1 if jobs == -1 else whole_number(jobs, "jobs")
-    limit = worker_memory(client)
+    limit = (0 if client is None else worker_memory(client)) or memory_limit()
     sweeps = [(each, len(s.snrs)) for s in settings for each in s.experiments.values()]
     largest = max(checked_total(each.memory_need(), limit) for each, _ in sweeps)
     stops_early = rule.target_errors or rule.target_width
@@ -85,6 +86,7 @@ def run_settings(
                     if names:
                         yield partial(_run_task, setting, number, names, snr, Streams(seed, trial))
 
+    results = completed(calls(), jobs) if client is None else completed_on(client, calls())
     with (
         tqdm(
             total=rule.trials * len(tallies),
@@ -93,7 +95,7 @@ def run_settings(
             leave=False,
             disable=not progress,
         ) as bar,
-        closing(completed(calls(), jobs, client)) as results,
+        closing(results),
     ):
         for finished in () if all(tally.done for tally in tallies.values()) else results:
             if keep:

@@ -1,44 +1,30 @@
-"""Running tasks through joblib, on local processes or a Dask cluster."""
+"""Running calls on local processes."""
 
 import os
 import signal
 import threading
 import time
 import warnings
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
-from .memory import memory_limit
 
-
-def worker_memory(client: Any) -> int:
-    """The most memory that one trial could get."""
-    workers = {} if client is None else client.scheduler_info()["workers"]
-    return max((each["memory_limit"] or 0 for each in workers.values()), default=0) or (
-        memory_limit()
-    )
-
-
-def completed(
-    calls: Iterable[Callable[[], Any]], jobs: int, client: Any
-) -> Generator[Any, None, None]:
-    """The results of `calls`, as they finish.
-
-    Calls carry their arguments bound: the Dask backend would scatter a large argument to one
-    worker, and give up if that worker died.
-    """
+def completed(calls: Iterator[Callable[[], Any]], jobs: int) -> Generator[Any, None, None]:
+    """The results of `calls`, as they finish."""
     from concurrent.futures import BrokenExecutor
 
     from joblib import Parallel, delayed
 
-    options: dict[str, Any] = {"n_jobs": jobs, "initializer": _follow, "initargs": (os.getpid(),)}
-    if client is not None:
-        from .cluster import ClusterBackend
-
-        options = {"n_jobs": -1, "backend": ClusterBackend(client=client)}
-    results = Parallel(return_as="generator_unordered", **options)(
-        delayed(call)() for call in calls
-    )
+    options = {
+        "return_as": "generator_unordered",
+        "initializer": _follow,
+        "initargs": (os.getpid(),),
+    }
+    try:
+        parallel = Parallel(jobs, **options)
+    except ValueError:  # a backend that the caller chose cannot give results as they finish
+        parallel = Parallel(jobs, "loky", **options)
+    results = parallel(delayed(call)() for call in calls)
     try:
         for result in results:  # noqa: UP028, since `yield from` would close it with a warning
             yield result
