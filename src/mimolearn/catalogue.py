@@ -64,6 +64,12 @@ LOCALIZERS = (
 )
 
 
+def models() -> dict[str, Part]:
+    """What `save` and `load` take, by its name in a file, such as "narrowband/mmse"."""
+    families = {"narrowband": RECEIVERS, "positioning": LOCALIZERS}
+    return {f"{family}/{part.name}": part for family, parts in families.items() for part in parts}
+
+
 def find(parts: Iterable[Part], name: str, argument: str) -> Part:
     """The part with this name or spelling. `argument` is what the error calls the name."""
     parts = tuple(parts)

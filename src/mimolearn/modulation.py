@@ -10,11 +10,18 @@ from . import _kernels
 from ._checks import as_complex, as_numbers, as_real, finite, frozen, parts
 from .errors import InputError
 from .spelling import spelling, suggestion
+from .state import (
+    POINTS,
+    Fields,
+    Sizes,
+    saved,
+)
 
 MODULATIONS = {4: "qpsk", 16: "16qam", 64: "64qam", 256: "256qam"}  # names in TOML and commands
 LEAST_NOISE_VAR = 1e-30  # stands in for no noise, so that LLRs stay finite
 
 
+@saved(order=POINTS)
 class Constellation:
     """QAM of unit mean energy. Index i is its bits read as a binary number, first bit highest.
 
@@ -46,6 +53,10 @@ class Constellation:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return qam, (self.order,)
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> "Constellation":
+        return qam(fields["order"])
 
     def bits(self, indices: ArrayLike) -> np.ndarray:
         """The labels of `indices`: uint8, with a new last axis of `bits_per_symbol`."""

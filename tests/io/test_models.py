@@ -1,6 +1,5 @@
-"""Saved models. `python tests/io/test_models.py` writes fixtures for a new format version."""
+"""Saved models. `python tests/io/test_models.py` writes the fixtures that are missing."""
 
-import functools
 import io
 import json
 import zipfile
@@ -14,30 +13,33 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 
 import mimolearn as ml
+from mimolearn import catalogue
 from mimolearn.io.models import FORMAT_VERSION, load_with_metadata
-from mimolearn.positioning import DistributedAntennas, Localizer, RadioMap, RecGP, StandardGP
+from mimolearn.positioning import DistributedAntennas, RecGP
 
 QAM = ml.qam(16)
 FIXTURES = Path(__file__).parent / "saved"
-RECEIVERS = {
-    "ZeroForcing": lambda truth: ml.ZeroForcing(QAM, truth.channel),
-    "MMSE": lambda truth: ml.MMSE(QAM, unbiased=False),
-    "TrainedZF": lambda truth: ml.TrainedZF(QAM, split=False),
-    "NaturalELM": lambda truth: ml.NaturalELM(QAM),
-    "SigmoidELM": lambda truth: ml.SigmoidELM(QAM, 9, rng=np.random.default_rng(0)),
-    "OnlineELM": lambda truth: ml.OnlineELM(QAM),
-    "OnlineELM-paper": lambda truth: ml.OnlineELM(QAM, ridge=np.float32(2)),
-    "HardwareAwareReceiver": lambda truth: ml.HardwareAwareReceiver(QAM, detector="lmmse"),
-    "HardwareAwareReceiver-cells": lambda truth: ml.HardwareAwareReceiver(QAM, truth.adc),
-    "TrackingReceiver": lambda truth: ml.TrackingReceiver(QAM),
-    "TrackingReceiver-cells": lambda truth: ml.TrackingReceiver(QAM, truth.adc),
-    "InformedLMMSE": lambda truth: ml.InformedLMMSE(QAM, truth),
-    "InformedEP": lambda truth: ml.InformedEP(QAM, truth),
+# Settings to try beside each catalogued model's defaults, by the fixture's name.
+VARIANTS = {
+    "narrowband/zero_forcing": {"known": lambda truth: {"channel": truth.channel}},
+    "narrowband/mmse": {"biased": lambda truth: {"unbiased": False}},
+    "narrowband/trained_zf": {"complex": lambda truth: {"split": False}},
+    "narrowband/sigmoid_elm": {"": lambda truth: {"hidden": 9, "rng": np.random.default_rng(0)}},
+    "narrowband/online_elm": {"paper": lambda truth: {"ridge": np.float32(2)}},
+    "narrowband/hardware_aware": {
+        "lmmse": lambda truth: {"detector": "lmmse"},
+        "cells": lambda truth: {"adc": truth.adc},
+    },
+    "narrowband/tracking": {"cells": lambda truth: {"adc": truth.adc}},
 }
-LOCALIZERS = {cls.__name__: cls for cls in (StandardGP, RecGP, RadioMap, Localizer)}
+CASES = {
+    f"{kind.replace('/', '-')}-{variant}".rstrip("-"): (kind, settings)
+    for kind in catalogue.models()
+    for variant, settings in ({"": lambda truth: {}} | VARIANTS.get(kind, {})).items()
+}
 
 
-def fitted_receiver(name):
+def fitted_receiver(part, settings):
     """A receiver in mid-stream, with one dead antenna, and what it gets next."""
     channel = ml.RayChannel(7, 2, speed_kmh=30)
     uplink = ml.Uplink(
@@ -45,7 +47,9 @@ def fitted_receiver(name):
     )
     frame = uplink.start(20, rng=0).transmit(550)
     received = frame.received * (np.arange(7) != 3)
-    receiver = RECEIVERS[name](frame.truth).fit(received[:50], frame.symbols[:50])
+    needs = {"truth": frame.truth} if part.takes("truth") else {}
+    receiver = part.cls(QAM, **needs, **settings(frame.truth))
+    receiver.fit(received[:50], frame.symbols[:50])
     if hasattr(receiver, "track"):
         receiver.track(received[50:150])
     elif hasattr(receiver, "partial_fit"):
@@ -53,35 +57,39 @@ def fitted_receiver(name):
     return receiver, {"received": received[150:], "symbols": frame.symbols[150:]}
 
 
-@functools.cache
-def fitted_localizer(name):
+def fitted_localizer(part, settings):
     rng = np.random.default_rng(0)
     layout, places = DistributedAntennas.random(4, side_m=60, rng=rng), rng.uniform(0, 60, (26, 2))
     rss = np.column_stack([layout.rss(places, shadowing_var=4, rng=rng), np.full(26, np.nan)])
     rss[rng.random(rss.shape) < 0.1] = np.nan
-    floors = (
-        {"floor": np.where(places[6:, 0] > 30, "up", "down")}
-        if name in ("RadioMap", "Localizer")
-        else {}
-    )
-    return LOCALIZERS[name]().fit(rss[6:], places[6:] + 5e6, **floors), {"rss": rss[:6]}
+    floors = {"floor": np.where(places[6:, 0] > 30, "up", "down")}
+    model = part.cls(**settings(None))
+    model.fit(rss[6:], places[6:] + 5e6, **floors if hasattr(model, "predict_floor") else {})
+    return model, {"rss": rss[:6]}
 
 
-def fitted(name):
-    return fitted_receiver(name) if name in RECEIVERS else fitted_localizer(name)
+def fitted(case):
+    kind, settings = CASES[case]
+    fit = {"narrowband": fitted_receiver, "positioning": fitted_localizer}[kind.split("/")[0]]
+    return fit(catalogue.models()[kind], settings)
 
 
-def behaviour(model, inputs):
-    """All that a model gives, carrying on where it can."""
+def outputs(model, inputs):
+    """What a model gives at once, with no further learning."""
+    if "rss" not in inputs:
+        return [model.equalize(inputs["received"][:3]), model.llr(inputs["received"][:20])]
+    found = list(model.predict(inputs["rss"], return_cov=True))
+    if hasattr(model, "predict_floor"):
+        found.append(model.predict_floor(inputs["rss"]) == "up")
+    return found
+
+
+def carried_on(model, inputs):
+    """What a model gives as it goes on learning."""
     if "rss" in inputs:
-        found = list(model.predict(inputs["rss"], return_cov=True))
-        return found + (
-            [model.predict_floor(inputs["rss"]) == "up"] if hasattr(model, "floors_") else []
-        )
+        return []
     received, symbols = inputs["received"], inputs["symbols"]
-    found = [model.equalize(received[:3]), model.llr(received[:20])]
-    if hasattr(model, "track"):
-        found.append(model.track(received[:300]))
+    found = [model.track(received[:300])] if hasattr(model, "track") else []
     if hasattr(model, "partial_fit"):
         model.partial_fit(received[300:380], symbols[300:380])
     if hasattr(model, "refine"):
@@ -89,34 +97,38 @@ def behaviour(model, inputs):
     return [*found, model.equalize(received[380:])]
 
 
-@pytest.mark.parametrize("name", [*RECEIVERS, *LOCALIZERS])
-def test_a_loaded_model_carries_on_exactly(name, tmp_path):
-    model, inputs = fitted(name)
+@pytest.mark.parametrize("case", CASES)
+def test_a_loaded_model_carries_on_exactly(case, tmp_path):
+    model, inputs = fitted(case)
     ml.save(model, tmp_path / "model", metadata={"note": ["mine"]})
     loaded, metadata = load_with_metadata(tmp_path / "model")
     assert (type(loaded), metadata) == (type(model), {"note": ["mine"]})
-    assert set(vars(loaded)) >= set(vars(model))
-    for found, expected in zip(behaviour(loaded, inputs), behaviour(model, inputs), strict=True):
-        np.testing.assert_array_equal(found, expected)
+    assert set(vars(loaded)) >= set(vars(model)), "an attribute is neither declared nor rebuilt"
+    for use in (outputs, carried_on):
+        np.testing.assert_equal(use(loaded, inputs), use(model, inputs))
 
 
 @pytest.mark.parametrize(
     "path", sorted(FIXTURES.glob("*/*.model")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
-def test_files_of_every_released_format_keep_opening(path):
+def test_files_of_every_released_format_keep_opening(path, tmp_path):
+    ml.save(ml.load(path), tmp_path / "again")
     with np.load(path.with_suffix(".npz")) as stored:
-        found = behaviour(ml.load(path), stored)
-        for number, values in enumerate(found):
-            # EP on converter cells runs in single precision, which each processor rounds its way.
-            rtol = 1e-3 if "received" in stored else 1e-9
-            np.testing.assert_allclose(values, stored[f"arr_{number}"], rtol=rtol, atol=0.02)
+        # EP on converter cells runs in single precision, which each processor rounds its way.
+        rtol = 1e-3 if "received" in stored else 1e-9
+        for source in (path, tmp_path / "again"):
+            for number, values in enumerate(outputs(ml.load(source), stored)):
+                np.testing.assert_allclose(values, stored[f"arr_{number}"], rtol=rtol, atol=0.02)
 
 
-def test_each_kind_has_a_fixture():
-    assert {path.stem for path in FIXTURES.glob(f"v{FORMAT_VERSION}/*.model")} == {
-        *RECEIVERS,
-        *LOCALIZERS,
-    }
+def test_each_catalogued_model_has_a_fixture():
+    found = {path.stem for path in FIXTURES.glob(f"v{FORMAT_VERSION}/*.model")}
+    assert found == set(CASES), "run python tests/io/test_models.py"
+
+
+def test_every_catalogued_receiver_and_localizer_can_be_saved():
+    lists = [v for k, v in vars(catalogue).items() if k.endswith(("RECEIVERS", "LOCALIZERS"))]
+    assert {part for parts in lists for part in parts} == set(catalogue.models().values())
 
 
 def test_column_names_and_settings_survive(tmp_path):
@@ -147,7 +159,7 @@ def altered(source, target, change):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda index, _: index.update(format_version=2), "version 2, from a newer mimolearn"),
+        (lambda index, _: index.update(format_version=3), "version 3, from a newer mimolearn"),
         (lambda index, _: index["model"].update(kind="os.system"), "unexpected kind"),
         (lambda index, _: index["model"].update(users_=3), "does not fit"),
         (lambda index, _: index["model"].pop("ridge_"), "ridge_ is missing"),
@@ -156,9 +168,53 @@ def altered(source, target, change):
         (lambda _, arrays: arrays.update({"model/weights_.npy": np.array([print])}), "[Pp]ickle"),
     ],
 )
-def test_a_spoilt_file_is_refused_with_its_cause(tmp_path, change, cause):
-    with pytest.raises(ValueError, match=cause):
-        ml.load(altered(FIXTURES / "v1/NaturalELM.model", tmp_path / "model", change))
+@pytest.mark.parametrize("name", ["v1/NaturalELM", "v2/narrowband-natural_elm"])
+def test_a_spoilt_file_is_refused_with_its_cause(tmp_path, name, change, cause):
+    with pytest.raises(ml.InputError, match=cause):
+        ml.load(altered(FIXTURES / f"{name}.model", tmp_path / "model", change))
+
+
+def fields_of(table):
+    """Each table in a model, with each of its keys."""
+    for key, value in list(table.items()):
+        yield table, key
+        if isinstance(value, dict):
+            yield from fields_of(value)
+
+
+@pytest.mark.parametrize(
+    ("name", "field", "value", "cause"),
+    [
+        ("InformedEP", "method_rounds", 10**9, "method_rounds is 1000000000, which is out of"),
+        ("InformedEP", "adc", None, "the converter is missing"),
+        ("HardwareAwareReceiver", "rounds", 10**9, "rounds is 1000000000, which is out of"),
+        ("HardwareAwareReceiver", "method", "guess", "'guess', which is unknown"),
+        ("TrackingReceiver", "_block", 10**9, "block_length_ is 1000000000, which is out of"),
+        ("OnlineELM", "early_chunks", [52, -1], "out of range"),
+        ("OnlineELM", "early_chunks", [50], "does not fit"),
+        ("NaturalELM", "ridge_", 10**400, "no valid float"),
+        ("RecGP", "n_components_", 99, "n_components must be"),
+        ("Localizer", "witness", False, "cues"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_an_absurd_value_is_refused(tmp_path, name, field, value, cause):
+    def edit(index, _):
+        for table, key in fields_of(index["model"]):
+            if key == field:
+                table[key] = value
+
+    with pytest.raises(ml.InputError, match=cause):
+        ml.load(altered(FIXTURES / f"v1/{name}.model", tmp_path / "model", edit))
+
+
+@pytest.mark.parametrize("entry", ["model/floors_.npy", "table_/levels.npy"])
+def test_a_floor_index_out_of_range_is_refused(tmp_path, entry):
+    def edit(_, arrays):
+        next(v for k, v in arrays.items() if "candidates_" in k and k.endswith(entry))[-1] = 2
+
+    with pytest.raises(ml.InputError, match="unknown floor"):
+        ml.load(altered(FIXTURES / "v1/Localizer.model", tmp_path / "model", edit))
 
 
 @pytest.mark.parametrize("name", ["TrackingReceiver-cells", "RecGP", "Localizer"])
@@ -168,7 +224,7 @@ def test_no_array_can_change_size_unnoticed(name, tmp_path):
         entries = [
             entry
             for entry in archive.namelist()[1:]
-            if not entry.endswith(("places.npy", "roots.npy", "shares.npy"))
+            if not entry.endswith(("places.npy", "roots.npy"))
         ]
     for entry in entries:
 
@@ -198,26 +254,38 @@ def test_a_truncated_file_is_refused(tmp_path_factory, share):
         ml.load(path)
 
 
-def test_a_refused_save_keeps_the_old_file(tmp_path):
+def test_a_refused_save_keeps_the_old_file(tmp_path, small_link):
     class Own(ml.NaturalELM):
         pass
 
+    class OwnADC(ml.ADC):
+        pass
+
+    frame = small_link().transmit(20)
+    receiver = ml.HardwareAwareReceiver(QAM, OwnADC(None)).fit(frame.received, frame.symbols)
     path = tmp_path / "model"
     path.write_text("old")
     for model, cause in [
         (Own(QAM), "own receivers"),
+        (type("MMSE", (ml.MMSE,), {})(QAM), "own receivers"),
+        (receiver, "model/adc is a OwnADC"),
         (ml.NaturalELM(QAM), "not been fitted"),
         (RecGP(), "not been fitted"),
     ]:
         with pytest.raises(ValueError, match=cause):
             ml.save(model, path)
+    for metadata in (["mine"], {"mine": print}):
+        with pytest.raises(ml.InputError, match="metadata must"):
+            ml.save(ml.ZeroForcing(QAM, np.eye(2)), path, metadata=metadata)
     assert path.read_text() == "old"
 
 
 if __name__ == "__main__":
     folder = FIXTURES / f"v{FORMAT_VERSION}"
-    folder.mkdir(parents=True)
-    for name in (*RECEIVERS, *LOCALIZERS):
-        model, inputs = fitted(name)
-        ml.save(model, folder / f"{name}.model")
-        np.savez_compressed(folder / name, *behaviour(model, inputs), **inputs)
+    folder.mkdir(exist_ok=True)
+    for case in CASES:
+        if not (folder / f"{case}.model").exists():
+            model, inputs = fitted(case)
+            ml.save(model, folder / f"{case}.model")
+            inputs = {name: inputs[name][:20] for name in {"received", "rss"} & set(inputs)}
+            np.savez_compressed(folder / case, *outputs(model, inputs), **inputs)

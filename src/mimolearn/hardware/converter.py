@@ -1,7 +1,7 @@
 """The biased, clipped mid-rise converter."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,14 @@ from .._checks import (
     whole_number,
 )
 from ..errors import InputError
+from ..state import (
+    ANTENNAS,
+    Array,
+    Fields,
+    Maybe,
+    Sizes,
+    saved,
+)
 
 _RUN = 64  # the kernel's RUN
 
@@ -26,6 +34,7 @@ def checked_bits(bits: int | None) -> int | None:
     return None if bits is None else whole_number(bits, "bits", most=16)
 
 
+@saved(bits=Maybe(int), full_scale=Array(float, ..., finite=False), bias=Array(complex, ...))
 @dataclass(frozen=True, eq=False, init=False)
 class ADC:
     """Adds a fixed bias, then quantizes real and imaginary parts apart: eq. (4)-(5).
@@ -126,6 +135,13 @@ class ADC:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.bits, self.full_scale, self.bias)
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
+        adc = cls(**fields)
+        if adc.antennas is not None:
+            sizes.agree(ANTENNAS, adc.antennas, "the converter")
+        return adc
 
 
 def _safe_source(y: np.ndarray, out: np.ndarray) -> np.ndarray:

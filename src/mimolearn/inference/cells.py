@@ -1,6 +1,6 @@
 """What a converter's output says about its input."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -8,6 +8,15 @@ from .. import _kernels
 from .._checks import joined, parts
 from ..errors import InputError
 from ..hardware import ADC
+from ..state import (
+    LIVE_ANTENNAS,
+    Array,
+    Fields,
+    Number,
+    Sizes,
+    require,
+    saved,
+)
 
 _OPEN = 1e12  # steps: where the outermost cells end
 
@@ -21,6 +30,7 @@ class Linearized(NamedTuple):
     misfit_error: np.ndarray  # (N,), the standard error of its logarithm
 
 
+@saved(step=Array(float, 2 * LIVE_ANTENNAS), top=Number(float, least=0.5, most=2**15))
 class Cells(NamedTuple):
     """The cells of 2N real converters, parts interleaved."""
 
@@ -56,6 +66,11 @@ class Cells(NamedTuple):
                 "received does not lie on adc's levels, which are odd multiples of "
                 "full_scale / 2**bits; check its bits and full_scale"
             )
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
+        require(np.all(fields["step"] > 0), "a converter's step is not positive")
+        return cls(**fields)
 
 
 def linearize(

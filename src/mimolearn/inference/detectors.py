@@ -1,13 +1,22 @@
 """Separating the users, given a model: LMMSE, and expectation propagation (EP)."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from .. import _kernels
 from .._checks import finite, parts
 from ..channels.draws import real_form
+from ..state import (
+    ANTENNAS,
+    USERS,
+    Array,
+    Fields,
+    Sizes,
+    require,
+    saved,
+)
 from .cells import Cells
 from .evidence import Alphabets, Evidence
 
@@ -16,15 +25,27 @@ _PRIOR_PRECISION = 2.0  # of one real part of a unit-power symbol
 _FIRST_SITE = 1.0  # wider than the prior, which gives fewer errors on loaded arrays
 _TOTAL_STEP = 1.0  # a user's site takes this share of its updates in all: slow is accurate
 _LEAST_SHARE = 1e-3  # of its evidence's variance that a posterior keeps; delays hard decisions
+MOST_ROUNDS = 10_000  # EP settles within tens of rounds; this only stops one that would never end
 
 
+@saved(
+    channel=Array(complex, ANTENNAS, USERS),
+    offset=Array(complex, ANTENNAS),
+    noise_var=Array(float, ANTENNAS),
+    alphabets=Alphabets,
+)
 class Model(NamedTuple):
     """The converters' input is ``channel @ point + offset`` plus Gaussian noise."""
 
-    channel: np.ndarray  # (N, K)
-    offset: np.ndarray  # (N,)
-    noise_var: np.ndarray  # (N,)
+    channel: np.ndarray
+    offset: np.ndarray
+    noise_var: np.ndarray
     alphabets: Alphabets
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
+        require(np.all(fields["noise_var"] > 0), "a noise variance is not positive")
+        return cls(**fields)
 
 
 @cache

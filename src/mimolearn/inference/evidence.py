@@ -7,8 +7,16 @@ import numpy as np
 from .. import _kernels
 from .._checks import joined, parts
 from ..modulation import Constellation
+from ..state import (
+    POINTS,
+    ROWS,
+    USERS,
+    Array,
+    saved,
+)
 
 
+@saved(points=Array(complex, USERS, POINTS), spread=Array(float, USERS, POINTS))
 class Alphabets(NamedTuple):
     """Where each user's amplifier puts the constellation, shape (K, order)."""
 
@@ -25,6 +33,7 @@ class Alphabets(NamedTuple):
         return np.median(self.gaps(), axis=1)
 
 
+@saved(z=Array(float, ROWS, 2 * USERS), precision=Array(float, ROWS, 2 * USERS))
 class Evidence(NamedTuple):
     """Each user's amplifier output, seen through Gaussian noise. Parts are interleaved."""
 

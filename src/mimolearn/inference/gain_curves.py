@@ -1,15 +1,25 @@
 """Each user's amplifier as a smooth complex gain over input amplitude."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..modulation import qam
+from ..state import (
+    POINTS,
+    USERS,
+    Array,
+    Fields,
+    Size,
+    Sizes,
+    saved,
+)
 from .evidence import Alphabets
 
 _PRIOR_STD = 1.0  # of the gain, relative to its value at the pilots' amplitude
 _PRIOR_LENGTH = 1.0  # on the scale of `_warped`
+CURVE_TERMS = Size("gain curve terms")  # B
 
 
 def _warped(amplitude: np.ndarray) -> np.ndarray:
@@ -39,6 +49,12 @@ def _basis(order: int) -> tuple[np.ndarray, np.ndarray]:
     return knots, weights[:, None] * vectors[:, kept] / np.sqrt(variances[kept])
 
 
+@saved(
+    order=POINTS,
+    reference=Array(float, USERS),
+    coefficients=Array(complex, USERS, CURVE_TERMS),
+    covariance=Array(complex, USERS, CURVE_TERMS, CURVE_TERMS),
+)
 class GainCurves(NamedTuple):
     """User k sends x (1 + sum over b of coefficients[k, b] (f_b(|x|) - f_b(reference[k]))).
 
@@ -102,3 +118,8 @@ class GainCurves(NamedTuple):
         error = total[..., None] - weight[..., None] * (features @ self.weights[..., None])
         coefficients = self.coefficients + (covariance @ (adjoint @ error))[..., 0]
         return self._replace(coefficients=coefficients, covariance=covariance)
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
+        sizes.agree(CURVE_TERMS, _basis(fields["order"])[1].shape[1], "the curves' basis")
+        return cls(**fields)

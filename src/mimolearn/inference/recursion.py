@@ -1,18 +1,36 @@
 """Exponentially weighted least squares, updated row by row."""
 
 import threading
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import blas, lapack, solve_triangular
 
 from .. import _kernels
 from .._checks import aligned_zeros
+from ..state import (
+    ANTENNAS,
+    USERS,
+    Array,
+    Fields,
+    Number,
+    Sizes,
+    require,
+    saved,
+)
 
 _VECTOR = 8  # doubles in a cache line
 _WAITING_ROWS = 8
 
 
+@saved(
+    upper=Array(float, 2 * ANTENNAS, 2 * ANTENNAS),
+    targets=Array(float, 2 * ANTENNAS, 2 * USERS),
+    d=Array(float, 2 * ANTENNAS),
+    floor=Number(float, above=0),
+    initial_share=Number(float, least=0, most=1),
+    squared_errors=Array(float, 2 * USERS),
+)
 class RecursiveLeastSquares:
     """Gives the weights of eq. (24)-(27), but keeps factors of the inverse of P instead of P.
 
@@ -51,6 +69,24 @@ class RecursiveLeastSquares:
         self.factor = aligned_zeros(state["factor"].shape)
         self.factor[:] = state["factor"]
         self._make_scratch()
+
+    def to_saved(self) -> Fields:
+        """The two blocks of `factor`, without its padding."""
+        self.settle()
+        count = len(self.d)
+        return {
+            "upper": np.triu(self.factor[:, :count], 1),
+            "targets": self.factor[:, count : count + self.outputs],
+        }
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
+        require(np.all(fields["d"] >= 0), "the recursion's state is not positive")
+        count, outputs = fields["targets"].shape
+        state = cls(count, outputs, 0.0, 0.0)
+        state.factor[:, : count + outputs] = np.hstack([fields.pop("upper"), fields.pop("targets")])
+        vars(state).update(fields)
+        return state
 
     def absorb(
         self, features: np.ndarray, targets: np.ndarray, forgetting: float, error_memory: float

@@ -13,14 +13,40 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from ..errors import InputError
+from ..state import (
+    COORDINATES,
+    FLOORS,
+    LIVE_ANTENNAS,
+    Array,
+    Fields,
+    ListOf,
+    Maybe,
+    Seed,
+    Size,
+    Sizes,
+    assembled,
+    saved,
+)
 from ._checks import Doubles, output_dtype
 
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 # Offsets from the centroid, shape (n, d), and their covariances (n, d, d) if they were asked for.
 Estimates = tuple[Doubles, Doubles | None]
+_COLUMNS = Size("columns", local=True)
 
 
+@saved(
+    random_state=Maybe(Seed),
+    n_features_in_=_COLUMNS,
+    feature_names_in_=Maybe(ListOf(str)),
+    heard_antennas_=Array(bool, _COLUMNS),
+    n_unheard_rows_=int,
+    fill_value_=float,
+    flat_output_=bool,
+    single_precision_=bool,
+    centroid_=Array(float, COORDINATES),
+)
 class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
     """A scikit-learn regressor from RSS to position.
 
@@ -72,6 +98,21 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
         tags.input_tags.allow_nan = True
         tags.target_tags.multi_output = True
         return tags
+
+    def has_state(self) -> bool:
+        return hasattr(self, "centroid_")
+
+    def to_saved(self) -> Fields:
+        names = getattr(self, "feature_names_in_", None)  # scikit-learn sets it only for a table
+        return {"feature_names_in_": names}
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
+        sizes.agree(LIVE_ANTENNAS, fields["heard_antennas_"].sum(), "the list of heard antennas")
+        if (names := fields.pop("feature_names_in_")) is not None:
+            sizes.agree(_COLUMNS, len(names), "the column names")
+            fields["feature_names_in_"] = np.array(names, dtype=object)
+        return assembled(cls, fields)
 
     @abstractmethod
     def _learn(self, rss: Doubles, offsets: Doubles, rng: np.random.Generator) -> None:
@@ -158,6 +199,7 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
             ) from None
 
 
+@saved(floors_=Maybe(Array(None, FLOORS)))
 class FloorLocalizer(BaseLocalizer):
     """A localizer that also names the floor.
 

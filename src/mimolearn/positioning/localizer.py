@@ -1,16 +1,27 @@
 """The default localizer: a blend of methods, weighted by validation on the training data."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from .._threads import one_blas_thread
 from ..errors import InputError
+from ..state import (
+    FLOORS,
+    LIVE_ANTENNAS,
+    Array,
+    DictOf,
+    Fields,
+    Number,
+    OneOf,
+    Sizes,
+    saved,
+)
 from ._checks import Doubles
 from .base import Estimates, FloorLocalizer, Indices
-from .ensemble.blend import Blend, Evidence, floor_weights
-from .ensemble.candidates import Opinion
+from .ensemble.blend import CUES, ESTIMATES, Blend, Evidence, floor_weights
+from .ensemble.candidates import Forest, LocalGP, Neighbours, Opinion
 from .ensemble.ellipses import Ellipses
 from .ensemble.holdout import BLEND_CASES, CASES, folds
 from .ensemble.roster import RADIO_MAP, WITNESS, MapCandidate, fit_candidates, names_for
@@ -31,6 +42,19 @@ class Trial(NamedTuple):
     cases: Indices
 
 
+@saved(
+    candidates_=DictOf(
+        OneOf(radio_map=MapCandidate, neighbours=Neighbours, local_gp=LocalGP, forest=Forest)
+    ),
+    blend_=Blend,
+    floor_weights_=Array(float, ESTIMATES),
+    ellipses_=Ellipses,
+    batch_=Number(int, least=1, most=BATCH_QUERIES),
+    weights_=DictOf(float),
+    validated_error_=float,
+    validated_errors_=DictOf(float),
+    method_errors_=DictOf(float),
+)
 class Localizer(FloorLocalizer):
     """A blend of the radio map, nearest neighbours, local GPs and trees.
 
@@ -135,6 +159,19 @@ class Localizer(FloorLocalizer):
             rows = slice(start, start + self.batch_)
             opinions = [candidate(rss[rows]) for candidate in self.candidates_.values()]
             yield rows, Evidence.gather(opinions, len(self.centroid_))
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
+        model = super().from_saved(fields, sizes)
+        # One query shows whether the candidates give what the blend and the ellipses take.
+        _, given = next(
+            model._evidence(np.full((1, sizes[LIVE_ANTENNAS]), model.fill_value_ + 1.0))
+        )
+        sizes.agree(ESTIMATES, given.floors.shape[1], "the candidates' estimates")
+        sizes.agree(FLOORS, given.floors.shape[2], "the candidates' estimates")
+        sizes.agree(CUES, given.cues.shape[1], "the candidates' cues")
+        model.ellipses_(given, model.blend_.weights(given))
+        return model
 
 
 def _validate(scans: Scans, settings: MapSettings, rng: np.random.Generator) -> Trial:

@@ -8,17 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from ... import catalogue
 from ...errors import InputError
+from ...state import Sizes
 from ..writing import PathLike, replacing
-from .codec import Reader, Writer
-from .localizers import LOCALIZER_PARTS, LOCALIZERS
-from .receivers import RECEIVER_PARTS, RECEIVERS
+from .codec import decode, encode, kind_of
+from .format1 import as_format_2
 
 FORMAT = "mimolearn model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _INDEX = "model.json"
-_MODELS = RECEIVERS | LOCALIZERS
-_KINDS = _MODELS | RECEIVER_PARTS | LOCALIZER_PARTS
 
 
 def save(model: Any, path: PathLike, *, metadata: dict[str, Any] | None = None) -> None:
@@ -26,26 +25,39 @@ def save(model: Any, path: PathLike, *, metadata: dict[str, Any] | None = None) 
 
     `metadata` is anything of your own that JSON can hold; `load_with_metadata` returns it.
     """
-    name = type(model).__name__
-    if name not in _MODELS or not _MODELS[name].holds(model):
+    cls, name = type(model), type(model).__name__
+    # The names are compared first, so that saving a receiver does not import the localizers.
+    parts = catalogue.models().items()
+    kind = next((kind for kind, part in parts if part.class_name == name and part.cls is cls), None)
+    if kind is None:
         raise InputError(f"only mimolearn's own receivers and localizers can be saved, not {name}")
-    if not {"antennas_", "centroid_"} & set(vars(model)):
+    if hasattr(model, "has_state") and not model.has_state():
         raise InputError(f"this {name} has not been fitted, so there is nothing to save")
-    writer = Writer(_KINDS)
-    tree = writer.record(model, "model")
-    Reader(_KINDS, writer.arrays.__getitem__).value(tree, name, "model", {})  # it must load again
+    arrays: dict[str, np.ndarray] = {}
+    fields = encode(model, cls, "model", arrays)
+    decode(fields, cls, "model", arrays.__getitem__, Sizes())  # it must load again
     index = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "written_by": version("mimolearn"),
-        "metadata": metadata or {},
-        "model": tree,
+        "metadata": _checked_metadata(metadata or {}),
+        "model": {"kind": kind, **fields},
     }
     with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         archive.writestr(_INDEX, json.dumps(index, indent=1))
-        for entry, array in writer.arrays.items():
+        for entry, array in arrays.items():
             with archive.open(entry, "w", force_zip64=True) as file:
                 np.lib.format.write_array(file, array, allow_pickle=False)
+
+
+def _checked_metadata(metadata: Any) -> dict[str, Any]:
+    if not isinstance(metadata, dict):
+        raise InputError(f"metadata must be a dict, got {type(metadata).__name__}")
+    try:
+        json.dumps(metadata)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"metadata must hold only what JSON can: {error}") from None
+    return metadata
 
 
 def load(path: PathLike) -> Any:
@@ -68,6 +80,7 @@ def load_with_metadata(path: PathLike) -> tuple[Any, dict[str, Any]]:
         except (
             ValueError,
             LookupError,
+            ArithmeticError,
             TypeError,
             EOFError,
             OSError,
@@ -102,7 +115,9 @@ def _read(archive: zipfile.ZipFile) -> tuple[Any, dict[str, Any]]:
             f"has format version {number}, from a newer mimolearn ({index.get('written_by')}); "
             f"this one reads up to version {FORMAT_VERSION}, so upgrade it"
         )
-    if number != FORMAT_VERSION or not isinstance(index.get("metadata"), dict):
+    if number not in (1, FORMAT_VERSION) or not isinstance(index.get("metadata"), dict):
         raise InputError(f"its format version ({number!r}) or its metadata is malformed")
-    model = Reader(_KINDS, array).value(index.get("model"), "|".join(_MODELS), "model", {})
-    return model, index["metadata"]
+    stored = as_format_2(index.get("model")) if number == 1 else index.get("model")
+    parts = catalogue.models()
+    cls = parts[kind_of(stored, parts, "model")].cls
+    return decode(stored, cls, "model", array, Sizes()), index["metadata"]

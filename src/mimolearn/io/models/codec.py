@@ -1,186 +1,160 @@
-"""Objects to and from JSON and arrays, by a schema that also validates them.
+"""Objects to and from JSON and arrays, following the declarations of `mimolearn.state`.
 
-A field's type is one of these, with "?" before it if it may be None:
-
-    int, float, bool, str      "int N" also binds the size N
-    setting, seed              a plain value that the class checks itself; a source of randomness
-    f8 N 2K+1                  an array's dtype and shape; "f8! ..." may hold NaN and infinity
-    labels N, names N          an array of any plain dtype; column names
-    Kind, KindA|KindB          another record
-    list TYPE, dict TYPE
-
-A size in capitals must agree throughout a model, and one in lower case within its record.
+`where` is a value's path in the model, such as "model/adc/bias". It names errors and arrays.
 """
 
 import copy
-import importlib
-import math
-import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import sys
+from collections.abc import Callable, Container
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from ...errors import InputError
+from ...state import (
+    Array,
+    Choice,
+    DictOf,
+    ListOf,
+    Maybe,
+    Number,
+    OneOf,
+    Seed,
+    Setting,
+    Size,
+    Sizes,
+    assembled,
+    require,
+)
 
-Fields = dict[str, Any]
-
-_SCALARS = {"int": (int,), "float": (int, float), "bool": (bool,), "str": (str,)}
-_SETTINGS = (int, float, bool, str)
-_DTYPES = ("b1", "i4", "i8", "f4", "f8", "c16")
-_SIZE = re.compile(r"(\d*)([A-Za-z]*)(?:\+(\d+))?")
-
-
-@dataclass(frozen=True)
-class Kind:
-    """How one class is stored.
-
-    `pack` supplies fields that are not plain attributes. `unpack` gets the bare object's fields
-    and the sizes seen so far, and may check them, change them or return the finished object.
-    """
-
-    path: str  # of the class, under mimolearn
-    fields: Mapping[str, str]
-    pack: Callable[[Any], Fields] | None = None
-    unpack: Callable[[type, Fields, dict[str, int]], Any] | None = None
-
-    def holds(self, value: Any) -> bool:
-        return f"{type(value).__module__}.{type(value).__name__}" == f"mimolearn.{self.path}"
-
-    def cls(self) -> type:
-        module, name = self.path.rsplit(".", 1)
-        return getattr(importlib.import_module(f"mimolearn.{module}"), name)
+# The types that JSON may give for each plain declaration.
+_PLAIN: dict[Any, tuple[type, ...]] = {
+    bool: (bool,),
+    int: (int,),
+    float: (int, float),
+    str: (str,),
+    Setting: (bool, int, float, str),
+    Seed: (bool, int, float, str),
+}
 
 
-def assembled(cls: Any, fields: Fields) -> Any:
-    """An object with these attributes, without the work that its constructor would do."""
-    if issubclass(cls, tuple):
-        return cls(**fields)
-    made = cls.__new__(cls)
-    vars(made).update(fields)
-    return made
-
-
-def require(condition: Any, fault: str) -> None:
-    if not condition:
-        raise InputError(fault)
-
-
-class Writer:
-    """Collects a model's arrays while it turns the rest into JSON values."""
-
-    def __init__(self, kinds: Mapping[str, Kind]) -> None:
-        self.kinds = kinds
-        self.arrays: dict[str, np.ndarray] = {}
-
-    def record(self, value: Any, where: str) -> Fields:
-        kind = self.kinds[type(value).__name__]
-        own = kind.pack(value) if kind.pack else {}
-        tree: Fields = {"kind": type(value).__name__}
-        for name, spec in kind.fields.items():
-            field = own[name] if name in own else getattr(value, name, None)
-            tree[name] = self.value(field, spec, f"{where}/{name}")
-        return tree
-
-    def value(self, value: Any, spec: str, where: str) -> Any:
-        head, _, rest = spec.lstrip("?").partition(" ")
-        if value is None:
-            return None
-        if head == "list":
-            return [self.value(each, rest, f"{where}/{n}") for n, each in enumerate(value)]
-        if head == "dict":
-            return {
-                key: self.value(value[key], rest, f"{where}/{n}") for n, key in enumerate(value)
-            }
-        if head == "names":
-            return [str(name) for name in value]
-        if head == "seed" and not isinstance(value, Integral):
-            source = copy.deepcopy(value)  # only a later fit draws on it, so a seed will do
-            if isinstance(source, np.random.RandomState):
-                return int(source.randint(2**31))
-            return int(np.random.default_rng(source).integers(2**31))
-        if head == "labels" or head.rstrip("!") in _DTYPES:
-            self.arrays[f"{where}.npy"] = np.asarray(
-                value, None if head == "labels" else head.rstrip("!")
+def encode(value: Any, declared: Any, where: str, arrays: dict[str, np.ndarray]) -> Any:
+    """`value` as JSON can hold it. Its arrays go into `arrays`, and leave their names behind."""
+    if value is None:
+        return None
+    match declared:
+        case Maybe(inner):
+            return encode(value, inner, where, arrays)
+        case ListOf(item):
+            return [encode(each, item, f"{where}/{n}", arrays) for n, each in enumerate(value)]
+        case DictOf(item):
+            return dict(
+                zip(value, encode(value.values(), ListOf(item), where, arrays), strict=True)
             )
+        case Array():
+            arrays[f"{where}.npy"] = np.asarray(value, declared.dtype)
             return f"{where}.npy"
-        if head[0].isupper():
-            return self.record(value, where)
-        value = value.item() if isinstance(value, np.generic | np.ndarray) else value
-        return bool(value) if head == "bool" else value
-
-
-class Reader:
-    """Rebuilds a model. Only the schema's classes are made, and only its fields are set."""
-
-    def __init__(self, kinds: Mapping[str, Kind], array: Callable[[str], np.ndarray]) -> None:
-        self.kinds, self.array = kinds, array
-        self.sizes: dict[str, int] = {}
-
-    def value(self, stored: Any, spec: str, where: str, own_sizes: dict[str, int]) -> Any:
-        if stored is None:
-            require(spec.startswith("?"), f"{where} is missing")
-            return None
-        head, _, rest = spec.lstrip("?").partition(" ")
-        if head == "list":
-            require(isinstance(stored, list), f"{where} must be a list")
-            return [self.value(each, rest, where, own_sizes) for each in stored]
-        if head == "dict":
-            require(isinstance(stored, dict), f"{where} must be a table")
-            return {key: self.value(each, rest, where, own_sizes) for key, each in stored.items()}
-        if head == "names":
-            names = self.value(stored, "list str", where, own_sizes)
-            self._bind(rest, len(names), where, own_sizes)
-            return np.array(names, dtype=object)
-        if head == "labels" or head.rstrip("!") in _DTYPES:
-            return self._array(stored, head, rest.split(), where, own_sizes)
-        if head[0].isupper():
-            return self._record(stored, head.split("|"), where)
-        allowed = _SCALARS.get(head, _SETTINGS)
-        finite = not isinstance(stored, float) or math.isfinite(stored)
-        require(
-            type(stored) in allowed and finite, f"{where} is {stored!r}, which is no valid {head}"
-        )
-        if rest:
-            self._bind(rest, stored, where, own_sizes)
-        return stored
-
-    def _record(self, stored: Any, names: list[str], where: str) -> Any:
-        found = stored.get("kind") if isinstance(stored, dict) else None
-        require(found in names, f"{where} is of an unexpected kind, {found!r}")
-        kind, own_sizes = self.kinds[str(found)], dict[str, int]()
-        fields = {
-            name: self.value(stored.get(name), spec, f"{where}/{name}", own_sizes)
-            for name, spec in kind.fields.items()
+        case OneOf():
+            kinds = {cls: kind for kind, cls in declared.classes.items()}
+            require(type(value) in kinds, _foreign(value, where))
+            return {"kind": kinds[type(value)], **encode(value, type(value), where, arrays)}
+    if hasattr(declared, "saved_fields"):
+        require(type(value) is declared, _foreign(value, where))
+        own = value.to_saved() if hasattr(value, "to_saved") else {}
+        return {
+            name: encode(
+                own[name] if name in own else getattr(value, name), field, f"{where}/{name}", arrays
+            )
+            for name, field in declared.saved_fields.items()
         }
-        if kind.unpack is None:
-            return assembled(kind.cls(), fields)
-        return kind.unpack(kind.cls(), fields, self.sizes | own_sizes)
+    if declared is Seed and not isinstance(value, Integral):
+        source = copy.deepcopy(value)  # only a later fit draws on it, so a seed will do
+        if isinstance(source, np.random.RandomState):
+            return int(source.randint(2**31))
+        return int(np.random.default_rng(source).integers(2**31))
+    value = value.item() if isinstance(value, np.generic | np.ndarray) else value
+    return bool(value) if declared is bool else value
 
-    def _array(
-        self, entry: Any, head: str, shape: list[str], where: str, own_sizes: dict[str, int]
-    ) -> np.ndarray:
-        require(isinstance(entry, str), f"{where} must name an array")
-        array = self.array(entry)
-        array = array.astype(array.dtype.newbyteorder("="), copy=False)
-        wanted = (
-            array.dtype.kind not in "OV" if head == "labels" else array.dtype == head.rstrip("!")
-        )
-        require(wanted, f"{where} holds {array.dtype} values")
-        if shape != ["*"]:
-            require(array.ndim == len(shape), f"{where} has shape {array.shape}")
-            for size, length in zip(shape, array.shape, strict=True):
-                self._bind(size, length, where, own_sizes)
-        if head in _DTYPES:
-            require(np.isfinite(array).all(), f"{where} holds NaN or infinity")
-        return array
 
-    def _bind(self, size: str, length: int, where: str, own_sizes: dict[str, int]) -> None:
-        factor, symbol, extra = _SIZE.fullmatch(size).groups()  # type: ignore[union-attr]
-        sizes = self.sizes if symbol.isupper() else own_sizes
-        factor, extra = int(factor or 1), int(extra or 0)
-        count = sizes.setdefault(symbol, (length - extra) // factor) if symbol else 1
-        fits = factor * count + extra == length and count >= symbol.isupper()
-        require(fits, f"a size of {where}, {length}, does not fit the rest of the model")
+def _foreign(value: Any, where: str) -> str:
+    return f"only mimolearn's own classes can be saved, and {where} is a {type(value).__name__}"
+
+
+def decode(
+    stored: Any, declared: Any, where: str, arrays: Callable[[str], np.ndarray], sizes: Sizes
+) -> Any:
+    """The inverse of `encode`, checked. It makes only declared classes and fields."""
+    if stored is None:
+        require(isinstance(declared, Maybe), f"{where} is missing")
+        return None
+    match declared:
+        case Maybe(inner):
+            return decode(stored, inner, where, arrays, sizes)
+        case ListOf(item):
+            require(isinstance(stored, list), f"{where} must be a list")
+            return [decode(each, item, where, arrays, sizes) for each in stored]
+        case DictOf(item):
+            require(isinstance(stored, dict), f"{where} must be a table")
+            return {key: decode(each, item, where, arrays, sizes) for key, each in stored.items()}
+        case Array():
+            require(isinstance(stored, str), f"{where} must name an array")
+            return _checked_array(arrays(stored), declared, where, sizes)
+        case OneOf():
+            cls = declared.classes[kind_of(stored, declared.classes, where)]
+            return decode(stored, cls, where, arrays, sizes)
+        case Size():
+            sizes.agree(declared, _plain(stored, int, where), where)
+        case Number(kind, least=least, above=above, most=most):
+            inside = least <= _plain(stored, kind, where) <= most and stored > above
+            require(inside, f"{where} is {stored}, which is out of range")
+        case Choice():
+            require(stored in declared.options, f"{where} is {stored!r}, which is unknown")
+        case _ if declared in _PLAIN:
+            _plain(stored, declared, where)
+        case _:
+            return _object(stored, declared, where, arrays, Sizes(sizes))
+    return stored
+
+
+def kind_of(stored: Any, known: Container[str], where: str) -> str:
+    """The name under which `stored` says what class it has."""
+    kind = stored.get("kind") if isinstance(stored, dict) else None
+    if not isinstance(kind, str) or kind not in known:
+        raise InputError(f"{where} is of an unexpected kind, {kind!r}")
+    return kind
+
+
+def _object(
+    stored: Any, cls: Any, where: str, arrays: Callable[[str], np.ndarray], sizes: Sizes
+) -> Any:
+    require(isinstance(stored, dict), f"{where} must be a table")
+    fields = {
+        name: decode(stored.get(name), field, f"{where}/{name}", arrays, sizes)
+        for name, field in cls.saved_fields.items()
+    }
+    return cls.from_saved(fields, sizes) if hasattr(cls, "from_saved") else assembled(cls, fields)
+
+
+def _plain(stored: Any, kind: type, where: str) -> Any:
+    valid = type(stored) in _PLAIN[kind]
+    if valid and (kind is float or isinstance(stored, float)):
+        valid = abs(stored) <= sys.float_info.max  # not NaN, infinity or an overflowing integer
+    require(valid, f"{where} is {stored!r}, which is no valid {kind.__name__.lower()}")
+    return stored
+
+
+def _checked_array(array: np.ndarray, declared: Array, where: str, sizes: Sizes) -> np.ndarray:
+    array = array.astype(array.dtype.newbyteorder("="), copy=False)
+    right = array.dtype.kind in "biufU" if declared.dtype is None else array.dtype == declared.dtype
+    require(right, f"{where} holds {array.dtype} values")
+    if declared.shape != (...,):
+        require(array.ndim == len(declared.shape), f"{where} has shape {array.shape}")
+        for size, length in zip(declared.shape, array.shape, strict=True):
+            if isinstance(size, Size):
+                sizes.agree(size, length, where)
+            else:
+                require(size == length, f"{where} has shape {array.shape}")
+    if declared.finite and array.dtype.kind in "fc":
+        require(np.isfinite(array).all(), f"{where} holds NaN or infinity")
+    return array

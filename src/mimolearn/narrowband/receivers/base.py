@@ -11,6 +11,12 @@ from ..._checks import as_complex, complex_matrix, finite, joined, matrix_shaped
 from ...errors import InputError, NotFittedError
 from ...inference.evidence import Detection
 from ...modulation import Constellation, checked_constellation
+from ...state import (
+    ANTENNAS,
+    USERS,
+    Array,
+    saved,
+)
 
 
 class LinearForm(NamedTuple):
@@ -20,6 +26,7 @@ class LinearForm(NamedTuple):
     decide: Callable[[np.ndarray], np.ndarray]
 
 
+@saved(constellation=Constellation, antennas_=ANTENNAS, users_=USERS)
 class Receiver(ABC):
     """Recovers K users' symbols from (T, N) received samples.
 
@@ -94,18 +101,19 @@ class Receiver(ABC):
         vars(made).update(settings, **changes)
         return made
 
-    @property
-    def _fitted(self) -> bool:
+    def has_state(self) -> bool:
+        """Whether the receiver is ready to detect, and so to be saved."""
         return "antennas_" in vars(self)
 
     def _shaped(self, received: ArrayLike) -> np.ndarray:
         """Data for a fitted receiver, in its own precision; not yet checked for NaN."""
-        if not self._fitted:
+        if not self.has_state():
             raise NotFittedError(f"{type(self).__name__} needs fit(received, pilots) first")
         array = as_complex(received, "received")
         return matrix_shaped(array, "received", "time, antennas", self.antennas_)
 
 
+@saved(weights_=Array(float, 2 * ANTENNAS, 2 * USERS), error_var_=Array(float, USERS))
 class LinearReceiver(Receiver):
     """A receiver whose estimate is a fixed linear map of real and imaginary parts.
 
@@ -128,7 +136,7 @@ class LinearReceiver(Receiver):
         return joined(finite(estimates, "received"))
 
     def linear_form(self) -> LinearForm | None:
-        if not (self._fitted and self._decides_as(LinearReceiver)):
+        if not (self.has_state() and self._decides_as(LinearReceiver)):
             return None
         return LinearForm(self.weights_, lambda z: self.constellation.nearest(joined(z)))
 

@@ -9,13 +9,36 @@ from ..._checks import complex_matrix, frozen, real_number
 from ...channels.draws import real_form
 from ...errors import InputError
 from ...modulation import Constellation
+from ...state import (
+    ANTENNAS,
+    USERS,
+    Array,
+    Maybe,
+    Number,
+    saved,
+)
 from .base import LinearReceiver, require_separable, training_pair
 
 _BLOCK_ROWS = 128  # keeps the residual in cache
 
 
+@saved(
+    channel=Maybe(Array(complex, ANTENNAS, USERS)),
+    noise_var=Maybe(Number(float, least=0)),
+    unbiased=bool,
+    channel_=Array(complex, ANTENNAS, USERS),
+    noise_var_=Maybe(Number(float, least=0)),
+    leakage_=Array(float, USERS),
+    noise_gain_=Array(float, USERS),
+)
 class _ChannelInverter(LinearReceiver):
-    """Builds its weights from a channel and a noise variance."""
+    """Builds its weights from a channel and a noise variance.
+
+    Attributes
+    ----------
+    leakage_, noise_gain_ : arrays, shape (K,)
+        Each user's squared error without noise, and what a unit of noise variance adds to it.
+    """
 
     channel_: np.ndarray
     noise_var_: float | None
@@ -58,7 +81,7 @@ class _ChannelInverter(LinearReceiver):
         equalized = received @ combiner.T - pilots @ (combiner @ channel).T
         # Measured rather than derived, because amplifier distortion is not white across antennas.
         measured = np.sum(np.abs(equalized) ** 2, axis=0) / spare
-        self.error_var_ = self._leakage + measured * (1 + fitted_terms / count)
+        self.error_var_ = self.leakage_ + measured * (1 + fitted_terms / count)
         return self
 
     def llr(self, received: ArrayLike) -> np.ndarray:
@@ -71,7 +94,7 @@ class _ChannelInverter(LinearReceiver):
         residual = np.asarray(received) - estimates @ self.channel_.T
         spare = max(len(residual), 1) * (self.antennas_ - self.users_)
         noise_var = np.sum(np.abs(residual) ** 2) / spare
-        return self.constellation.llr(estimates, noise_var * self._noise_gain)
+        return self.constellation.llr(estimates, noise_var * self.noise_gain_)
 
     def _design(self, channel: np.ndarray, noise_var: float | None) -> np.ndarray:
         """Set the fitted state, and return the complex (K, N) combiner."""
@@ -88,9 +111,9 @@ class _ChannelInverter(LinearReceiver):
         if self.unbiased:
             gains = np.einsum("kn,nk->k", combiner, channel).real
             combiner /= np.where(gains > 0, gains, 1)[:, None]
-        self._leakage = np.sum(np.abs(combiner @ channel - np.eye(users)) ** 2, axis=1)
-        self._noise_gain = np.sum(np.abs(combiner) ** 2, axis=1)
-        self.error_var_ = self._leakage + (noise_var or 0.0) * self._noise_gain
+        self.leakage_ = np.sum(np.abs(combiner @ channel - np.eye(users)) ** 2, axis=1)
+        self.noise_gain_ = np.sum(np.abs(combiner) ** 2, axis=1)
+        self.error_var_ = self.leakage_ + (noise_var or 0.0) * self.noise_gain_
         self.channel_, self.noise_var_, self.weights_ = channel, noise_var, real_form(combiner)
         self.antennas_, self.users_ = antennas, users
         return combiner

@@ -6,6 +6,11 @@ import numpy as np
 from scipy.optimize import minimize, nnls
 from scipy.special import softmax
 
+from ...state import (
+    Array,
+    Size,
+    saved,
+)
 from .._checks import Doubles
 from ..base import Indices
 from .candidates import Opinion
@@ -14,6 +19,7 @@ from .distances import TINY
 BIAS_PENALTY = 1e-4
 SLOPE_PENALTY = 2e-3
 MEDIAN_STEPS = 4
+ESTIMATES, CUES = Size("estimates"), Size("cues")
 
 
 class Evidence(NamedTuple):
@@ -36,6 +42,12 @@ class Evidence(NamedTuple):
         return (weights[:, None] @ self.positions)[:, 0]
 
 
+@saved(
+    low=Array(float, CUES),
+    high=Array(float, CUES),
+    mean=Array(float, CUES),
+    scale=Array(float, CUES),
+)
 class Standardizer:
     """Centres and scales cues, and keeps them near the range that validation saw."""
 
@@ -48,6 +60,12 @@ class Standardizer:
         return (cues.clip(self.low, self.high) - self.mean) / self.scale
 
 
+@saved(
+    prior=Array(float, ESTIMATES),
+    standardize=Standardizer,
+    slopes=Array(float, CUES + 1, ESTIMATES),
+    trust=float,
+)
 class Blend:
     """The mean of the estimates under weights fitted for least mean error.
 

@@ -1,11 +1,23 @@
 """The methods that `Localizer` blends. Each is fitted when it is made, and keeps only arrays."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
 from ... import _kernels
+from ...state import (
+    COORDINATES,
+    LIVE_ANTENNAS,
+    ROWS,
+    Array,
+    Fields,
+    Size,
+    Sizes,
+    assembled,
+    require,
+    saved,
+)
 from .._checks import Doubles
 from ..base import Indices
 from .distances import TINY, Distance
@@ -19,6 +31,8 @@ TREES = 40
 TREE_ROWS = (3000, 8000)  # least and most, counting disturbed copies
 TREE_COPIES = 8
 TREE_DISTURBANCE = Disturbance(noise_db=3.0, offset_db=3.0, loss=0.5)
+_TARGETS = Size("coordinates and floors")
+_TREES, _NODES = Size("trees"), Size("tree nodes")
 
 
 class Opinion(NamedTuple):
@@ -39,14 +53,17 @@ def scatter(points: Doubles, weights: Doubles) -> Doubles:
     return (weights[..., None] * deviations).transpose(0, 2, 1) @ deviations
 
 
+@saved(
+    distance=Distance, targets=Array(float, ROWS, _TARGETS), dimensions=COORDINATES, gives_cues=bool
+)
 class Neighbours:
-    """Weighted means of the nearest scans. A `witness` also gives a misfit and a covariance."""
+    """Weighted means of the nearest scans; with `gives_cues`, also a misfit and a covariance."""
 
-    def __init__(self, scans: Scans, metric: str, witness: bool = False) -> None:
+    def __init__(self, scans: Scans, metric: str, gives_cues: bool = False) -> None:
         self.distance = Distance(metric, scans.rss, scans.fill_value)
         self.targets = scans.targets
         self.dimensions = scans.offsets.shape[1]
-        self.witness = witness
+        self.gives_cues = gives_cues
 
     def __call__(self, rss: Doubles) -> Opinion:
         distances = self.distance(rss)
@@ -59,7 +76,7 @@ class Neighbours:
         weights = self._weights(nearest, distances)
         weights /= weights.sum(axis=2, keepdims=True)
         targets = self.targets[nearest]
-        if not self.witness:
+        if not self.gives_cues:
             return Opinion(weights @ targets)
         cov = scatter(targets[..., : self.dimensions], weights.mean(axis=1))
         return Opinion(
@@ -71,6 +88,11 @@ class Neighbours:
         closeness = distances[:, :1] / distances
         ranks = np.arange(nearest.shape[1])
         return np.stack([closeness**power * (ranks < k) for k, power in WEIGHTINGS], 1)
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
+        require(len(fields["distance"].sizes) == sizes[ROWS] > 0, "the neighbours do not add up")
+        return assembled(cls, fields)
 
 
 class LocalGP(Neighbours):
@@ -90,6 +112,14 @@ class LocalGP(Neighbours):
         return (weights + shortfall[:, None] * for_mean)[:, None]
 
 
+@saved(
+    fill_value=float,
+    roots=Array(np.int32, _TREES),
+    children=Array(np.int32, _NODES, 2),
+    features=Array(np.int32, _NODES),
+    thresholds=Array(float, _NODES),
+    values=Array(float, _NODES, _TARGETS),
+)
 class Forest:
     """Extremely randomised trees, as flat node arrays."""
 
@@ -133,6 +163,17 @@ class Forest:
             inputs, self.roots, self.children, self.features, self.thresholds, leaves
         )
         return Opinion(self.values[leaves].mean(axis=1, keepdims=True))
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
+        """The kernel walks the trees unchecked, so every step must lead onwards and stay inside."""
+        roots, features, nodes = fields["roots"], fields["features"], sizes[_NODES]
+        inner = np.flatnonzero(features >= 0)
+        children = fields["children"][inner]
+        require(np.all((roots >= 0) & (roots < nodes)), "a tree has no root")
+        require(np.all((children > inner[:, None]) & (children < nodes)), "a tree is malformed")
+        require(features.max() < sizes[LIVE_ANTENNAS], "a tree reads an antenna that is not there")
+        return assembled(cls, fields)
 
 
 def tree_inputs(rss: Doubles, fill_value: float) -> np.ndarray:

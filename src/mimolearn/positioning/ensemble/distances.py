@@ -3,6 +3,13 @@
 import numpy as np
 
 from ... import _kernels
+from ...state import (
+    LIVE_ANTENNAS,
+    ROWS,
+    Array,
+    Choice,
+    saved,
+)
 from .._checks import Doubles
 from ..base import Indices
 from .scans import strengths
@@ -15,6 +22,12 @@ MISMATCH_DB = 8.0
 TINY = 1e-12
 
 
+@saved(
+    metric=Choice(*SORENSEN_POWERS, "Euclidean", "shared"),
+    fill_value=float,
+    references=Array(float, LIVE_ANTENNAS, ROWS),
+    sizes=Array(float, ROWS),
+)
 class Distance:
     """Distances from queries to fixed reference scans, on strengths s = RSS - fill value.
 

@@ -4,8 +4,15 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import chdtri, expit
 
+from ...state import (
+    COORDINATES,
+    Array,
+    Number,
+    Size,
+    saved,
+)
 from .._checks import Doubles
-from .blend import Evidence, Standardizer
+from .blend import CUES, Evidence, Standardizer
 from .candidates import scatter
 
 COVERAGE = 0.9
@@ -16,6 +23,14 @@ QUANTILE_PENALTY = 0.001
 QUANTILE_SOFTNESS = 0.1
 
 
+@saved(
+    axes=Array(float, COORDINATES, Size("axes", local=True)),
+    resolution=float,
+    typical_var=Number(float, least=0),
+    standardize=Standardizer,
+    slopes=Array(float, CUES),
+    shares=Array(float, Size("shapes")),
+)
 class Ellipses:
     """cov = exp(slopes . cues) * (a weighted sum of shapes), scaled to hold `COVERAGE`.
 

@@ -1,10 +1,22 @@
 """Which candidates there are, by name, and how each is fitted."""
 
 from collections.abc import Iterable
+from typing import Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from ...state import (
+    COORDINATES,
+    FLOORS,
+    Array,
+    Fields,
+    Size,
+    Sizes,
+    assembled,
+    require,
+    saved,
+)
 from .._checks import Doubles
 from ..radio_map.model import MapSettings, RadioMap
 from .candidates import Candidate, Forest, LocalGP, Neighbours, Opinion
@@ -20,6 +32,7 @@ LOCAL_GPS = {f"local GP ({metric})": metric for metric in METRICS}
 REPEATS_WORTH_POOLING = 1.5  # scans a place
 
 
+@saved(model=RadioMap, places=Array(float, Size("places"), COORDINATES), n_floors=FLOORS)
 class MapCandidate:
     """`RadioMap`, whose misfits are its residual and its answer's distance from the survey."""
 
@@ -36,6 +49,12 @@ class MapCandidate:
         gaps = cdist(fix.position, self.places).min(axis=1)
         misfit = np.column_stack([fix.residual_var, gaps])
         return Opinion(np.hstack([fix.position, floors])[:, None], misfit, fix.cov)
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
+        floors = fields["model"].floors_  # they index the blend's floors
+        require(np.array_equal(floors, range(sizes[FLOORS])), "the map has an unknown floor")
+        return assembled(cls, fields)
 
 
 def names_for(scans: Scans) -> list[str]:
@@ -58,6 +77,6 @@ def fit_candidates(
             return LocalGP(pooled, LOCAL_GPS[name])
         if name in AMONG_PLACES:
             return Neighbours(pooled, AMONG_PLACES[name])
-        return Neighbours(scans, AMONG_SCANS[name], witness=name == WITNESS)
+        return Neighbours(scans, AMONG_SCANS[name], gives_cues=name == WITNESS)
 
     return {name: fit(name) for name in names}

@@ -8,13 +8,27 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import cho_solve, solve_triangular
 from sklearn.exceptions import NotFittedError
 
+from ...state import (
+    LIVE_ANTENNAS,
+    Array,
+    Size,
+    saved,
+)
 from .._checks import Doubles, as_rows, output_dtype
 from .kernel import Kernel
 from .likelihood import MarginalLikelihood
 
 VARIANCE_BLOCK_ROWS = 512
+TRAINING_ROWS = Size("training rows")
 
 
+@saved(
+    kernel=Kernel,
+    log_likelihood_=float,
+    inputs_=Array(float, TRAINING_ROWS, LIVE_ANTENNAS),
+    factor_=Array(float, TRAINING_ROWS, TRAINING_ROWS),
+    weights_=Array(float, TRAINING_ROWS),
+)
 class ExactGP:
     """A GP with zero prior mean, one output and fixed hyperparameters.
 

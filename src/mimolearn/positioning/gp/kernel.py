@@ -8,11 +8,21 @@ from numpy.typing import ArrayLike, NDArray
 
 from ... import _kernels
 from ...errors import InputError
+from ...state import (
+    LIVE_ANTENNAS,
+    Array,
+    Fields,
+    Sizes,
+    saved,
+)
 from .._checks import Doubles, as_finite, as_rows, check_variance, output_dtype
 
 TILE_ROWS = 96  # rows of a kernel matrix made at once, so that exp finds them in the cache
 
 
+@saved(
+    signal_var=float, length_scales=Array(float, LIVE_ANTENNAS), linear_var=float, noise_var=float
+)
 @dataclass(frozen=True, eq=False)
 class Kernel:
     """ARD squared-exponential + inner product + noise.
@@ -86,3 +96,7 @@ class Kernel:
         centre = b.mean(axis=0)
         right = self.scale(b, centre)
         return self.scale(a, centre), right, 0.5 * np.einsum("ij,ij->i", right, right)
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
+        return cls(**fields)  # which checks them

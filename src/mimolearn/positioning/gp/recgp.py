@@ -2,12 +2,22 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
+from ...state import (
+    COORDINATES,
+    Array,
+    Fields,
+    Maybe,
+    Number,
+    Setting,
+    Sizes,
+    saved,
+)
 from .._checks import Doubles, check_variance
 from ..base import Estimates
 from .standard import StandardGP
@@ -19,6 +29,15 @@ EVERY_COUNT_UP_TO = 32  # larger L are tried in steps of COUNT_GROWTH
 COUNT_GROWTH = 1.1
 
 
+@saved(
+    n_components=Maybe(Setting),
+    shadowing_var=Maybe(Number(float, least=0)),
+    center=bool,
+    subspace_=Subspace,
+    validation_seed_=Number(int, least=0),
+    n_components_=int,
+    excess_var_=Array(float, COORDINATES),
+)
 class RecGP(StandardGP):
     """`StandardGP`, trained on RSS as it is; each query p is first replaced by p V_L V_L'.
 
@@ -153,6 +172,11 @@ class RecGP(StandardGP):
         _, query_sets = self._noisy_rows(self.shadowing_var)
         _, cov = self._regress(self._reconstructed(np.vstack(query_sets), count), return_cov=True)
         return np.maximum(measured - np.asarray(cov).mean(axis=0).diagonal(), 0)
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
+        fields["subspace_"].count(fields["n_components_"])  # refuses more than there are
+        return super().from_saved(fields, sizes)
 
 
 def _candidate_counts(available: int) -> list[int]:

@@ -1,18 +1,44 @@
 """The standard GP: position as a function of RSS."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ..._threads import one_blas_thread
 from ...errors import InputError
+from ...state import (
+    COORDINATES,
+    LIVE_ANTENNAS,
+    Array,
+    Fields,
+    ListOf,
+    Number,
+    Setting,
+    Sizes,
+    saved,
+)
 from .._checks import Doubles, check_count
 from ..base import BaseLocalizer, Estimates
-from .exact import ExactGP
+from .exact import TRAINING_ROWS, ExactGP
 from .likelihood import MAX_EXACT_ROWS
 from .tuning import OPTIMIZERS, maximize_likelihood
 
 
+@saved(
+    optimizer=str,
+    n_restarts=Setting,
+    max_iter=Setting,
+    max_tuning_rows=Setting,
+    max_rows=Setting,
+    n_iter_=int,
+    n_rows_used_=TRAINING_ROWS,
+    training_rss_=Array(float, TRAINING_ROWS, LIVE_ANTENNAS, finite=False),
+    training_offsets_=Array(float, TRAINING_ROWS, COORDINATES),
+    rss_mean_=Array(float, LIVE_ANTENNAS),
+    rss_scale_=Number(float, above=0),
+    position_scale_=Array(float, COORDINATES),
+    gps_=ListOf(ExactGP),
+)
 class StandardGP(BaseLocalizer):
     """One GP for each coordinate, with the `Kernel` of greatest marginal likelihood.
 
@@ -126,3 +152,8 @@ class StandardGP(BaseLocalizer):
         means, variances = np.stack([gp.predict(inputs, return_var=True) for gp in self.gps_], -1)
         variances += [gp.kernel.noise_var for gp in self.gps_]
         return means * scale, variances[:, :, None] * np.diag(scale**2)
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
+        sizes.agree(COORDINATES, len(fields["gps_"]), "the list of GPs")
+        return super().from_saved(fields, sizes)

@@ -7,9 +7,22 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ...errors import InputError
+from ...state import (
+    LIVE_ANTENNAS,
+    Array,
+    Size,
+    saved,
+)
 from .._checks import Doubles, as_rows, output_dtype
 
+_RANK = Size("components")
 
+
+@saved(
+    mean=Array(float, LIVE_ANTENNAS),
+    singular_values=Array(float, _RANK),
+    components=Array(float, _RANK, LIVE_ANTENNAS),
+)
 class Subspace:
     """The singular value decomposition P - mean = U D V' of an RSS matrix.
 

@@ -8,6 +8,9 @@ from scipy import linalg
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
+from ...state import (
+    saved,
+)
 from .._checks import Doubles
 from .places import Places
 from .trend import fit_trend
@@ -25,6 +28,7 @@ NEGLIGIBLE_VAR = 0.01  # dB^2: not worth the costliest step, which could only lo
 ROWS_AT_ONCE = 256
 
 
+@saved(length_m=float, signal_var=float, nugget=float)
 @dataclass(frozen=True)
 class Smoothness:
     """signal_var * (Matérn-3/2 of length `length_m` + `nugget` * white noise)."""

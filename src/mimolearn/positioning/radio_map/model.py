@@ -9,6 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import chdtri, softmax
 
 from ...errors import InputError
+from ...state import (
+    Maybe,
+    Number,
+    Setting,
+    saved,
+)
 from .._checks import Doubles, check_count, check_variance
 from ..base import Estimates, FloorLocalizer, Indices
 from .field import Field, PriorMean, Smoothness, silence_means_weak, tune
@@ -24,6 +30,14 @@ HELD_OUT_GAPS = 3
 HELD_OUT_QUERIES = 400
 
 
+@saved(
+    smoothness=Smoothness,
+    censored=bool,
+    sloped=bool,
+    offset_chance=Number(float, least=0, most=1 - 1e-9),
+    tempering=Number(float, above=0),
+    cov_scale=Number(float, above=0),
+)
 @dataclass(frozen=True)
 class MapSettings:
     """The hyperparameters that `RadioMap` infers from a survey."""
@@ -36,6 +50,17 @@ class MapSettings:
     cov_scale: float = 1.0
 
 
+@saved(
+    shadowing_var=Maybe(Number(float, least=0)),
+    settings=Maybe(MapSettings),
+    max_places=Setting,
+    weak_=float,
+    lowest_=float,
+    n_places_=int,
+    map_var_=float,
+    settings_=MapSettings,
+    table_=MapTable,
+)
 class RadioMap(FloorLocalizer):
     """A GP from position to each antenna's RSS, and the posterior mean of the position.
 

@@ -1,13 +1,25 @@
 """A radio map tabulated at candidate positions, and the search for each query's posterior."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
 from ... import _kernels
+from ...state import (
+    COORDINATES,
+    FLOORS,
+    LIVE_ANTENNAS,
+    Array,
+    Fields,
+    Size,
+    Sizes,
+    assembled,
+    require,
+    saved,
+)
 from .._checks import Doubles
 from ..base import Indices
 from .field import Field
@@ -26,6 +38,8 @@ VAR_RANGE = (1e-3, 1e8)  # keeps the kernel's products within single precision
 MAX_RSS = 1e9
 IMPOSSIBLE = -1e30
 QUERIES_AT_ONCE = 256
+_BLOCKS, _SUMMARY_BLOCKS = Size("blocks of candidates"), Size("blocks of summaries")
+_BLOCKED = ("table", "silence", "summary", "summary_silence")  # their last axis runs along a block
 
 
 class Fix(NamedTuple):
@@ -39,6 +53,16 @@ class Fix(NamedTuple):
     offset_db: Doubles  # (n,): what all its readings exceed the map's by there
 
 
+@saved(
+    lowest=float,
+    points=Array(float, BLOCK * _BLOCKS, COORDINATES),
+    table=Array(np.float32, BLOCK * _BLOCKS, LIVE_ANTENNAS, 3),
+    silence=Array(np.float32, BLOCK * _BLOCKS),
+    levels=Array(np.int64, _BLOCKS),
+    summary=Array(np.float32, BLOCK * _SUMMARY_BLOCKS, LIVE_ANTENNAS, 3),
+    summary_silence=Array(np.float32, BLOCK * _SUMMARY_BLOCKS),
+    cell_sides=Array(float, FLOORS, COORDINATES),
+)
 class MapTable:
     """The map at every candidate, and a summary of each block that says where to look first.
 
@@ -133,6 +157,23 @@ class MapTable:
             terms = free * np.log(variances) + POWER * np.log(1 + squares / variances)
             costs[:, column] = np.bincount(rows, terms, len(rss))
         return softmax(-costs, axis=1) @ NOISE_VARS if len(rss) else np.empty(0)
+
+    def to_saved(self) -> Fields:
+        """One row for each candidate position, in place of the kernel's blocks."""
+        blocks = {name: np.moveaxis(getattr(self, name), -1, 1) for name in _BLOCKED}
+        blocks["points"] = self.points
+        return {name: each.reshape(-1, *each.shape[2:]) for name, each in blocks.items()}
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
+        levels = fields["levels"]
+        require(len(levels) <= len(fields["summary"]), "the map's summary is incomplete")
+        require(np.all((levels >= 0) & (levels < sizes[FLOORS])), "the map has an unknown floor")
+        for name in _BLOCKED:
+            blocks = fields[name].reshape(-1, BLOCK, *fields[name].shape[1:])
+            fields[name] = np.ascontiguousarray(np.moveaxis(blocks, 1, -1))
+        fields["points"] = fields["points"].reshape(len(levels), BLOCK, -1)
+        return assembled(cls, fields | {"levels": levels.astype(np.intp)})
 
 
 def error_model(offset_chance: float, tempering: float) -> dict[str, float]:

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,12 +12,58 @@ from ....errors import InputError
 from ....inference.recursion import RecursiveLeastSquares
 from ....inference.ridge import checked_ridge, fit_ridge, ridge_bytes
 from ....modulation import Constellation
+from ....state import (
+    ANTENNAS,
+    ROWS,
+    USERS,
+    Array,
+    Choice,
+    Fields,
+    ListOf,
+    Maybe,
+    Number,
+    Sizes,
+    require,
+    saved,
+)
 from ..base import LinearReceiver, needs_circular_rows, per_user, real_rows, training_pair
 
 _ERROR_MEMORY = 0.99  # the LLRs' noise level follows about the last hundred pilots
 _FEW_ROWS = 4  # up to here, substitution is cheaper than solving for the weights
 
 
+@saved(
+    received=Array(complex, ROWS, ANTENNAS),
+    pilots=Array(complex, ROWS, USERS),
+    chunks=ListOf(Number(int, least=1)),
+)
+class EarlyPilots(NamedTuple):
+    """The pilots so far, while they are too few to trust the ridge that they validate."""
+
+    received: np.ndarray
+    pilots: np.ndarray
+    chunks: list[int]  # the rows that each call gave
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
+        sizes.agree(ROWS, sum(fields["chunks"]), "the early pilots' chunks")
+        require(fields["chunks"], "the early pilots are empty")
+        return cls(**fields)
+
+
+@saved(
+    weights_=None,  # these two follow from the state
+    error_var_=None,
+    forgetting=Number(float, above=0, most=1),
+    ridge=Maybe(float),
+    forget_per=Choice("sample", "chunk"),
+    keep_ridge=bool,
+    ridge_=float,
+    lasting_ridge_=Number(float, least=0),
+    circular_=bool,
+    state_=RecursiveLeastSquares,
+    early_=Maybe(EarlyPilots),
+)
 class OnlineELM(LinearReceiver):
     """OS-ELM, eq. (23)-(27): exponentially weighted least squares on the converters' outputs.
 
@@ -37,7 +83,7 @@ class OnlineELM(LinearReceiver):
     """
 
     ridge_: float
-    _early: tuple[np.ndarray, np.ndarray, list[int]] | None
+    early_: EarlyPilots | None
 
     def __init__(
         self,
@@ -79,7 +125,7 @@ class OnlineELM(LinearReceiver):
         vars(self).pop("weights_", None)
         # A ridge validated on a few rows must not last, so those are kept to validate it again.
         few = self.ridge is None and len(pilots) < self._enough_rows
-        self._early = (received.copy(), pilots.copy(), chunks) if few else None
+        self.early_ = EarlyPilots(received.copy(), pilots.copy(), chunks) if few else None
 
     @property
     def _enough_rows(self) -> int:
@@ -104,13 +150,13 @@ class OnlineELM(LinearReceiver):
 
     def partial_fit(self, received: ArrayLike, pilots: ArrayLike) -> Self:
         """Update with later pilots, one row or many. The first call on a new receiver is `fit`."""
-        if not self._fitted:
+        if not self.has_state():
             return self.fit(received, pilots)
         received, pilots = training_pair(
             received, pilots, self.antennas_, self.users_, allow_empty=True
         )
-        if self._early is not None and len(pilots):
-            early_received, early_pilots, chunks = self._early
+        if self.early_ is not None and len(pilots):
+            early_received, early_pilots, chunks = self.early_
             count = len(pilots)
             if self.forget_per == "sample":
                 count = min(count, self._enough_rows - len(early_pilots))

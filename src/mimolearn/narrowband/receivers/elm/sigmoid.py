@@ -20,11 +20,30 @@ from ...._checks import (
 from ....errors import InputError, NotFittedError
 from ....inference.ridge import checked_ridge, fit_ridge, ridge_bytes
 from ....modulation import Constellation
+from ....state import (
+    ANTENNAS,
+    USERS,
+    Array,
+    Maybe,
+    Seed,
+    Size,
+    saved,
+)
 from ..base import Receiver, needs_circular_rows, per_user, real_rows, training_pair
 
 _BLOCK_ROWS = 4096  # bounds the hidden layer's memory in `predict`
+_HIDDEN = Size("hidden units")
+_SETTINGS = {"hidden": _HIDDEN, "ridge": Maybe(float), "rng": Maybe(Seed), "input_norm": float}
 
 
+@saved(
+    **_SETTINGS,
+    ridge_=float,
+    input_weights_=Array(float, 2 * ANTENNAS, _HIDDEN),
+    biases_=Array(float, _HIDDEN),
+    weights_=Array(float, _HIDDEN, 2 * USERS),
+    error_var_=Array(float, 2 * USERS),
+)
 class ELMRegressor:
     """Eq. (6)-(10): a fixed random sigmoid layer under a ridge readout, for real data.
 
@@ -90,6 +109,7 @@ def _layer(X: np.ndarray, input_weights: np.ndarray, biases: np.ndarray) -> np.n
     return hidden
 
 
+@saved(**_SETTINGS, ridge_=float, network_=ELMRegressor, error_var_=Array(float, USERS))
 class SigmoidELM(Receiver):
     """The software ELM of section III-C3: an `ELMRegressor` on real and imaginary parts.
 

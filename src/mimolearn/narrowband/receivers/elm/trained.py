@@ -6,9 +6,14 @@ from numpy.typing import ArrayLike
 
 from ....inference.ridge import checked_ridge, fit_ridge, ridge_bytes
 from ....modulation import Constellation
+from ....state import (
+    Maybe,
+    saved,
+)
 from ..base import LinearReceiver, needs_circular_rows, per_user, real_rows, training_pair
 
 
+@saved(ridge=Maybe(float), split=bool, ridge_=float)
 class _RidgeReadout(LinearReceiver):
     ridge_: float
     split = True

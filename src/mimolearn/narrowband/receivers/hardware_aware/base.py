@@ -1,17 +1,44 @@
 """What the receivers that decide on distorted points share."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ....errors import InputError
 from ....hardware import ADC
-from ....inference.detectors import Detector, LinearDetector, Model
+from ....inference.cells import Cells
+from ....inference.detectors import (
+    MOST_ROUNDS,
+    Detector,
+    GaussianEP,
+    LinearDetector,
+    Model,
+    QuantizedEP,
+)
 from ....inference.evidence import Detection
+from ....state import (
+    ANTENNAS,
+    Choice,
+    Fields,
+    Maybe,
+    Number,
+    Sizes,
+    assembled,
+    saved,
+)
 from ..base import LinearForm, Receiver
 
+ROUNDS = Number(int, least=1, most=MOST_ROUNDS)
+_METHODS = {LinearDetector: "LMMSE", GaussianEP: "EP", QuantizedEP: "EP on cells"}
 
+
+@saved(
+    adc=Maybe(ADC),
+    model_=Model,
+    method=Choice(*_METHODS.values()),
+    method_rounds=ROUNDS,
+)
 class ModelReceiver(Receiver):
     """Detects with a fixed `Model`.
 
@@ -53,7 +80,7 @@ class ModelReceiver(Receiver):
         return llr.astype(received.real.dtype, copy=False)
 
     def linear_form(self) -> LinearForm | None:
-        if not (self._fitted and self._decides_as(ModelReceiver)):
+        if not (self.has_state() and self._decides_as(ModelReceiver)):
             return None
         linear, alphabets = self._detector, self.model_.alphabets
         if not isinstance(linear, LinearDetector):
@@ -65,6 +92,24 @@ class ModelReceiver(Receiver):
         received = self._shaped(received)
         evidence = self._detector(received)
         return Detection.of(evidence, self.model_.alphabets, self.constellation, received.dtype)
+
+    def to_saved(self) -> Fields:
+        detector = self._detector
+        return {"method": _METHODS[type(detector)], "method_rounds": getattr(detector, "rounds", 1)}
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
+        method, rounds, model = fields.pop("method"), fields.pop("method_rounds"), fields["model_"]
+        receiver = assembled(cls, fields)
+        if method == "LMMSE":
+            receiver._detector = LinearDetector(model)
+        elif method == "EP":
+            receiver._detector = GaussianEP(model, rounds)
+        elif cells := Cells.of(fields["adc"], sizes[ANTENNAS]):
+            receiver._detector = QuantizedEP(model, rounds, cells)
+        else:
+            raise InputError("the converter is missing")
+        return receiver
 
 
 def checked_adc(adc: Any) -> ADC | None:

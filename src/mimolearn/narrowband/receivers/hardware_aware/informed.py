@@ -9,10 +9,13 @@ from ...._checks import complex_matrix, real_number, whole_number
 from ....errors import InputError
 from ....hardware import ADC
 from ....inference.cells import Cells
-from ....inference.detectors import GaussianEP, LinearDetector, Model, QuantizedEP
+from ....inference.detectors import MOST_ROUNDS, GaussianEP, LinearDetector, Model, QuantizedEP
 from ....inference.evidence import Alphabets
 from ....modulation import Constellation
-from .base import ModelReceiver, checked_adc, known_bias
+from ....state import (
+    saved,
+)
+from .base import ROUNDS, ModelReceiver, checked_adc, known_bias
 
 
 class _Informed(ModelReceiver):
@@ -51,6 +54,7 @@ class InformedLMMSE(_Informed):
         self._use(model, LinearDetector(model))
 
 
+@saved(rounds=ROUNDS)
 class InformedEP(_Informed):
     """Expectation propagation with the true model of a `Truth`, and its converters' likelihood.
 
@@ -61,7 +65,7 @@ class InformedEP(_Informed):
 
     def __init__(self, constellation: Constellation, truth: Any, rounds: int = 10) -> None:
         super().__init__(constellation)
-        self.rounds = whole_number(rounds, "rounds")
+        self.rounds = whole_number(rounds, "rounds", most=MOST_ROUNDS)
         model = self._true_model(truth)
         cells = Cells.of(self.adc, len(model.channel))
         if cells is None:

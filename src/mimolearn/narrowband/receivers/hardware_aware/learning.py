@@ -1,6 +1,7 @@
 """Learning the uplink's model from pilots, and then from soft decisions."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -9,13 +10,33 @@ from ....inference.cells import Cells, Linearized, linearize
 from ....inference.detectors import Model
 from ....inference.evidence import Alphabets, Evidence
 from ....inference.gain_curves import GainCurves
+from ....state import (
+    ANTENNAS,
+    LIVE_ANTENNAS,
+    USERS,
+    Array,
+    Fields,
+    Maybe,
+    Sizes,
+    saved,
+)
 from .beamspace import sparsified
-from .regression import NO_OFFSET, Regression, Statistics, pooled
+from .regression import NO_OFFSET, REGRESSORS, Regression, Statistics, pooled
 
 _MOST_STEPS = 30
 _QUANTIZED_STEPS = 14
 
 
+@saved(
+    live=Array(bool, ANTENNAS),
+    known_offset=Array(complex, ANTENNAS),
+    statistics=Statistics,
+    curves=GainCurves,
+    ridge=Array(float, USERS + 1),
+    noise_var=Array(float, LIVE_ANTENNAS),
+    sample_var=Array(float, LIVE_ANTENNAS),
+    cells=Maybe(Cells),
+)
 @dataclass(frozen=True)
 class Estimate:
     """What has been learned. All but `live` and `known_offset` cover the live antennas only."""
@@ -92,6 +113,12 @@ class Estimate:
         wanted = (self.noise_var + prediction_var) * seen.misfit**share - prediction_var
         wanted = np.clip(wanted, self.noise_var / 3, self.noise_var * 3)
         return replace(self, noise_var=pooled(wanted, share * seen.misfit_error))
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
+        sizes.agree(LIVE_ANTENNAS, fields["live"].sum(), "the list of live antennas")
+        sizes.agree(REGRESSORS, fields["curves"].weights.size + 1, "the gain curves")
+        return cls(**fields)
 
 
 def learn_linear(

@@ -11,6 +11,7 @@ from ....errors import InputError
 from ....hardware import ADC
 from ....inference.cells import Cells, Linearized
 from ....inference.detectors import (
+    MOST_ROUNDS,
     Detector,
     GaussianEP,
     LinearDetector,
@@ -19,8 +20,14 @@ from ....inference.detectors import (
     needs_propagation,
 )
 from ....modulation import Constellation
+from ....state import (
+    Choice,
+    Maybe,
+    Number,
+    saved,
+)
 from ..base import require_separable, training_pair
-from .base import ModelReceiver, checked_adc, known_bias
+from .base import ROUNDS, ModelReceiver, checked_adc, known_bias
 from .learning import Estimate, learn_linear, learn_quantized, soft_statistics
 from .regression import NO_OFFSET
 from .ring_search import find_unseen_rings
@@ -30,6 +37,13 @@ _MOST_REFINE_STEPS = 12
 _SETTLED = 0.02  # of the noise: a smaller move of the model ends `refine`
 
 
+@saved(
+    detector=Choice("auto", "lmmse", "ep"),
+    rounds=Maybe(ROUNDS),
+    detector_=Choice("lmmse", "ep"),
+    noise_inflation_=Number(float, least=1),
+    estimate_=Estimate,
+)
 class HardwareAwareReceiver(ModelReceiver):
     """Learns the channel, each antenna's noise and offset, and each user's distorted points.
 
@@ -60,7 +74,7 @@ class HardwareAwareReceiver(ModelReceiver):
         if detector not in ("auto", "lmmse", "ep"):
             raise InputError(f"detector must be 'auto', 'lmmse' or 'ep', got {detector!r}")
         self.adc, self.detector = checked_adc(adc), detector
-        self.rounds = None if rounds is None else whole_number(rounds, "rounds")
+        self.rounds = None if rounds is None else whole_number(rounds, "rounds", most=MOST_ROUNDS)
 
     def with_adc(self, adc: ADC | None) -> Self:
         """An unfitted copy of this receiver, for samples from these converters."""

@@ -5,10 +5,24 @@ from typing import NamedTuple
 import numpy as np
 
 from ....inference.gain_curves import GainCurves
+from ....state import (
+    LIVE_ANTENNAS,
+    Array,
+    Number,
+    Size,
+    saved,
+)
 
 NO_OFFSET = 1e9  # a ridge that holds the offsets at their prior mean
+REGRESSORS = Size("regressors")
 
 
+@saved(
+    gram=Array(complex, REGRESSORS, REGRESSORS),
+    cross=Array(complex, REGRESSORS, LIVE_ANTENNAS),
+    energy=Array(float, LIVE_ANTENNAS),
+    rows=Number(int, least=1),
+)
 class Statistics(NamedTuple):
     """Sums over rows for regressors F (each user's gain-curve features, then a 1) and samples Y."""
 

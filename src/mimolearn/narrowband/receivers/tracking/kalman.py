@@ -5,14 +5,32 @@ from scipy.linalg import lapack
 
 from ...._checks import parts
 from ....inference.cells import linearize
+from ....state import (
+    LIVE_ANTENNAS,
+    USERS,
+    Array,
+    Number,
+    saved,
+)
 from ..hardware_aware.learning import Estimate
 
 _DAMPING = 0.2  # of the oscillator that stands in for a Doppler spectrum
 _FIRST_RATE, _SLOWEST, _FASTEST = 1.5e-3, 3e-5, 2e-2  # rms Doppler, in radians a symbol
 _COMMON_SHARE = 0.3  # of a channel's motion that is a change of overall gain and phase
 _MEMORY = 512  # symbols over which noise, power and Doppler are averaged
+SHORTEST_BLOCK, LONGEST_BLOCK = 8, 64  # symbols between updates
 
 
+@saved(
+    users=USERS,
+    seen=Number(int, least=1, most=_MEMORY),
+    noise_var=Array(float, LIVE_ANTENNAS),
+    scale=Array(float, LIVE_ANTENNAS),
+    power=Array(float, USERS),
+    rate=Array(float, USERS),
+    taps=Array(complex, 2 * USERS + 1, LIVE_ANTENNAS),
+    covariance=Array(complex, 2 * USERS + 1, 2 * USERS + 1),
+)
 class ChannelFilter:
     """Each tap is a damped oscillator driven by noise; all antennas share one covariance.
 
@@ -41,7 +59,7 @@ class ChannelFilter:
 
     def block_length(self, turn: float) -> int:
         """The symbols in which the channel turns by about `turn` radians, from 8 to 64."""
-        return int(min(max(turn / np.sqrt(np.mean(self.rate**2)), 8), 64))
+        return int(min(max(turn / np.sqrt(np.mean(self.rate**2)), SHORTEST_BLOCK), LONGEST_BLOCK))
 
     def outlook(
         self, length: int, sent_power: np.ndarray

@@ -14,11 +14,26 @@ from ....inference.detectors import GaussianEP, Model, QuantizedEP
 from ....inference.evidence import Alphabets, Detection, Evidence
 from ....inference.gain_curves import GainCurves
 from ....modulation import Constellation
+from ....state import (
+    ANTENNAS,
+    ROWS,
+    USERS,
+    Array,
+    Fields,
+    ListOf,
+    Maybe,
+    Number,
+    Sizes,
+    assembled,
+    require,
+    saved,
+)
 from ..base import Receiver, require_separable, training_pair
 from ..hardware_aware.base import checked_adc
+from ..hardware_aware.learning import Estimate
 from ..hardware_aware.receiver import HardwareAwareReceiver
 from ..hardware_aware.ring_search import find_unseen_rings, has_unseen_rings
-from .kalman import ChannelFilter
+from .kalman import LONGEST_BLOCK, SHORTEST_BLOCK, ChannelFilter
 
 _ROUNDS = 3
 _LOCK_MEMORY = 96  # symbols over which the signs of lost lock are averaged
@@ -26,6 +41,19 @@ _MOST_DOUBT = 0.3  # the predicted symbol error rate at which decisions stop bei
 _GAIN_DRIFT = 1e-9  # variance that a gain curve's coefficients gain each symbol
 
 
+@saved(
+    adc=Maybe(ADC),
+    start_=Estimate,
+    filter_=ChannelFilter,
+    curves_=GainCurves,
+    locked_users_=Array(bool, USERS),
+    lock_alarms_=Array(float, 2, USERS),
+    searching_rings_=bool,
+    block_length_=Number(int, least=SHORTEST_BLOCK, most=LONGEST_BLOCK),
+    block_samples_=Array(complex, ROWS, ANTENNAS),
+    block_evidence_=Evidence,
+    curve_evidence_=ListOf(Evidence),
+)
 class TrackingReceiver(Receiver):
     """A hardware-aware receiver that follows a moving channel from its own soft decisions.
 
@@ -51,9 +79,9 @@ class TrackingReceiver(Receiver):
 
     locked_users_: np.ndarray
     _alphabets: Alphabets
-    _held: np.ndarray  # the samples of the unfinished block
-    _held_evidence: Evidence
-    _signs: np.ndarray  # of lost lock: each user's misfit and doubt, 1 at the limit
+    block_samples_: np.ndarray  # the samples of the unfinished block
+    block_evidence_: Evidence
+    lock_alarms_: np.ndarray  # of lost lock: each user's misfit and doubt, 1 at the limit
 
     def __init__(self, constellation: Constellation, adc: ADC | None = None) -> None:
         super().__init__(constellation)
@@ -84,14 +112,14 @@ class TrackingReceiver(Receiver):
         self.filter_ = ChannelFilter(self.start_)
         self._features = self.start_.curves.point_features()
         self._set_curves(self.start_.curves)
-        self._unlearned: list[Evidence] = []
-        self._searching = bool(has_unseen_rings(self._alphabets).any())
+        self.curve_evidence_: list[Evidence] = []
+        self.searching_rings_ = bool(has_unseen_rings(self._alphabets).any())
         self._take_pilots(received, pilots)
         return self
 
     def partial_fit(self, received: ArrayLike, pilots: ArrayLike) -> Self:
         """Take the pilots that come next in time. Users whom they contradict are learned anew."""
-        if not self._fitted:
+        if not self.has_state():
             return self.fit(received, pilots)
         received, pilots = training_pair(
             received, pilots, self.antennas_, self.users_, allow_empty=True
@@ -99,13 +127,13 @@ class TrackingReceiver(Receiver):
         if not len(pilots):
             return self
         self._finish_block()
-        count = min(len(pilots), self._block)
+        count = min(len(pilots), self.block_length_)
         evidence = self._detector(self._model(count), rounds=1)(received[:count])
         expected = self.curves_.amplify(pilots[:count]) / self._rms
         error = np.mean(np.abs(joined(evidence.z) - expected) ** 2, axis=0)
         contradicted = self._misfit(error, evidence.variance * (1 + 4 / count)) > 1
         # Decisions that were mere guesses leave the filter sure of a channel that is not there.
-        guessed = (self._signs.max(axis=0) > 1) & (evidence.variance > 0.5)
+        guessed = (self.lock_alarms_.max(axis=0) > 1) & (evidence.variance > 0.5)
         self.filter_.forget(contradicted | guessed)
         self._take_pilots(received, pilots)
         return self
@@ -143,31 +171,31 @@ class TrackingReceiver(Receiver):
         """Equalize up to each block's end, and learn from the block once the caller has decided."""
         first = 0
         while True:
-            rows = slice(first, first + self._block - len(self._held))
+            rows = slice(first, first + self.block_length_ - len(self.block_samples_))
             piece = received[rows].astype(complex, copy=False)
             evidence = self._separate(piece)
             yield rows, evidence
-            self._held = np.concatenate([self._held, piece])
-            self._held_evidence = _stacked([self._held_evidence, evidence])
-            if len(self._held) == self._block:
+            self.block_samples_ = np.concatenate([self.block_samples_, piece])
+            self.block_evidence_ = _stacked([self.block_evidence_, evidence])
+            if len(self.block_samples_) == self.block_length_:
                 self._finish_block()
             first = rows.stop
             if first >= len(received):
                 return
 
     def _finish_block(self) -> None:
-        if not len(self._held):
+        if not len(self.block_samples_):
             return
-        evidence = self._held_evidence
-        if self._searching:
+        evidence = self.block_evidence_
+        if self.searching_rings_:
             sent, doubt, trusted, taught = *self._early_decisions(evidence), evidence
         else:
             sent, doubt, trusted = self._soft_decisions(evidence)
             taught = Evidence(evidence.z, evidence.precision * trusted.repeat(2))
-        self.filter_.update(self._observed(self._held), sent, doubt, trusted)
-        self._unlearned.append(taught)
-        period = max(128 if self._searching else 256, 4 * self.constellation.order)
-        if sum(len(each.z) for each in self._unlearned) >= period:
+        self.filter_.update(self._observed(self.block_samples_), sent, doubt, trusted)
+        self.curve_evidence_.append(taught)
+        period = max(128 if self.searching_rings_ else 256, 4 * self.constellation.order)
+        if sum(len(each.z) for each in self.curve_evidence_) >= period:
             self._learn_curves()
         self._start_block()
 
@@ -188,8 +216,10 @@ class TrackingReceiver(Receiver):
         error = np.mean(np.abs(z - sent) ** 2, axis=0) + doubt
         misfit = self._misfit(error, evidence.variance)
         signs = np.stack([misfit, (1 - probabilities.max(axis=1).mean(axis=1)) / _MOST_DOUBT])
-        self._signs = self._signs + min(len(sent) / _LOCK_MEMORY, 1) * (signs - self._signs)
-        self.locked_users_ = self.locked_users_ & (self._signs.max(axis=0) < 1)
+        self.lock_alarms_ = self.lock_alarms_ + min(len(sent) / _LOCK_MEMORY, 1) * (
+            signs - self.lock_alarms_
+        )
+        self.locked_users_ = self.locked_users_ & (self.lock_alarms_.max(axis=0) < 1)
         # A user who has faded away coasts on its prediction, and may resume if the fade is short.
         trusted = self.locked_users_ & (misfit < 1)
         usable = self._rms * (trusted | (np.vecdot(z.T, z.T).real > 0.2 * len(z)))
@@ -208,16 +238,16 @@ class TrackingReceiver(Receiver):
                 self._observed(received[rows]), sent[rows], 0.0 * everyone, everyone
             )
             first = rows.stop
-        self.locked_users_, self._signs = self.filter_.known(), np.zeros((2, self.users_))
+        self.locked_users_, self.lock_alarms_ = self.filter_.known(), np.zeros((2, self.users_))
         self._start_block()
 
     def _learn_curves(self) -> None:
-        z, precision = _stacked(self._unlearned)
-        self._unlearned = []
+        z, precision = _stacked(self.curve_evidence_)
+        self.curve_evidence_ = []
         evidence = Evidence(z, precision + 1e-9)
         curves = self.curves_
-        if self._searching:
-            curves, self._searching = find_unseen_rings(curves, evidence), False
+        if self.searching_rings_:
+            curves, self.searching_rings_ = find_unseen_rings(curves, evidence), False
         else:
             probabilities, _ = evidence.probabilities(self._alphabets)
             weight = (precision[:, ::2] + precision[:, 1::2]).T / (4 * self._rms[:, None] ** 2)
@@ -233,18 +263,14 @@ class TrackingReceiver(Receiver):
         self._spacing = self.point_spacing_**2
         self._mean_spread = self._alphabets.spread.mean(axis=1)
 
-    def _resume(self) -> None:
-        """Work out again what a saved file leaves out."""
-        self._features = self.curves_.point_features()
-        self._set_curves(self.curves_)
-        self._separate = self._detector(self._model(self._block), _ROUNDS)
-
     def _start_block(self) -> None:
         # The detector holds the channel still for a block; denser points allow less motion.
-        self._block = self.filter_.block_length(0.06 if self.constellation.order <= 16 else 0.03)
-        self._separate = self._detector(self._model(self._block), _ROUNDS)
-        self._held = np.empty((0, self.antennas_), complex)
-        self._held_evidence = Evidence(*np.empty((2, 0, 2 * self.users_)))
+        self.block_length_ = self.filter_.block_length(
+            0.06 if self.constellation.order <= 16 else 0.03
+        )
+        self._separate = self._detector(self._model(self.block_length_), _ROUNDS)
+        self.block_samples_ = np.empty((0, self.antennas_), complex)
+        self.block_evidence_ = Evidence(*np.empty((2, 0, 2 * self.users_)))
 
     def _model(self, length: int) -> Model:
         channel, offset, noise_var = self.filter_.outlook(length, self._rms**2)
@@ -258,6 +284,16 @@ class TrackingReceiver(Receiver):
 
     def _observed(self, received: np.ndarray) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
         return self.start_.edges(received) if self.start_.cells else self.start_.samples(received)
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
+        sizes.agree(ROWS, len(fields["block_evidence_"].z), "the block's evidence")
+        require(sizes[ROWS] < fields["block_length_"], "the block is overfull")
+        tracker = assembled(cls, fields)
+        tracker._features = tracker.curves_.point_features()
+        tracker._set_curves(tracker.curves_)
+        tracker._separate = tracker._detector(tracker._model(tracker.block_length_), _ROUNDS)
+        return tracker
 
 
 def _stacked(pieces: list[Evidence]) -> Evidence:
