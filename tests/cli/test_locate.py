@@ -6,11 +6,14 @@ import pyproj
 import pytest
 from numpy.testing import assert_allclose
 
-from mimolearn.cli import locate, main
+from mimolearn import catalogue
+from mimolearn.cli import main
 from mimolearn.io import models
+from mimolearn.io.surveys import SurveyLocalizer, read_surveys
 from mimolearn.positioning import RadioMap
 
 ANTENNAS = np.array([[-2, -2], [22, -2], [-2, 22], [22, 22], [10, 25]])
+METHODS = [part.name for part in catalogue.LOCALIZERS]
 COMMAND = ["locate", "train.csv", "test.csv", "--position", "x,y"]
 
 
@@ -30,7 +33,7 @@ def figures(text):
     return {name: float(value) for name, value in re.findall(r"(\S+) error +([\d.]+) m", text)}
 
 
-@pytest.mark.parametrize("method", locate.METHODS)
+@pytest.mark.parametrize("method", METHODS)
 def test_printed_errors_are_those_of_the_written_positions(capsys, tmp_path, method):
     assert main([*COMMAND, "--method", method, "--out", "new/out.csv", "--plot", "map.png"]) == 0
     printed = capsys.readouterr()
@@ -110,10 +113,11 @@ def test_degrees_come_out_in_degrees_with_errors_in_metres(capsys):
         (["--out", "new/../train.csv"], "overwrite"),
         (["--out", "train.csv/out.csv"], "train.csv"),
         (["--out", "a.png", "--plot", "a.png"], "both"),
-        (["--plot", "map.doc"], ".png"),
+        (["--plot", "map.doc"], "--plot map.doc must end in one of .png"),
         (["--latlon", "x,y"], "either"),
         (["--position", "x"], "two different"),
-        (["--rss", "MAC*"], "ap0"),
+        (["--rss", "MAC*"], "--rss 'MAC*'; it has ap0"),
+        (["--missing", "0", "--keep", "0"], "as --missing and as --keep"),
         (["--method", "magic"], "recgp"),
         (["--floor", "storey"], "no column 'storey'"),
         (["--floor", "X"], "also a position"),
@@ -122,7 +126,7 @@ def test_degrees_come_out_in_degrees_with_errors_in_metres(capsys):
 )
 def test_mistakes_are_found_before_the_fit(capsys, monkeypatch, tmp_path, options, cause):
     (tmp_path / "link.csv").symlink_to("train.csv")
-    monkeypatch.setattr(locate.locate_models, "fit", lambda *_: pytest.fail("the fit began"))
+    monkeypatch.setattr(SurveyLocalizer, "fit", lambda *_, **__: pytest.fail("the fit began"))
     assert main(COMMAND + options) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
@@ -149,7 +153,7 @@ def test_metres_that_look_like_degrees_can_be_declared(capsys):
     assert main([*COMMAND, "--method", "gp", "--metres"]) == 0
 
 
-@pytest.mark.parametrize("method", locate.METHODS)
+@pytest.mark.parametrize("method", METHODS)
 def test_a_saved_model_gives_identical_output(capsys, tmp_path, method):
     rewrite(
         lambda table: table.assign(
@@ -157,7 +161,7 @@ def test_a_saved_model_gives_identical_output(capsys, tmp_path, method):
         ).replace(100, -77)
     )
     options = ["--latlon", "x,y", "--missing", "-77", "--method", method, "--save", "model"]
-    floors = ["--floor", "floor"] if method in locate.FLOOR_METHODS else []
+    floors = ["--floor", "floor"] if method in ("localizer", "radiomap") else []
     assert main([*COMMAND[:3], *options, *floors, "--out", "fitted.csv"]) == 0
     fitted = capsys.readouterr().out
     (tmp_path / "train.csv").unlink()
@@ -198,3 +202,24 @@ def test_options_that_contradict_a_model_are_refused(capsys):
     ]:
         assert main(["locate", "test.csv", "--model", "m", *options]) == 2
         assert cause in capsys.readouterr().err
+
+
+def test_python_gives_what_the_command_gives(capsys):
+    assert main([*COMMAND, "--method", "gp", "--out", "out.csv"]) == 0
+    training, _ = read_surveys("train.csv", None, position="x,y")
+    SurveyLocalizer.fit(training, "gp").save("m")
+    localizer = SurveyLocalizer.load("m")
+    found = localizer.locate(localizer.read_test("test.csv"))
+    assert f"{found}\n" == capsys.readouterr().out
+    assert_allclose(found.table(), pd.read_csv("out.csv"))
+    with pytest.raises(ValueError, match="`floor`: m was trained without floors"):
+        SurveyLocalizer.load("m", floor="floor")
+
+
+def test_a_layout_that_does_not_fit_its_model_is_refused(capsys):
+    assert main(["locate", "train.csv", "--position", "x,y", "--method", "gp", "--save", "m"]) == 0
+    model, metadata = models.load_with_metadata("m")
+    for change in ({"antennas": ["ap0"]}, {"places": [[1], [2, 3]]}, {"position_names": ["x"]}):
+        models.save(model, "m", metadata={"survey": metadata["survey"] | change})
+        assert main(["locate", "test.csv", "--model", "m"]) == 2
+        assert "not written by locate" in capsys.readouterr().err

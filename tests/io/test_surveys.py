@@ -163,7 +163,7 @@ def test_degrees_become_true_metres_and_come_back(read, points):
         (at(CAMPUS), {}, "look like degrees"),
         (at([*CAMPUS * 5, (0, 0)]), {"position": "y,x"}, "look like degrees"),
         (at(POSITIONS, "lat,lon"), {"position": "lon,lat"}, "look like degrees"),
-        (at([(51.21345, 4.40012), (52.37021, 4.89517), (50.85034, 6.35171)]), {}, "--metres"),
+        (at([(51.21345, 4.40012), (52.37021, 4.89517), (50.85034, 6.35171)]), {}, "`metres`"),
         (at(CAMPUS), {"latlon": "y,x"}, "latitude first"),
         (at([(52, 4), (52.1, 4)], "lat,lon"), {"latlon": "lon,lat"}, "latitude first"),
         (at([*CAMPUS, (0, 0)]), {"latlon": "x,y"}, "line 5: the position is over"),

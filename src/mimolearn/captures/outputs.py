@@ -18,7 +18,7 @@ _SUFFIXES = {"plot": (".png", ".pdf", ".svg"), "save": ()}  # the others are .np
 def checked_paths(inputs: list[Path], **outputs: PathLike | None) -> dict[str, Path]:
     """The outputs that were given, by argument, once it is clear that each can be written."""
     paths = {key: checked_path(path, key) for key, path in outputs.items() if path is not None}
-    check_outputs(inputs, {f"`{key}`": path for key, path in paths.items()})
+    check_outputs(inputs, paths)
     for key, path in paths.items():
         suffixes = _SUFFIXES.get(key, (".npy",))
         if suffixes and path.suffix.lower() not in suffixes:

@@ -1,23 +1,17 @@
 """``mimolearn locate``: learn from one survey and place the rows of another."""
 
-import re
 from pathlib import Path
-from typing import Any
 
 import click
-import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
+from .. import catalogue
 from ..errors import InputError
-from ..io.surveys.reading import Survey, read_surveys, read_test, refuse_degrees
+from ..io.surveys.localizers import SurveyLocalizer, localizer_class, require_heard
+from ..io.surveys.locations import Locations
+from ..io.surveys.reading import Survey, read_surveys
 from ..io.tables.files import split_part
 from ..io.writing import check_outputs, replacing, write_csv
-from . import locate_models
-from .locate_models import METHODS, Trained
-
-FLOOR_METHODS = ("localizer", "radiomap")
-PLOT_SUFFIXES = (".png", ".pdf", ".svg")
+from . import with_flags
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -50,7 +44,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @click.option(
     "--method",
-    type=click.Choice(list(METHODS), case_sensitive=False),
+    type=click.Choice([part.name for part in catalogue.LOCALIZERS], case_sensitive=False),
     default="localizer",
     show_default=True,
 )
@@ -88,17 +82,16 @@ def locate(
     are printed. FILE.xlsx:SHEET picks a sheet. FILE.mat:rss=A,position=B picks the matrices A and
     B, and calls their columns rss1, rss2, ... and position1, position2, ...
     """
-    _check_usage(len(files), model, save, method, floor)
+    _check_usage(len(files), model, save)
+    if floor is not None:
+        localizer_class(method, floors=True)  # before the files, which may be slow to read
     inputs = [split_part(file)[0] for file in files] + ([model] if model else [])
-    _check_outputs(inputs, {"--out": out, "--plot": plot, "--save": save})
+    check_outputs(inputs, {"out": out, "plot": plot, "save": save})
     testing: Survey | None
     if model is not None:
-        trained = locate_models.load(model, position, latlon, floor)
-        testing = read_test(files[0], trained.layout, missing=missing, keep=keep)
-        if trained.places is None and testing.positions is not None and not metres:
-            refuse_degrees(files[0], testing.positions, testing.position_names)
-        _print_notes(testing)
-        _check_heard(testing, trained.model.heard_antennas_)
+        localizer = SurveyLocalizer.load(model, position=position, latlon=latlon, floor=floor)
+        testing = localizer.read_test(files[0], missing=missing, keep=keep, metres=metres)
+        _note(*testing.notes)
     else:
         training, testing = read_surveys(
             files[0],
@@ -111,21 +104,28 @@ def locate(
             keep=keep,
             metres=metres,
         )
-        _print_notes(training)
+        _note(*training.notes)
         if testing is not None:
-            _print_notes(testing)
-            _check_heard(testing, np.asarray(~np.isnan(training.rss).all(axis=0)))
-        trained = locate_models.fit(training, method, seed)
+            _note(*testing.notes)
+            require_heard(testing, training.heard_antennas)
+        localizer = _fit(training, method, seed)
         if save is not None:
-            locate_models.save(trained, save)
-            click.echo(f"saved the model as {save}", err=True)
-    if testing is not None:
-        _report(trained, testing, files[-1], out, plot)
+            localizer.save(save)
+            _note(f"saved the model as {save}")
+    if testing is None:
+        return
+    found = localizer.locate(testing)
+    _print(found, files[-1], with_table=out is None)
+    if out is not None:
+        write_csv(found.table(), out)
+    if plot is not None:
+        from ..plots.positioning import plot_survey  # slow to import
+
+        with replacing(plot) as temporary:
+            plot_survey(localizer, found).savefig(temporary, format=plot.suffix[1:].lower())
 
 
-def _check_usage(
-    n_files: int, model: Path | None, save: Path | None, method: str, floor: str | None
-) -> None:
+def _check_usage(n_files: int, model: Path | None, save: Path | None) -> None:
     def refuse(options: list[str], why: str) -> None:
         source = click.get_current_context().get_parameter_source
         for option in options:
@@ -138,106 +138,28 @@ def _check_usage(
         refuse(["rss", "method", "seed", "save"], "is for training, and --model is already trained")
     elif n_files == 1:
         refuse(["out", "plot"], "needs a TEST file")
-    if floor is not None and method not in FLOOR_METHODS:
-        raise InputError(f"--floor needs --method {' or '.join(FLOOR_METHODS)}, not {method}")
 
 
-def _print_notes(survey: Survey) -> None:
-    for note in survey.notes:
-        click.echo(note, err=True)
+def _note(*notes: str) -> None:
+    for note in notes:
+        click.echo(with_flags(note, locate), err=True)
 
 
-def _check_heard(testing: Survey, heard_in_training: NDArray[np.bool_]) -> None:
-    if np.isnan(testing.rss[:, heard_in_training]).all():
-        raise InputError("no test row hears an antenna that was heard in training")
+def _fit(training: Survey, method: str, seed: int) -> SurveyLocalizer:
+    antennas = training.heard_antennas.sum()
+    _note(f"fitting {method} to {len(training.rss)} rows of {antennas} antennas")
+    localizer = SurveyLocalizer.fit(training, method, seed=seed)
+    for line in localizer.validation():
+        click.echo(line)
+    _note(*localizer.notes)
+    return localizer
 
 
-def _report(
-    trained: Trained, testing: Survey, test: Path, out: Path | None, plot: Path | None
-) -> None:
-    estimated = trained.predict(testing.rss)
-    table = pd.DataFrame(
-        testing.plane.to_degrees(estimated) if testing.plane else estimated,
-        columns=list(testing.position_names),
-    )
-    located = np.asarray(np.isfinite(estimated).all(axis=1))
-    click.echo(f"{trained.method}: located {located.sum()} of {len(estimated)} test rows")
-    if not located.all():
-        click.echo(f"{(~located).sum()} not located: they hear no antenna heard in training")
-    if testing.floor_name is not None:
-        floors = trained.predict_floor(testing.rss)
-        table.insert(table.shape[1], testing.floor_name, _floor_column(floors))
-        _print_floor_rate(floors, testing, located)
-    if testing.positions is not None:
-        errors = np.linalg.norm(estimated - testing.positions, axis=1)
-        table.insert(table.shape[1], "error_m", errors, allow_duplicates=True)
-        _print_errors(errors[located])
-    else:
-        names = ",".join(testing.position_names)
+def _print(found: Locations, test: Path, *, with_table: bool) -> None:
+    click.echo(found)
+    if found.errors_m is None:
+        names = ",".join(found.survey.position_names)
         click.echo(f"no errors to report: {test} has no positions in {names}")
-        if out is None:
-            digits = 7 if testing.plane else 3
-            click.echo(table.to_string(index=False, float_format=f"{{:.{digits}f}}".format))
-    if out is not None:
-        write_csv(table, out)
-    if plot is not None:
-        _save_plot(plot, trained, testing, estimated)
-
-
-def _check_outputs(inputs: list[Path], outputs: dict[str, Path | None]) -> None:
-    check_outputs(inputs, outputs)
-    if (plot := outputs.get("--plot")) and plot.suffix.lower() not in PLOT_SUFFIXES:
-        raise InputError(f"--plot {plot} must end in one of {', '.join(PLOT_SUFFIXES)}")
-
-
-def _floor_column(floors: NDArray[Any]) -> pd.Series:
-    """Negative floors as numbers: as text, a basement's -1 would be escaped like a formula."""
-
-    def cell(label: str) -> str | float:
-        if not re.fullmatch(r"-\d+(\.\d+)?", label):
-            return label
-        return float(label) if "." in label else int(label)
-
-    return pd.Series([cell(label) for label in floors], dtype=object)
-
-
-def _print_floor_rate(floors: NDArray[Any], testing: Survey, located: NDArray[np.bool_]) -> None:
-    if testing.floors is None or not (known := located & (testing.floors != "")).any():
-        return
-    right = floors[known] == testing.floors[known]
-    click.echo(f"right floor for {right.sum()} of {len(right)} located rows ({right.mean():.1%})")
-
-
-def _print_errors(errors: NDArray[np.float64]) -> None:
-    if unknown := np.isnan(errors).sum():
-        click.echo(f"{unknown} located rows have no true position, so no error")
-    errors = errors[~np.isnan(errors)]
-    if not len(errors):
-        return
-    figures = {
-        "mean": errors.mean(),
-        "median": np.median(errors),
-        "RMS": np.sqrt(np.mean(errors**2)),
-        "90th-percentile": np.percentile(errors, 90),
-    }
-    for name, value in figures.items():
-        click.echo(f"{name + ' error':<22}{value:9.3f} m")
-
-
-def _save_plot(
-    path: Path, trained: Trained, testing: Survey, estimated: NDArray[np.float64]
-) -> None:
-    from ..plots.positioning import plot_locations
-
-    places = estimated[:0] if trained.places is None else trained.places
-    seen_from_above = None if testing.positions is None else testing.positions[:, :2]
-    method = type(trained.model).__name__
-    figure = plot_locations(
-        places[:, :2],
-        estimated[:, :2],
-        seen_from_above,
-        names=("east", "north") if testing.plane else testing.position_names,
-        method=method if estimated.shape[1] == 2 else f"{method}, horizontal",
-    )
-    with replacing(path) as temporary:
-        figure.savefig(temporary, format=path.suffix[1:].lower())
+        if with_table:
+            digits = 7 if found.survey.plane else 3  # a centimetre in degrees, or a millimetre
+            click.echo(found.table().to_string(index=False, float_format=f"{{:.{digits}f}}".format))

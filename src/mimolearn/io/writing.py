@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import combinations
 from pathlib import Path
@@ -15,28 +15,32 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 
+PLOT_SUFFIXES = (".png", ".pdf", ".svg")
+
 
 def _same_file(a: Path, b: Path) -> bool:
     return a.resolve() == b.resolve() or (a.exists() and b.exists() and a.samefile(b))
 
 
-def check_outputs(inputs: list[Path], outputs: dict[str, Path | None]) -> None:
-    """Refuse now what would destroy an input, or fail only after the work. Keys name options."""
-    given = {option: path for option, path in outputs.items() if path is not None}
-    for option, path in given.items():
+def check_outputs(inputs: list[Path], outputs: Mapping[str, Path | None]) -> None:
+    """Refuse now what would destroy an input, or fail only after the work. Keys name arguments."""
+    given = {f"`{argument}`": path for argument, path in outputs.items() if path is not None}
+    for argument, path in given.items():
         if any(_same_file(path, source) for source in inputs):
-            raise InputError(f"{option} {path} would overwrite an input file")
+            raise InputError(f"{argument} {path} would overwrite an input file")
         if path.is_dir():
-            raise InputError(f"{option} needs a file name, and {path} is a folder")
+            raise InputError(f"{argument} needs a file name, and {path} is a folder")
         if path.exists() and not os.access(path, os.W_OK):
-            raise InputError(f"{option} {path} is read-only")
+            raise InputError(f"{argument} {path} is read-only")
         if path.is_file() or not path.exists():  # devices and pipes are written in place
             folder = next(parent for parent in path.resolve().parents if parent.exists())
             if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
-                raise InputError(f"{option} {path}: {folder} is not a writable folder")
+                raise InputError(f"{argument} {path}: {folder} is not a writable folder")
     for first, second in combinations(given, 2):
         if _same_file(given[first], given[second]):
             raise InputError(f"{first} and {second} are both {given[first]}")
+    if (plot := outputs.get("plot")) and plot.suffix.lower() not in PLOT_SUFFIXES:
+        raise InputError(f"`plot` {plot} must end in one of {', '.join(PLOT_SUFFIXES)}")
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Where users were placed, and how far off that was."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,6 +10,10 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from .style import line_style, literal, new_figure
+
+if TYPE_CHECKING:
+    from ..io.surveys.localizers import SurveyLocalizer
+    from ..io.surveys.locations import Locations
 
 
 def draw_map(
@@ -63,3 +68,17 @@ def plot_locations(
     if has_errors:
         draw_error_cdf(panels[1], {method: errors})
     return figure
+
+
+def plot_survey(localizer: "SurveyLocalizer", found: "Locations") -> Figure:
+    """`plot_locations` of a test survey, seen from above."""
+    survey, estimated = found.survey, found.positions
+    places = estimated[:0] if localizer.places is None else localizer.places
+    method = type(localizer.model).__name__
+    return plot_locations(
+        places[:, :2],
+        estimated[:, :2],
+        None if survey.positions is None else survey.positions[:, :2],
+        names=("east", "north") if survey.plane else survey.position_names,
+        method=method if estimated.shape[1] == 2 else f"{method}, horizontal",
+    )

@@ -15,6 +15,7 @@ from .degrees import LocalPlane, look_like_degrees
 from .markers import CUSTOMARY, find_markers
 from .scans import Scans, no_such_column, position_columns
 
+Names = str | Sequence[str]  # in one string, commas separate them
 Numbers = float | Collection[float]
 
 
@@ -68,6 +69,11 @@ class Survey:
         return self.layout.antennas
 
     @property
+    def heard_antennas(self) -> NDArray[np.bool_]:
+        """Which antennas have a reading in some row."""
+        return np.asarray(~np.isnan(self.rss).all(axis=0))
+
+    @property
     def position_names(self) -> tuple[str, ...]:
         return self.layout.position_names
 
@@ -84,8 +90,8 @@ def read_surveys(
     train: PathLike,
     test: PathLike | None,
     *,
-    position: Sequence[str] | None = None,
-    latlon: Sequence[str] | None = None,
+    position: Names | None = None,
+    latlon: Names | None = None,
     floor: str | None = None,
     rss: str | Sequence[str] = (),
     missing: Numbers = (),
@@ -147,10 +153,10 @@ def read_test(
     return _test_survey(_test_scans(test, layout), layout)
 
 
-def position_names(position: Sequence[str] | None, latlon: Sequence[str] | None) -> tuple[str, ...]:
-    """The column names in whichever of the two options is given."""
+def position_names(position: Names | None, latlon: Names | None) -> tuple[str, ...]:
+    """The column names in whichever of the two arguments is given."""
     if (position is None) == (latlon is None):
-        raise InputError("name the position columns with either --position X,Y or --latlon LAT,LON")
+        raise InputError("name the position columns with either `position` X,Y or `latlon` LAT,LON")
     given = position or latlon or ()
     names = tuple(name.strip() for name in (given.split(",") if isinstance(given, str) else given))
     counts = (2, 3) if latlon is None else (2,)
@@ -166,8 +172,8 @@ def refuse_degrees(source: PathLike, positions: NDArray[np.float64], names: Sequ
     """Stop where errors in degrees would be reported as metres."""
     if look_like_degrees(positions[~np.isnan(positions[:, 0]), :2], names[:2]):
         raise InputError(
-            f"{source}: {names[0]} and {names[1]} look like degrees; train with --latlon LAT,LON, "
-            "or add --metres if they are metres"
+            f"{source}: {names[0]} and {names[1]} look like degrees; train with `latlon` LAT,LON, "
+            "or add `metres` if they are metres"
         )
 
 
@@ -176,7 +182,7 @@ def _marker_options(missing: Numbers, keep: Numbers) -> tuple[tuple[float, ...],
         np.array(list(v) if isinstance(v, Collection) else [v], float) for v in (missing, keep)
     )
     if both := set(missing) & set(keep):
-        raise InputError(f"{both.pop():g} is given both as --missing and as --keep")
+        raise InputError(f"{both.pop():g} is given both as `missing` and as `keep`")
     return tuple(missing[np.isfinite(missing)].tolist()), tuple(keep[np.isfinite(keep)].tolist())
 
 
@@ -199,7 +205,7 @@ def _training_scans(
         if floor_column is None:
             raise no_such_column(table, [floor])
         if floor_column in not_rss:
-            raise InputError(f"--floor {floor} is also a position column")
+            raise InputError(f"`floor` {floor} is also a position column")
         floor = table.names[floor_column]
         not_rss.append(floor_column)
     markers = (set(CUSTOMARY) - set(keep)) | set(missing)

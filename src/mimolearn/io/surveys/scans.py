@@ -92,7 +92,7 @@ class Scans:
             self.note("taken as not heard: " + "; ".join(kinds))
         self.rss = np.where(unheard, np.nan, self.rss)
         for row, place in np.argwhere((self.rss < RSS_RANGE_DB[0]) | (self.rss > RSS_RANGE_DB[1])):
-            problem = "is no RSS in dB; if it means not heard, give it as --missing"
+            problem = "is no RSS in dB; if it means not heard, give it as `missing`"
             raise self.table.cell_error(row, self.columns[place], problem)
 
     def spell_floors(self, known: Sequence[str] = ()) -> None:
@@ -122,13 +122,13 @@ class Scans:
     def project(self, plane: LocalPlane | None) -> LocalPlane:
         """Turn degrees into metres on `plane`, or on a new one in the middle of these scans."""
         if named_axes(self.position_names) == ["lon", "lat"] and (abs(self.positions) <= 360).all():
-            raise InputError("--latlon takes the latitude first, then the longitude")
+            raise InputError("`latlon` takes the latitude first, then the longitude")
         for row, axis in np.argwhere(np.abs(self.positions) > [90, 360]):
             raise self.table.cell_error(
                 row,
                 self.position_columns[axis],
                 f"is no {('latitude', 'longitude')[axis]} in degrees; "
-                "--latlon takes the latitude first, and metres go in --position",
+                "`latlon` takes the latitude first, and metres go in `position`",
             )
         plane = plane or LocalPlane.around(self.positions)
         self.positions = plane.to_metres(self.positions)
@@ -136,6 +136,6 @@ class Scans:
             raise InputError(
                 f"{self.table.where(int(row))}: the position is over "
                 f"{MAX_RADIUS_M // 1000} km from the survey's middle; empty it if it is unknown, "
-                "and give metres as --position"
+                "and give metres as `position`"
             )
         return plane
