@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from . import catalogue
 from ._kernels import BUILD as KERNEL_BUILD
 from .channels import MeasuredChannel, RayChannel, RayleighChannel
 from .errors import InputError
@@ -63,10 +64,22 @@ __all__ = [
     "save",
     "simulate",
 ]
+# The catalogue alone puts a part here. An import above only tells type checkers its signature.
+_PARTS = {
+    part.class_name: part
+    for part in (*catalogue.AMPLIFIERS, *catalogue.CHANNELS, *catalogue.RECEIVERS)
+}
+__all__ += [name for name in _PARTS if name not in __all__]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 def __getattr__(name: str) -> Any:
-    """Load on first use whatever needs a heavy library."""
+    """Load on first use whatever needs a heavy library, and any other catalogued part."""
+    if name in _PARTS:
+        return _PARTS[name].cls
     if name in ("captures", "io", "papers", "plots", "positioning", "scenarios"):
         return importlib.import_module(f"{__name__}.{name}")
     if name in ("save", "load"):

@@ -1,4 +1,4 @@
-"""What holds for every receiver."""
+"""What holds for every catalogued receiver."""
 
 import pickle
 
@@ -6,25 +6,36 @@ import numpy as np
 import pytest
 
 import mimolearn as ml
+from mimolearn import catalogue
 
 QAM = ml.qam(16)
-RECEIVERS = {
-    "ZF": lambda: ml.ZeroForcing(QAM),
-    "MMSE": lambda: ml.MMSE(QAM),
-    "trained ZF": lambda: ml.TrainedZF(QAM),
-    "complex trained ZF": lambda: ml.TrainedZF(QAM, split=False),
-    "natural ELM": lambda: ml.NaturalELM(QAM),
-    "sigmoid ELM": lambda: ml.SigmoidELM(QAM, hidden=96, rng=0),
-    "online ELM": lambda: ml.OnlineELM(QAM),
-    "hardware-aware": lambda: ml.HardwareAwareReceiver(QAM),
-    "hardware-aware EP": lambda: ml.HardwareAwareReceiver(QAM, detector="ep"),
-    "tracking": lambda: ml.TrackingReceiver(QAM),
+# Settings to try beside each receiver's defaults, which the name "" replaces.
+VARIANTS = {
+    "trained_zf": {"complex": {"split": False}},
+    "sigmoid_elm": {"": {"hidden": 96, "rng": 0}},
+    "hardware_aware": {"ep": {"detector": "ep"}},
 }
+CASES = {
+    f"{part.name}-{variant}".rstrip("-"): (part, settings)
+    for part in catalogue.RECEIVERS
+    for variant, settings in ({"": {}} | VARIANTS.get(part.name, {})).items()
+}
+# For what concerns pilots, which the informed references ignore.
+learners = pytest.mark.parametrize(
+    "case", [name for name, (part, _) in CASES.items() if not part.takes("truth")]
+)
 
 
-@pytest.fixture(params=RECEIVERS.values(), ids=RECEIVERS)
-def make(request):
+@pytest.fixture(params=CASES)
+def case(request):
     return request.param
+
+
+@pytest.fixture
+def make(case, frames):
+    part, settings = CASES[case]
+    needs = {"truth": frames[0].truth} if part.takes("truth") else {}
+    return lambda: part.cls(QAM, **needs, **settings)
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +54,7 @@ def test_detects_and_gives_calibrated_llrs(make, frames):
     assert 0.6 < wrong / predicted < 1.6
 
 
+@learners
 @pytest.mark.parametrize("scale", [1e-6, 1e4])
 @pytest.mark.parametrize("length", [30, 400])
 def test_scale_changes_no_decision(make, frames, scale, length):
@@ -55,7 +67,8 @@ def test_scale_changes_no_decision(make, frames, scale, length):
     np.testing.assert_array_equal(decisions(scale), decisions(1))
 
 
-def test_use_and_bad_input_leave_it_as_it_was(make, frames):
+@learners
+def test_bad_pilots_leave_it_as_it_was(make, frames):
     pilots, data = frames
     receiver = make().fit(pilots.received, pilots.symbols)
     before = receiver.llr(data.received)
@@ -70,16 +83,29 @@ def test_use_and_bad_input_leave_it_as_it_was(make, frames):
         ]:
             with pytest.raises(ValueError, match=cause):
                 getattr(receiver, method)(received, symbols)
+    np.testing.assert_array_equal(receiver.llr(data.received), before)
+
+
+def test_use_and_bad_data_leave_it_as_it_was(make, frames):
+    pilots, data = frames
+    receiver = make().fit(pilots.received, pilots.symbols)
+    before = receiver.llr(data.received)
+    with pytest.raises(ValueError, match="received holds NaN"):
+        receiver.detect(data.received * np.nan)
     for received in (data.received[:, 1:], data.received[None], data.received[0]):
         with pytest.raises(ValueError, match="received must have shape"):
             receiver.detect(received)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(receiver)).llr(data.received), before)
 
 
+@learners
+def test_it_asks_for_pilots_first(make, frames):
+    with pytest.raises(ValueError, match="needs fit"):
+        make().detect(frames[1].received)
+
+
 def test_shapes_and_precision(make, frames):
     pilots, data = frames
-    with pytest.raises(ValueError, match="needs fit"):
-        make().detect(data.received)
     receiver = make().fit(pilots.received.astype(np.complex64), pilots.symbols)
     for rows in (0, 1, 9):
         single = data.received[:rows].astype(np.complex64)
@@ -88,6 +114,7 @@ def test_shapes_and_precision(make, frames):
         assert (receiver.llr(single).shape, receiver.llr(single).dtype) == ((rows, 3, 4), "f4")
 
 
+@learners
 def test_noiseless_input_with_a_dead_antenna(make, small_link):
     frame = small_link(np.inf, amplifier=None, front_end=None).transmit(600)
     received = frame.received * (np.arange(24) > 0)
@@ -96,6 +123,7 @@ def test_noiseless_input_with_a_dead_antenna(make, small_link):
     np.testing.assert_array_equal(receiver.llr(received[400:]) > 0, QAM.bits(frame.indices[400:]))
 
 
+@learners
 @pytest.mark.parametrize("shape", [np.real, lambda pilots: pilots / 2], ids=["real", "weak"])
 def test_pilots_need_not_look_like_data(make, noise, shape):
     indices = np.random.default_rng(0).integers(0, 16, (700, 3))
