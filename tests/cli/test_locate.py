@@ -219,7 +219,13 @@ def test_python_gives_what_the_command_gives(capsys):
 def test_a_layout_that_does_not_fit_its_model_is_refused(capsys):
     assert main(["locate", "train.csv", "--position", "x,y", "--method", "gp", "--save", "m"]) == 0
     model, metadata = models.load_with_metadata("m")
-    for change in ({"antennas": ["ap0"]}, {"places": [[1], [2, 3]]}, {"position_names": ["x"]}):
+    for change in (
+        {"antennas": ["ap0"]},
+        {"places": [[1], []]},
+        {"floors": 1},
+        {"floor_name": "f"},
+        {"plane": {"latitude": 99, "longitude": 0}},
+    ):
         models.save(model, "m", metadata={"survey": metadata["survey"] | change})
         assert main(["locate", "test.csv", "--model", "m"]) == 2
         assert "not written by locate" in capsys.readouterr().err

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from mimolearn.errors import InputError
 from mimolearn.io.surveys import read_surveys
 from mimolearn.io.surveys.markers import find_markers
 from mimolearn.io.tables import table as tables
@@ -66,6 +67,7 @@ REFUSED = {
     "'1,234' may be": CLEAN.replace("2.25", '"1,234"'),
     "summary row": "id,x,y,ap1\na,1,2,-40\nb,3,9,-50\nTotal,4,11,-90\n",
     "is no RSS": CLEAN.replace("-55", "-5500"),
+    "column y: '3.4e38' is too large": CLEAN.replace("2.25", "3.4e38"),
     "UTF-8": CLEAN.encode("utf-16"),
     "RSS: etage": CLEAN.replace("floor", "etage"),
     "RSS: ap4": CLEAN.replace("floor", "ap4"),
@@ -76,14 +78,28 @@ REFUSED = {
 
 @pytest.mark.parametrize("cause", REFUSED)
 def test_a_doubtful_file_is_refused_with_its_cause(read, cause):
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises(InputError, match=cause):
         read(train=REFUSED[cause])
 
 
 def test_a_wide_glob_lets_no_floor_in_but_a_name_is_obeyed(read):
-    with pytest.raises(ValueError, match="RSS: floor"):
+    with pytest.raises(InputError, match="RSS: floor"):
         read(rss="*")
     assert read(rss=["AP[12]", "floor"])[0].antennas == ("ap1", "ap2", "floor")
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "patterns", "antennas"),
+    [
+        ("ap1,ap2,ap3,spare", "-40,-50,100,", [], "ap1,ap2,ap3"),
+        ("north,south,spare,phoneModel,remark", "-40,-50,,7,ok", [], "north,south,spare"),
+        ("deviceA,deviceB,floor", "-40,-50,1", ["device*"], "deviceA,deviceB"),
+        ("north,south", "40,50", ["*"], "north,south"),
+    ],
+)
+def test_silent_and_oddly_named_antennas_are_found(read, header, row, patterns, antennas):
+    text = f"x,y,{header}\n1,2,{row}\n"
+    assert ",".join(read(text, text, rss=patterns)[0].antennas) == antennas
 
 
 def test_antennas_are_matched_by_name(read):
@@ -113,11 +129,11 @@ def test_gzip_and_size_limits(tmp_path, monkeypatch):
     path.write_bytes(gzip.compress(CLEAN.encode()))
     assert_array_equal(read_surveys(path, path, position="x,y")[1].rss, RSS)
     for limit in ("MAX_CELLS", "MAX_COLUMNS", "MAX_CHARACTERS"):
-        with monkeypatch.context() as patch, pytest.raises(ValueError, match="limit of 5"):
+        with monkeypatch.context() as patch, pytest.raises(InputError, match="limit of 5"):
             patch.setattr(tables, limit, 5)
             read_surveys(path, path, position="x,y")
     path.write_bytes(path.read_bytes()[:-12])
-    with pytest.raises(ValueError, match="gzip"):
+    with pytest.raises(InputError, match="gzip"):
         read_surveys(path, path, position="x,y")
 
 
@@ -170,7 +186,7 @@ def test_degrees_become_true_metres_and_come_back(read, points):
     ],
 )
 def test_degrees_and_metres_are_not_confused(read, text, options, cause):
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises(InputError, match=cause):
         read(text, text, **options)
 
 

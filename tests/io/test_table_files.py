@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from mimolearn.errors import InputError
 from mimolearn.io.surveys import read_surveys
 from mimolearn.io.tables import table as tables
 from mimolearn.io.tables.files import read_table
@@ -111,7 +112,7 @@ def test_every_format_gives_the_same_survey(form):
     ],
 )
 def test_doubt_is_an_error_that_names_the_cause(make, cause):
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises(InputError, match=cause):
         read_surveys(make(), None, position="x,y")
 
 
@@ -128,7 +129,7 @@ def test_unnamed_columns_match_only_between_matrices_of_one_width():
     mat7({"a": RSS, "xy": POSITIONS, "one": RSS[3], "narrow": RSS[:, 1:]})
     _, test = read_surveys("s.mat:rss=a,xy", "s.mat:rss=one", position="xy1,xy2")
     assert_array_equal(test.rss, RSS[3:])
-    with pytest.raises(ValueError, match="2 columns, and 3 in training"):
+    with pytest.raises(InputError, match="2 columns, and 3 in training"):
         read_surveys("s.mat:rss=a,xy", "s.mat:rss=narrow", position="xy1,xy2")
 
 
@@ -136,13 +137,13 @@ def test_unnamed_columns_match_only_between_matrices_of_one_width():
 def test_large_and_damaged_files_are_refused(form, monkeypatch, tmp_path):
     path = tmp_path / SAME[form]()
     for limit in ("MAX_CELLS", "MAX_COLUMNS", "MAX_CHARACTERS"):
-        with monkeypatch.context() as patch, pytest.raises(ValueError, match="limit of 5"):
+        with monkeypatch.context() as patch, pytest.raises(InputError, match="limit of 5"):
             patch.setattr(tables, limit, 5)
             read_surveys(path, None, position="x,y")
     whole = path.read_bytes()
     for content in (whole[: len(whole) * 3 // 4], b"x,y,ap1\n", b""):
         path.write_bytes(content)
-        with pytest.raises(ValueError, match="cannot be read as"):
+        with pytest.raises(InputError, match="cannot be read as"):
             read_surveys(path, None, position="x,y")
 
 

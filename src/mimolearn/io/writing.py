@@ -4,6 +4,7 @@ import os
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib.util import find_spec
 from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,8 +19,12 @@ PathLike = str | os.PathLike[str]
 PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 
 
+def _resolved(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # Path.resolve raises RuntimeError on a loop of links
+
+
 def _same_file(a: Path, b: Path) -> bool:
-    return a.resolve() == b.resolve() or (a.exists() and b.exists() and a.samefile(b))
+    return _resolved(a) == _resolved(b) or (a.exists() and b.exists() and a.samefile(b))
 
 
 def check_outputs(inputs: list[Path], outputs: Mapping[str, Path | None]) -> None:
@@ -33,7 +38,7 @@ def check_outputs(inputs: list[Path], outputs: Mapping[str, Path | None]) -> Non
         if path.exists() and not os.access(path, os.W_OK):
             raise InputError(f"{argument} {path} is read-only")
         if path.is_file() or not path.exists():  # devices and pipes are written in place
-            folder = next(parent for parent in path.resolve().parents if parent.exists())
+            folder = next(parent for parent in _resolved(path).parents if parent.exists())
             if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
                 raise InputError(f"{argument} {path}: {folder} is not a writable folder")
     for first, second in combinations(given, 2):
@@ -50,7 +55,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
     if path.exists() and not path.is_file():  # a device or a pipe must not be renamed over
         yield path
         return
-    path = path.resolve()
+    path = _resolved(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
     try:
@@ -77,5 +82,7 @@ def write_csv(table: "pd.DataFrame", path: PathLike) -> None:
             # Series.map would infer a new type, and turn integers beside None into floats.
             cells = pd.Series(map(_as_text, safe.iloc[:, position]), safe.index, dtype=object)
             safe.isetitem(position, cells)
+    if Path(path).suffix.lower() == ".zst" and not find_spec("zstandard"):
+        raise InputError(f"{path}: writing .zst needs the zstandard package; use .csv or .csv.gz")
     with replacing(path) as temporary:
         safe.to_csv(temporary, index=False, lineterminator="\n")

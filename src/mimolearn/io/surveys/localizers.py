@@ -11,7 +11,6 @@ from ... import catalogue
 from ...errors import InputError
 from ..tables.cells import as_label
 from ..writing import PathLike
-from .degrees import LocalPlane
 from .locations import Locations
 from .reading import Layout, Names, Numbers, Survey, position_names, read_test, refuse_degrees
 
@@ -155,19 +154,21 @@ def _labels(floors: NDArray[Any]) -> NDArray[np.str_]:
 
 
 def _saved_layout(path: PathLike, survey: Any, model: Any) -> tuple[Layout, NDArray[np.float64]]:
+    from pydantic import TypeAdapter
+
+    error = InputError(f'{path}: its "survey" metadata was not written by locate')
     try:
-        fields: dict[str, Any] = {
-            key: tuple(v) if isinstance(v, list) else v for key, v in survey.items()
-        }
-        places, plane = np.array(fields.pop("places"), float), fields.pop("plane")
-        layout = Layout(**fields, plane=plane and LocalPlane(**plane))
-        (_, dimensions), names = places.shape, layout.position_names
-        if not dimensions == len(names) == len(model.centroid_):
-            raise ValueError("the coordinates are not the model's")
-        if len(layout.antennas) != len(model.heard_antennas_):
-            raise ValueError("the antennas are not the model's")
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f'{path}: its "survey" metadata was not written by locate') from error
+        layout = TypeAdapter(Layout).validate_python(survey)
+        places = np.array(survey["places"], float)
+    except (KeyError, TypeError, ValueError) as cause:
+        raise error from cause
+    if not (
+        len(layout.antennas) == len(model.heard_antennas_)
+        and places.shape[1:] == (len(layout.position_names),) == model.centroid_.shape
+        and (layout.floor_name is None or getattr(model, "floors_", None) is not None)
+        and (layout.plane is None or abs(layout.plane.latitude) <= 90)
+    ):
+        raise error
     return layout, places
 
 

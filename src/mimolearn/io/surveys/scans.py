@@ -10,6 +10,7 @@ from ..tables.table import Table
 from .degrees import MAX_RADIUS_M, LocalPlane, named_axes
 
 RSS_RANGE_DB = (-300, 200)
+MAX_COORDINATE_M = 1e12  # far past any map's, yet under fill values such as 1e20 and 3.4e38
 
 
 def no_such_column(table: Table, names: Sequence[str]) -> InputError:
@@ -58,6 +59,9 @@ class Scans:
         if self.position_columns:
             placed = np.isfinite(numbers[:, len(self.columns) :]).all(axis=1)
             self.positions[placed] = numbers[placed, len(self.columns) :]
+        for row, axis in np.argwhere(np.abs(self.positions) > MAX_COORDINATE_M):
+            problem = "is too large for a position; empty it if it is unknown"
+            raise self.table.cell_error(row, self.position_columns[axis], problem)
         self.floor_name = floor
         column = None if floor is None else table.find([floor])[0]
         self.floors = np.full(len(numbers), "") if column is None else self.table.labels(column)
