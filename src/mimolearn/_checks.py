@@ -5,11 +5,12 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _kernels
 from .errors import InputError
 
+Doubles = NDArray[np.float64]
 RandomSource = int | np.integer | np.random.SeedSequence | np.random.Generator | None
 
 _SINGLE = "fF"
@@ -94,6 +95,25 @@ def complex_matrix(
 ) -> np.ndarray:
     """A finite, contiguous, complex 2-D array."""
     return finite(matrix_shaped(as_complex(values, name, dtype), name, axes, columns), name)
+
+
+def as_doubles(values: ArrayLike, name: str, ndim: int) -> Doubles:
+    """A finite, contiguous array of doubles with `ndim` axes."""
+    array = as_real(values, name).astype(np.float64, copy=False)
+    if array.ndim != ndim:
+        raise InputError(f"{name} must be {ndim}-D, got shape {array.shape}")
+    return finite(array, name)
+
+
+def as_rows(values: ArrayLike, name: str, columns: int | None = None) -> Doubles:
+    """A finite, contiguous matrix of doubles."""
+    return matrix_shaped(as_doubles(values, name, ndim=2), name, "rows, columns", columns)
+
+
+def output_dtype(*inputs: ArrayLike) -> type[np.floating]:
+    """float32 if every input is, otherwise float64."""
+    single = all(np.asarray(values).dtype.type is np.float32 for values in inputs)
+    return np.float32 if single else np.float64
 
 
 def frozen(array: ArrayLike) -> np.ndarray:

@@ -6,10 +6,13 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from mimolearn import InputError
 from mimolearn.positioning import DistributedAntennas, RecGP, StandardGP
 
 POSITIONS, PLACES = np.random.default_rng(0).uniform(0, 200, (2, 50, 2))
@@ -102,6 +105,12 @@ def test_every_kind_of_random_state(make, state):
         ({}, RSS * np.nan, POSITIONS, "no reading"),
         ({}, RSS[:, 0], POSITIONS, "X must be 2-D"),
         ({}, RSS, POSITIONS[..., None], "y"),
+        ({}, RSS, 3.0, "y is not valid"),
+        ({}, RSS * 1j, POSITIONS, "X is not valid: Complex data"),
+        ({}, RSS[:0], POSITIONS[:0], "X is not valid: .* 0 sample"),
+        ({}, [[1, 2], [3]], POSITIONS[:2], "X is not valid"),
+        ({}, [["weak", "strong"]], POSITIONS[:1], "X is not valid: could not convert"),
+        ({}, csr_array(RSS), POSITIONS, "X is not valid: [Ss]parse"),
         ({"optimizer": "adam"}, RSS[:, :3], POSITIONS, "optimizer"),
         ({"max_rows": 10**6}, RSS, POSITIONS, "max_rows"),
         ({"random_state": "a"}, RSS, POSITIONS, "random_state"),
@@ -110,9 +119,28 @@ def test_every_kind_of_random_state(make, state):
 def test_a_failed_fit_changes_nothing(make, settings, X, y, message):
     model = make(max_iter=2).fit(RSS, POSITIONS)
     before = model.predict(QUERIES)
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message) as refusal:
         model.set_params(**settings).fit(X, y)
+    assert "\n" not in str(refusal.value)
     assert_array_equal(model.predict(QUERIES), before)
+
+
+def test_bad_queries_are_input_errors(make):
+    with pytest.raises(NotFittedError) as refusal:
+        make().predict(QUERIES)
+    assert isinstance(refusal.value, InputError)
+    model = make(max_iter=2).fit(RSS, POSITIONS)
+    with pytest.raises(InputError, match="X has 5 features"):
+        model.predict(QUERIES[:, 1:])
+    with pytest.raises(InputError, match="y is not valid"):
+        model.score(QUERIES, PLACES[1:])
+
+
+def test_a_whole_float_counts_as_an_integer(make):
+    counts = {"n_restarts": 1, "max_iter": 2, "max_tuning_rows": 20, "max_rows": 30}
+    floats = {name: float(count) for name, count in counts.items()}
+    first, second = (make(**each).fit(RSS, POSITIONS).predict(QUERIES) for each in (counts, floats))
+    assert_array_equal(first, second)
 
 
 # These checks' features have unit variance, which RecGP's assumed shadowing would drown.

@@ -10,8 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, validate_data
 
+from .._checks import (
+    Doubles,
+    output_dtype,
+)
 from ..errors import InputError
 from ..state import (
     COORDINATES,
@@ -27,7 +31,7 @@ from ..state import (
     assembled,
     saved,
 )
-from ._checks import Doubles, output_dtype
+from .errors import NotFittedError, checking
 
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
@@ -91,7 +95,8 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
         """
         predicted = self.predict(X)
         answered = np.where(np.isnan(predicted), self.centroid_, predicted)
-        return float(r2_score(y, answered, sample_weight=sample_weight))
+        with checking("y" if sample_weight is None else "y or sample_weight"):
+            return float(r2_score(y, answered, sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -130,7 +135,8 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
         if y is None:
             raise InputError("fit requires y to be passed, but the target y is None")
         rss = self._as_rss(X, training=True)
-        positions = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
+        with checking("y"):
+            positions = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
         if positions.shape[:1] != rss.shape[:1]:
             raise InputError(f"X has {len(rss)} rows but y has shape {positions.shape}")
         heard = ~np.isnan(rss)
@@ -146,9 +152,15 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
         self.centroid_ = positions.mean(axis=0)
         return rss[np.ix_(rows, self.heard_antennas_)], positions - self.centroid_, rows
 
+    def _require_fitted(self) -> None:
+        if not self.has_state():
+            raise NotFittedError(
+                f"this {type(self).__name__} is not fitted yet; call fit(X, y) first"
+            )
+
     def _queries(self, X: ArrayLike) -> tuple[Doubles, Mask]:
         """The rows of X that hear an antenna known from training, and which rows they are."""
-        check_is_fitted(self)
+        self._require_fitted()
         rss = self._as_rss(X, training=False)[:, self.heard_antennas_]
         rows = np.asarray(~np.isnan(rss).all(axis=1))
         return rss[rows], rows
@@ -171,19 +183,21 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
         return result, cov
 
     def _as_rss(self, X: ArrayLike, *, training: bool) -> Doubles:
-        shape = np.shape(X) if hasattr(X, "shape") else np.asarray(X).shape
+        with checking("X"):
+            shape = np.shape(X) if hasattr(X, "shape") else np.asarray(X).shape
         if len(shape) != 2:
             raise InputError(
                 f"X must be 2-D, got shape {shape}. Reshape your data to one column an antenna"
             )
-        return validate_data(
-            self,
-            X,
-            reset=training,
-            dtype=np.float64,
-            ensure_all_finite="allow-nan",
-            ensure_min_samples=int(training),
-        )
+        with checking("X"):
+            return validate_data(
+                self,
+                X,
+                reset=training,
+                dtype=np.float64,
+                ensure_all_finite="allow-nan",
+                ensure_min_samples=int(training),
+            )
 
     def _filled(self, rss: Doubles) -> Doubles:
         return np.where(np.isnan(rss), self.fill_value_, rss)
@@ -266,7 +280,8 @@ def _as_floor_labels(floor: ArrayLike, n_rows: int) -> NDArray[Any]:
         raise InputError(f"X has {n_rows} rows but floor has shape {given.shape}")
     if all(isinstance(label, str) for label in given):
         return given.astype(str)
-    labels = np.array(given.tolist())
+    with checking("floor"):
+        labels = np.array(given.tolist())
     if labels.dtype.kind not in "biuf" or not np.isfinite(labels).all():
         raise InputError("floor must be all numbers or all strings, with no label missing")
     return labels

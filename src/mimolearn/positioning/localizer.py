@@ -5,6 +5,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from .._checks import (
+    Doubles,
+)
 from .._threads import one_blas_thread
 from ..errors import InputError
 from ..state import (
@@ -18,7 +21,6 @@ from ..state import (
     Sizes,
     saved,
 )
-from ._checks import Doubles
 from .base import Estimates, FloorLocalizer, Indices
 from .ensemble.blend import CUES, ESTIMATES, Blend, Evidence, floor_weights
 from .ensemble.candidates import Forest, LocalGP, Neighbours, Opinion

@@ -6,12 +6,14 @@ import numpy as np
 from scipy.optimize import minimize, nnls
 from scipy.special import softmax
 
+from ..._checks import (
+    Doubles,
+)
 from ...state import (
     Array,
     Size,
     saved,
 )
-from .._checks import Doubles
 from ..base import Indices
 from .candidates import Opinion
 from .distances import TINY

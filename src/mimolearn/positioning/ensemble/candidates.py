@@ -6,6 +6,9 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
 from ... import _kernels
+from ..._checks import (
+    Doubles,
+)
 from ...state import (
     COORDINATES,
     LIVE_ANTENNAS,
@@ -18,7 +21,6 @@ from ...state import (
     require,
     saved,
 )
-from .._checks import Doubles
 from ..base import Indices
 from .distances import TINY, Distance
 from .scans import Disturbance, Scans, strengths

@@ -3,6 +3,9 @@
 import numpy as np
 
 from ... import _kernels
+from ..._checks import (
+    Doubles,
+)
 from ...state import (
     LIVE_ANTENNAS,
     ROWS,
@@ -10,7 +13,6 @@ from ...state import (
     Choice,
     saved,
 )
-from .._checks import Doubles
 from ..base import Indices
 from .scans import strengths
 

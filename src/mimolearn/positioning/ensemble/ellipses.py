@@ -4,6 +4,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import chdtri, expit
 
+from ..._checks import (
+    Doubles,
+)
 from ...state import (
     COORDINATES,
     Array,
@@ -11,7 +14,6 @@ from ...state import (
     Size,
     saved,
 )
-from .._checks import Doubles
 from .blend import CUES, Evidence, Standardizer
 from .candidates import scatter
 

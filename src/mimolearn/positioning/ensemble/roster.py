@@ -6,6 +6,9 @@ from typing import Self
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from ..._checks import (
+    Doubles,
+)
 from ...state import (
     COORDINATES,
     FLOORS,
@@ -17,7 +20,6 @@ from ...state import (
     require,
     saved,
 )
-from .._checks import Doubles
 from ..radio_map.model import MapSettings, RadioMap
 from .candidates import Candidate, Forest, LocalGP, Neighbours, Opinion
 from .scans import Scans

@@ -6,15 +6,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import cho_solve, solve_triangular
-from sklearn.exceptions import NotFittedError
 
+from ..._checks import (
+    Doubles,
+    as_rows,
+    output_dtype,
+)
 from ...state import (
     LIVE_ANTENNAS,
     Array,
     Size,
     saved,
 )
-from .._checks import Doubles, as_rows, output_dtype
+from ..errors import NotFittedError
 from .kernel import Kernel
 from .likelihood import MarginalLikelihood
 

@@ -7,6 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ... import _kernels
+from ..._checks import (
+    Doubles,
+    as_doubles,
+    as_rows,
+    output_dtype,
+    real_number,
+)
 from ...errors import InputError
 from ...state import (
     LIVE_ANTENNAS,
@@ -15,7 +22,6 @@ from ...state import (
     Sizes,
     saved,
 )
-from .._checks import Doubles, as_finite, as_rows, check_variance, output_dtype
 
 TILE_ROWS = 96  # rows of a kernel matrix made at once, so that exp finds them in the cache
 
@@ -40,8 +46,8 @@ class Kernel:
 
     def __post_init__(self) -> None:
         for name in ("signal_var", "linear_var", "noise_var"):
-            check_variance(getattr(self, name), name)
-        scales = as_finite(np.array(self.length_scales, ndmin=1), "length_scales", ndim=1)
+            real_number(getattr(self, name), name, least=0)
+        scales = as_doubles(np.array(self.length_scales, ndmin=1), "length_scales", ndim=1)
         if not (scales > 0).all():
             raise InputError(f"length_scales must be positive, got {scales.min()}")
         object.__setattr__(self, "length_scales", scales)
@@ -49,7 +55,7 @@ class Kernel:
     @classmethod
     def from_logs(cls, logs: ArrayLike) -> Self:
         """From the logs of (signal_var, each length scale, linear_var, noise_var)."""
-        values = np.exp(as_finite(logs, "logs", ndim=1))
+        values = np.exp(as_doubles(logs, "logs", ndim=1))
         if len(values) < 4:
             raise InputError(f"logs must have at least 4 entries, got {len(values)}")
         return cls(values[0], values[1:-2], values[-2], values[-1])

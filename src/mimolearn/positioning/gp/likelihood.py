@@ -5,8 +5,12 @@ from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 
 from ... import _kernels
+from ..._checks import (
+    Doubles,
+    as_doubles,
+    as_rows,
+)
 from ...errors import InputError
-from .._checks import Doubles, as_finite, as_rows
 from .kernel import Kernel
 
 MAX_EXACT_ROWS = 10_000  # three n x n matrices of doubles: 2.4 GB
@@ -27,7 +31,7 @@ class MarginalLikelihood:
 
     def __init__(self, X: ArrayLike, y: ArrayLike) -> None:
         self.inputs = as_rows(X, "X")
-        self.targets = as_finite(y, "y", ndim=1)
+        self.targets = as_doubles(y, "y", ndim=1)
         n = len(self.inputs)
         if len(self.targets) != n:
             raise InputError(f"X has {n} rows but y has {len(self.targets)}")

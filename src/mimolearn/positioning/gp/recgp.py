@@ -6,8 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils.validation import check_is_fitted
 
+from ..._checks import (
+    Doubles,
+    real_number,
+)
 from ...state import (
     COORDINATES,
     Array,
@@ -18,7 +21,6 @@ from ...state import (
     Sizes,
     saved,
 )
-from .._checks import Doubles, check_variance
 from ..base import Estimates
 from .standard import StandardGP
 from .subspace import Subspace
@@ -102,9 +104,9 @@ class RecGP(StandardGP):
         `shadowing_var`, L has the least RMSE relative to the best L's, in the worse of the
         variances 1 and 5 dB^2.
         """
-        check_is_fitted(self)
+        self._require_fitted()
         if shadowing_var is not None:
-            check_variance(shadowing_var, "shadowing_var")
+            real_number(shadowing_var, "shadowing_var", least=0)
         counts = _candidate_counts(len(self.subspace_.components))
         errors = self._validation_errors(counts, shadowing_var).sum(axis=-1) + np.finfo(float).tiny
         regret = np.log(errors) - np.log(errors.min(axis=0))
@@ -113,7 +115,7 @@ class RecGP(StandardGP):
     def _check_settings(self) -> None:
         super()._check_settings()
         if self.shadowing_var is not None:
-            check_variance(self.shadowing_var, "shadowing_var")
+            real_number(self.shadowing_var, "shadowing_var", least=0)
 
     def _learn(self, rss: Doubles, offsets: Doubles, rng: np.random.Generator) -> None:
         self._keep_rows(rss, offsets, rng)

@@ -4,6 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..._checks import (
+    Doubles,
+    whole_number,
+)
 from ..._threads import one_blas_thread
 from ...errors import InputError
 from ...state import (
@@ -17,7 +21,6 @@ from ...state import (
     Sizes,
     saved,
 )
-from .._checks import Doubles, check_count
 from ..base import BaseLocalizer, Estimates
 from .exact import TRAINING_ROWS, ExactGP
 from .likelihood import MAX_EXACT_ROWS
@@ -97,17 +100,16 @@ class StandardGP(BaseLocalizer):
     def _check_settings(self) -> None:
         if self.optimizer not in OPTIMIZERS:
             raise InputError(f"optimizer must be 'lbfgs' or 'cg', got {self.optimizer!r}")
-        check_count(self.n_restarts, "n_restarts", least=0)
-        for name in ("max_iter", "max_tuning_rows", "max_rows"):
-            check_count(getattr(self, name), name)
-        if self.max_rows > MAX_EXACT_ROWS:
-            raise InputError(f"max_rows must be at most {MAX_EXACT_ROWS}, got {self.max_rows}")
+        whole_number(self.n_restarts, "n_restarts", least=0)
+        whole_number(self.max_iter, "max_iter")
+        whole_number(self.max_tuning_rows, "max_tuning_rows")
+        whole_number(self.max_rows, "max_rows", most=MAX_EXACT_ROWS)
 
     def _keep_rows(self, rss: Doubles, offsets: Doubles, rng: np.random.Generator) -> None:
         self._check_settings()
         # An exact copy of a row would pass for proof that there is no noise.
         _, distinct = np.unique(np.hstack([self._filled(rss), offsets]), axis=0, return_index=True)
-        rows = np.sort(rng.permutation(np.sort(distinct))[: self.max_rows])
+        rows = np.sort(rng.permutation(np.sort(distinct))[: int(self.max_rows)])
         self.training_rss_ = rss[rows]
         self.training_offsets_ = offsets[rows]
         self.n_rows_used_ = len(rows)
@@ -120,7 +122,7 @@ class StandardGP(BaseLocalizer):
         self.position_scale_ = spread
         inputs = self._standardized(filled)
         targets = self.training_offsets_ / np.where(spread > 0, spread, 1)
-        rows = np.sort(rng.permutation(len(inputs))[: self.max_tuning_rows])
+        rows = np.sort(rng.permutation(len(inputs))[: int(self.max_tuning_rows)])
         # Threads gain little at this size, and their number would steer the search by rounding.
         with one_blas_thread():
             climbs = [
@@ -128,8 +130,8 @@ class StandardGP(BaseLocalizer):
                     inputs[rows],
                     target[rows],
                     optimizer=self.optimizer,
-                    n_restarts=self.n_restarts,
-                    max_iter=self.max_iter,
+                    n_restarts=int(self.n_restarts),
+                    max_iter=int(self.max_iter),
                     rng=rng,
                 )
                 for target in targets.T

@@ -6,6 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..._checks import (
+    Doubles,
+    as_rows,
+    output_dtype,
+)
 from ...errors import InputError
 from ...state import (
     LIVE_ANTENNAS,
@@ -13,7 +18,6 @@ from ...state import (
     Size,
     saved,
 )
-from .._checks import Doubles, as_rows, output_dtype
 
 _RANK = Size("components")
 

@@ -8,10 +8,12 @@ from scipy import linalg
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
+from ..._checks import (
+    Doubles,
+)
 from ...state import (
     saved,
 )
-from .._checks import Doubles
 from .places import Places
 from .trend import fit_trend
 

@@ -8,6 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import chdtri, softmax
 
+from ..._checks import (
+    Doubles,
+    real_number,
+    whole_number,
+)
 from ...errors import InputError
 from ...state import (
     Maybe,
@@ -15,7 +20,6 @@ from ...state import (
     Setting,
     saved,
 )
-from .._checks import Doubles, check_count, check_variance
 from ..base import Estimates, FloorLocalizer, Indices
 from .field import Field, PriorMean, Smoothness, silence_means_weak, tune
 from .places import Places, cell_labels, pool
@@ -148,7 +152,7 @@ class RadioMap(FloorLocalizer):
 
     def _fix(self, rss: Doubles) -> Fix:
         if self.shadowing_var is not None:
-            check_variance(self.shadowing_var, "shadowing_var")
+            real_number(self.shadowing_var, "shadowing_var", least=0)
         fix = self.table_.locate(rss, self.shadowing_var, _errors(self.settings_))
         return fix._replace(cov=fix.cov * self.settings_.cov_scale)
 
@@ -176,10 +180,8 @@ class RadioMap(FloorLocalizer):
 
     def _check_settings(self) -> None:
         if self.shadowing_var is not None:
-            check_variance(self.shadowing_var, "shadowing_var")
-        check_count(self.max_places, "max_places")
-        if self.max_places > MAX_PLACES:
-            raise InputError(f"max_places must be at most {MAX_PLACES}, got {self.max_places}")
+            real_number(self.shadowing_var, "shadowing_var", least=0)
+        whole_number(self.max_places, "max_places", most=MAX_PLACES)
         if not isinstance(self.settings, MapSettings | None):
             raise InputError(f"settings must be a fitted map's settings_, got {self.settings!r}")
 

@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from ... import _kernels
+from ..._checks import (
+    Doubles,
+)
 from ...state import (
     COORDINATES,
     FLOORS,
@@ -20,7 +23,6 @@ from ...state import (
     require,
     saved,
 )
-from .._checks import Doubles
 from ..base import Indices
 from .field import Field
 from .places import candidates, in_compact_blocks

@@ -4,8 +4,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_ndtr, ndtr
 
+from ..._checks import (
+    Doubles,
+    as_rows,
+    real_number,
+)
 from ...errors import InputError
-from .._checks import Doubles, as_rows, check_variance
 from .propagation import DistributedAntennas
 
 
@@ -21,8 +25,7 @@ def fisher_information(
     deviations. w is the share of information that a reading keeps when clamped at the floor.
     Shadowing is independent among antennas, and there is no fading.
     """
-    check_variance(shadowing_var, "shadowing_var")
-    if shadowing_var == 0:
+    if real_number(shadowing_var, "shadowing_var", least=0) == 0:
         raise InputError("shadowing_var must be positive: without noise there is no bound")
     antennas, loss = np.asarray(layout.positions), layout.path_loss
     away = as_rows(users, "users", antennas.shape[1])[:, None] - antennas

@@ -7,8 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial.distance import cdist
 
+from ..._checks import (
+    RandomSource,
+    as_doubles,
+    as_rows,
+    output_dtype,
+    positive_number,
+    real_number,
+    whole_number,
+)
 from ...errors import InputError
-from .._checks import Seed, as_finite, as_rows, check_count, check_variance, output_dtype
 
 
 @dataclass(frozen=True)
@@ -24,16 +32,16 @@ class PathLoss:
     exponents: tuple[float, ...] = (2.0, 6.7)
 
     def __post_init__(self) -> None:
-        as_finite(self.reference_loss_db, "reference_loss_db", ndim=0)
-        breakpoints = as_finite(self.breakpoints_m, "breakpoints_m", ndim=1)
+        real_number(self.reference_loss_db, "reference_loss_db")
+        breakpoints = as_doubles(self.breakpoints_m, "breakpoints_m", ndim=1)
         if not len(breakpoints) or (np.diff(breakpoints, prepend=0) <= 0).any():
             raise InputError(f"breakpoints_m must be positive and rising, got {self.breakpoints_m}")
-        if len(as_finite(self.exponents, "exponents", ndim=1)) != len(breakpoints):
+        if len(as_doubles(self.exponents, "exponents", ndim=1)) != len(breakpoints):
             raise InputError("exponents must have one entry for each of breakpoints_m")
 
     def __call__(self, distance_m: ArrayLike) -> NDArray[np.floating]:
         """The loss in dB, in the shape of `distance_m`."""
-        distances = as_finite(np.ravel(distance_m), "distance_m", ndim=1)
+        distances = as_doubles(np.ravel(distance_m), "distance_m", ndim=1)
         if (distances < 0).any():
             raise InputError("distance_m must not be negative")
         loss = np.full(len(distances), self.reference_loss_db, dtype=float)
@@ -59,16 +67,14 @@ class DistributedAntennas:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "positions", as_rows(self.positions, "positions").copy())
-        as_finite(self.transmit_power_dbm, "transmit_power_dbm", ndim=0)
+        real_number(self.transmit_power_dbm, "transmit_power_dbm")
         if self.noise_floor_dbm is not None:
-            as_finite(self.noise_floor_dbm, "noise_floor_dbm", ndim=0)
+            real_number(self.noise_floor_dbm, "noise_floor_dbm")
 
     @classmethod
-    def random(cls, antennas: int, *, side_m: float = 500.0, rng: Seed = None) -> Self:
+    def random(cls, antennas: int, *, side_m: float = 500.0, rng: RandomSource = None) -> Self:
         """The paper's layout: antennas drawn uniformly over a square with a corner at (0, 0)."""
-        check_count(antennas, "antennas")
-        if not 0 < side_m < np.inf:
-            raise InputError(f"side_m must be positive and finite, got {side_m}")
+        antennas, side_m = whole_number(antennas, "antennas"), positive_number(side_m, "side_m")
         return cls(np.random.default_rng(rng).uniform(0, side_m, (antennas, 2)))
 
     def rss(
@@ -78,7 +84,7 @@ class DistributedAntennas:
         shadowing_var: float = 0.0,
         fading_slots: int | None = None,
         shadowing_spots: int = 1,
-        rng: Seed = None,
+        rng: RandomSource = None,
     ) -> NDArray[np.floating]:
         """Return RSS in dBm, shape (n, M). The defaults give the paper's noise-free RSS.
 
@@ -96,10 +102,10 @@ class DistributedAntennas:
         """
         antennas = np.asarray(self.positions)
         places = as_rows(users, "users", antennas.shape[1])
-        check_variance(shadowing_var, "shadowing_var")
-        check_count(shadowing_spots, "shadowing_spots")
+        real_number(shadowing_var, "shadowing_var", least=0)
+        shadowing_spots = whole_number(shadowing_spots, "shadowing_spots")
         if fading_slots is not None:
-            check_count(fading_slots, "fading_slots")
+            fading_slots = whole_number(fading_slots, "fading_slots")
         generator = np.random.default_rng(rng)
         mean = self.transmit_power_dbm - self.path_loss(cdist(places, antennas))
         floor = -np.inf if self.noise_floor_dbm is None else self.noise_floor_dbm

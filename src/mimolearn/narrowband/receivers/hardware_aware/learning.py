@@ -21,7 +21,7 @@ from ....state import (
     saved,
 )
 from .beamspace import sparsified
-from .regression import NO_OFFSET, REGRESSORS, Regression, Statistics, pooled
+from .regression import NO_OFFSET, REGRESSORS, Regression, Statistics, pooled, with_constant
 
 _MOST_STEPS = 30
 _QUANTIZED_STEPS = 14
@@ -160,7 +160,7 @@ def learn_quantized(
     strength = np.linalg.norm(estimate.regression().taps[:-1], axis=0)
     for _ in range(_QUANTIZED_STEPS):
         regression = estimate.regression()
-        sent = _with_constant(np.einsum("tkb,kb->tk", features, estimate.curves.weights))
+        sent = with_constant(np.einsum("tkb,kb->tk", features, estimate.curves.weights))
         leverage = np.sum((sent @ regression.covariance) * sent.conj(), axis=1).real.clip(0, 0.8)
         # Each row is predicted from the others, or a converter could always be fitted exactly.
         predicted = (sent @ regression.taps - leverage[:, None] * samples) / (1 - leverage[:, None])
@@ -195,7 +195,7 @@ def soft_statistics(
     if estimate.cells is not None:
         taps = estimate.regression().taps
         sent = np.einsum("tkb,kb->tk", expected, estimate.curves.weights)
-        seen = linearize(estimate.edges(received), _with_constant(sent) @ taps, estimate.noise_var)
+        seen = linearize(estimate.edges(received), with_constant(sent) @ taps, estimate.noise_var)
         points = np.einsum("kqb,kb->kq", features, estimate.curves.weights)
         power = np.sum(probabilities.mean(axis=2) * np.abs(points) ** 2, axis=1)
         doubt = (power - np.mean(np.abs(sent) ** 2, axis=0)) @ np.abs(taps[:-1]) ** 2
@@ -207,7 +207,3 @@ def soft_statistics(
         block = slice(user * terms, (user + 1) * terms)
         statistics.gram[block, block] = rows.conj().T @ (count[:, None] * rows)
     return statistics, seen
-
-
-def _with_constant(sent: np.ndarray) -> np.ndarray:
-    return np.concatenate([sent, np.ones((len(sent), 1))], axis=1)

@@ -29,7 +29,7 @@ from ....state import (
 from ..base import require_separable, training_pair
 from .base import ROUNDS, ModelReceiver, checked_adc, known_bias
 from .learning import Estimate, learn_linear, learn_quantized, soft_statistics
-from .regression import NO_OFFSET
+from .regression import NO_OFFSET, with_constant
 from .ring_search import find_unseen_rings
 
 _REFINE_BLOCK = 2048
@@ -162,7 +162,7 @@ def _noise_inflation(
     spare = len(pilots) - pilots.shape[1] - 1
     if spare < 10:
         return 1.0
-    sent = np.column_stack([estimate.curves.amplify(pilots), np.ones(len(pilots))])
+    sent = with_constant(estimate.curves.amplify(pilots))
     weights = LinearDetector(model).weights[estimate.live.repeat(2)]
     equalized = joined(parts(estimate.samples(received)) @ weights)
     residual = equalized - sent @ np.linalg.lstsq(sent, equalized)[0]

@@ -33,7 +33,7 @@ class Statistics(NamedTuple):
 
     @classmethod
     def of(cls, features: np.ndarray, samples: np.ndarray) -> "Statistics":
-        design = np.concatenate([features.reshape(len(samples), -1), np.ones((len(samples), 1))], 1)
+        design = with_constant(features.reshape(len(samples), -1))
         adjoint = design.conj().T
         energy = np.vecdot(samples.T, samples.T).real
         return cls(adjoint @ design, adjoint @ samples, energy, len(samples))
@@ -114,6 +114,11 @@ class Regression:
             coefficients=self.curves.coefficients + step.reshape(users, count),
             covariance=blocks[np.arange(users), :, np.arange(users)],
         )
+
+
+def with_constant(regressors: np.ndarray) -> np.ndarray:
+    """Append the column of ones whose coefficient is an antenna's offset."""
+    return np.concatenate([regressors, np.ones((len(regressors), 1))], axis=1)
 
 
 def pooled(noise_var: np.ndarray, log_error: np.ndarray | float) -> np.ndarray:

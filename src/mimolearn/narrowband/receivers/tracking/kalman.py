@@ -13,6 +13,7 @@ from ....state import (
     saved,
 )
 from ..hardware_aware.learning import Estimate
+from ..hardware_aware.regression import with_constant
 
 _DAMPING = 0.2  # of the oscillator that stands in for a Doppler spectrum
 _FIRST_RATE, _SLOWEST, _FASTEST = 1.5e-3, 3e-5, 2e-2  # rms Doppler, in radians a symbol
@@ -91,7 +92,7 @@ class ChannelFilter:
         """
         length, users = sent.shape
         times = np.arange(length)[:, None]
-        regressors = np.concatenate([sent, np.ones((length, 1)), times * sent], axis=1)
+        regressors = np.concatenate([with_constant(sent), times * sent], axis=1)
         adjoint = regressors.conj().T
         gram, predicted = adjoint @ regressors, regressors @ self.taps
         prediction_var = np.vdot(gram, self.covariance).real / length * self.scale
