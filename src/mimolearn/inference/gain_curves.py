@@ -93,6 +93,12 @@ class GainCurves(NamedTuple):
     def weights(self) -> np.ndarray:
         return np.concatenate([np.ones((len(self.reference), 1)), self.coefficients], axis=1)
 
+    def take(self, users: list[int]) -> "GainCurves":
+        """The curves of these users, who may repeat."""
+        return GainCurves(
+            self.order, self.reference[users], self.coefficients[users], self.covariance[users]
+        )
+
     def amplify(self, symbols: np.ndarray) -> np.ndarray:
         return np.einsum("tkb,kb->tk", self.features(symbols), self.weights)
 
@@ -105,10 +111,10 @@ class GainCurves(NamedTuple):
         return Alphabets(points / rms, np.maximum(spread, 0) / rms**2), rms[:, 0]
 
     def observed(self, features: np.ndarray, weight: np.ndarray, total: np.ndarray) -> "GainCurves":
-        """The posterior after noisy looks at amplifier outputs.
+        """The posterior after noisy observations of amplifier outputs.
 
         Row q of a user's `features` was seen with summed precision `weight[k, q]`, and `total`
-        is the precision-weighted sum of those looks.
+        is the precision-weighted sum of those observations.
         """
         shapes = features[..., 1:]
         adjoint = shapes.conj().transpose(0, 2, 1)

@@ -26,7 +26,7 @@ from .ensemble.blend import CUES, ESTIMATES, Blend, Evidence, floor_weights
 from .ensemble.candidates import Forest, LocalGP, Neighbours, Opinion
 from .ensemble.ellipses import Ellipses
 from .ensemble.holdout import BLEND_CASES, CASES, folds
-from .ensemble.roster import RADIO_MAP, WITNESS, MapCandidate, fit_candidates, names_for
+from .ensemble.roster import CUE_SOURCE, RADIO_MAP, MapCandidate, fit_candidates, names_for
 from .ensemble.scans import Scans
 from .radio_map.model import MapSettings
 
@@ -126,7 +126,8 @@ class Localizer(FloorLocalizer):
         uses = [weights[rows].mean(axis=0) for rows in cases.values()]
         uses += [self.floor_weights_] * (scans.n_floors > 1)
         needed = by_method(np.array(uses), names).max(axis=0) >= LEAST_WEIGHT
-        names = [name for name, keep in zip(names, needed, strict=True) if keep or name == WITNESS]
+        needed[names.index(CUE_SOURCE)] = True
+        names = [name for name, keep in zip(names, needed, strict=True) if keep]
         evidence, weights = fit_blend(names)
         self.ellipses_ = Ellipses(evidence, weights, truth, resolution)
 

@@ -26,7 +26,7 @@ from .scans import Scans
 
 RADIO_MAP = "radio map"
 TREES = "trees"
-WITNESS = "neighbours (linear Sørensen)"  # always asked: it tells how familiar a query is
+CUE_SOURCE = "neighbours (linear Sørensen)"  # always kept: its distances show how novel a query is
 METRICS = ("linear Sørensen", "Sørensen", "Euclidean")
 AMONG_SCANS = {f"neighbours ({metric})": metric for metric in (*METRICS, "shared")}
 AMONG_PLACES = {f"pooled neighbours ({metric})": metric for metric in METRICS[:2]}
@@ -79,6 +79,6 @@ def fit_candidates(
             return LocalGP(pooled, LOCAL_GPS[name])
         if name in AMONG_PLACES:
             return Neighbours(pooled, AMONG_PLACES[name])
-        return Neighbours(scans, AMONG_SCANS[name], gives_cues=name == WITNESS)
+        return Neighbours(scans, AMONG_SCANS[name], gives_cues=name == CUE_SOURCE)
 
     return {name: fit(name) for name in names}

@@ -7,8 +7,8 @@ import numpy as np
 
 from ...._checks import joined
 from ....inference.cells import Cells, Linearized, linearize
-from ....inference.detectors import Model
-from ....inference.evidence import Alphabets, Evidence
+from ....inference.detectors import Detector, Model
+from ....inference.evidence import Alphabets
 from ....inference.gain_curves import GainCurves
 from ....state import (
     ANTENNAS,
@@ -68,14 +68,14 @@ class Estimate:
         alphabets, rms = self.curves.alphabets(self.curves.point_features())
         channel, offset = regression.taps[:-1], regression.taps[-1]
         variances = regression.covariance.diagonal().real
-        doubt = variances[:-1]
+        channel_var = variances[:-1]
         if sparse:
             sigma, ratio = np.sqrt(self.noise_var), np.mean(self.sample_var / self.noise_var)
-            channel, doubt = sparsified(
-                channel / sigma, doubt * ratio, regression.determined[:-1], self.live
+            channel, channel_var = sparsified(
+                channel / sigma, channel_var * ratio, regression.determined[:-1], self.live
             )
-            channel, doubt = channel * sigma, doubt / ratio
-        noise_var = self.noise_var + (doubt @ rms**2 + variances[-1]) * self.sample_var
+            channel, channel_var = channel * sigma, channel_var / ratio
+        noise_var = self.noise_var + (channel_var @ rms**2 + variances[-1]) * self.sample_var
         return self.on_all_antennas(channel * rms[:, None], offset, noise_var, alphabets)
 
     def on_all_antennas(
@@ -107,12 +107,19 @@ class Estimate:
         )
 
     def with_noise_from(
-        self, seen: Linearized, prediction_var: np.ndarray, share: float = 1
+        self,
+        misfit: np.ndarray,
+        misfit_error: np.ndarray,
+        prediction_var: np.ndarray | float = 0.0,
+        share: float = 1,
     ) -> "Estimate":
-        """Move the noise before the converters to where their outputs fit the predictions."""
-        wanted = (self.noise_var + prediction_var) * seen.misfit**share - prediction_var
+        """Move the noise before the converters to where their outputs fit the predictions.
+
+        `misfit` and its error are those of a `Linearized`, measured on this `share` of all rows.
+        """
+        wanted = (self.noise_var + prediction_var) * misfit**share - prediction_var
         wanted = np.clip(wanted, self.noise_var / 3, self.noise_var * 3)
-        return replace(self, noise_var=pooled(wanted, share * seen.misfit_error))
+        return replace(self, noise_var=pooled(wanted, share * misfit_error))
 
     @classmethod
     def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
@@ -168,7 +175,8 @@ def learn_quantized(
         seen = linearize(edges, predicted, estimate.noise_var + prediction_var)
         samples = seen.samples
         sample_var = np.maximum(seen.variance - prediction_var, estimate.noise_var)
-        estimate = replace(estimate.with_noise_from(seen, prediction_var), sample_var=sample_var)
+        estimate = estimate.with_noise_from(seen.misfit, seen.misfit_error, prediction_var)
+        estimate = replace(estimate, sample_var=sample_var)
         estimate = estimate.improved(statistics._replace(cross=adjoint @ samples))
         if cells.top < 1:
             # A sign shows only the ratio of signal to noise. Holding the signal to the converter's
@@ -184,26 +192,61 @@ def learn_quantized(
     return estimate
 
 
-def soft_statistics(
-    estimate: Estimate, model: Model, received: np.ndarray, evidence: Evidence
+def em_step(
+    earlier: Estimate,
+    estimate: Estimate,
+    alphabets: Alphabets,
+    detector: Detector,
+    blocks: list[np.ndarray],
+) -> Estimate:
+    """One step of expectation maximisation on `blocks` of unknown data.
+
+    `earlier` is what was known without them. `alphabets` and `detector` follow from `estimate`.
+    """
+    statistics, converter_fits = earlier.statistics, []
+    for received in blocks:
+        posterior, _ = detector(received).probabilities(alphabets)
+        more, fit = _expected_statistics(estimate, received, posterior)
+        statistics = statistics.plus(more)
+        if fit is not None:
+            converter_fits.append((fit.variance, fit.misfit, fit.misfit_error))
+    if converter_fits:
+        # Behind coarse converters the regression's residual is not the noise, so the noise comes
+        # from their likelihood. The new rows count by their share of all the rows so far.
+        variance, misfit, misfit_error = np.mean(converter_fits, axis=0)
+        share = (statistics.rows - earlier.statistics.rows) / statistics.rows
+        estimate = replace(
+            estimate.with_noise_from(misfit, misfit_error / np.sqrt(len(blocks)), share=share),
+            sample_var=share * variance + (1 - share) * earlier.sample_var,
+        )
+    # Data has zero mean, so it shows the offsets even where the pilots could not.
+    ridge = np.where(estimate.ridge == NO_OFFSET, 1.0, estimate.ridge)
+    return replace(estimate, ridge=ridge).improved(statistics)
+
+
+def _expected_statistics(
+    estimate: Estimate, received: np.ndarray, posterior: np.ndarray
 ) -> tuple[Statistics, Linearized | None]:
-    """The expected statistics of unlabelled rows, which `evidence` saw under `model`."""
+    """The statistics of unknown symbols, averaged over their (K, order, T) `posterior`.
+
+    With `cells`, also the converters' likelihood, linearized about the expected signal.
+    """
     features = estimate.curves.point_features()
-    probabilities, _ = evidence.probabilities(model.alphabets)
-    expected = joined(probabilities.transpose(0, 2, 1) @ features.view(float)).transpose(1, 0, 2)
-    samples, seen = estimate.samples(received), None
+    expected = joined(posterior.transpose(0, 2, 1) @ features.view(float)).transpose(1, 0, 2)
+    samples, fit = estimate.samples(received), None
     if estimate.cells is not None:
         taps = estimate.regression().taps
         sent = np.einsum("tkb,kb->tk", expected, estimate.curves.weights)
-        seen = linearize(estimate.edges(received), with_constant(sent) @ taps, estimate.noise_var)
+        fit = linearize(estimate.edges(received), with_constant(sent) @ taps, estimate.noise_var)
         points = np.einsum("kqb,kb->kq", features, estimate.curves.weights)
-        power = np.sum(probabilities.mean(axis=2) * np.abs(points) ** 2, axis=1)
-        doubt = (power - np.mean(np.abs(sent) ** 2, axis=0)) @ np.abs(taps[:-1]) ** 2
-        samples, seen = seen.samples, seen._replace(misfit=seen.misfit + doubt / seen.variance)
+        power = np.sum(posterior.mean(axis=2) * np.abs(points) ** 2, axis=1)
+        # The symbols' posterior variance, as each antenna receives it, adds to the residual.
+        signal_var = (power - np.mean(np.abs(sent) ** 2, axis=0)) @ np.abs(taps[:-1]) ** 2
+        samples, fit = fit.samples, fit._replace(misfit=fit.misfit + signal_var / fit.variance)
     statistics = Statistics.of(expected, samples)
     # A user's own block needs the mean of products, not the product of means.
-    terms, counts = features.shape[2], probabilities.sum(axis=2)
+    terms, counts = features.shape[2], posterior.sum(axis=2)
     for user, (rows, count) in enumerate(zip(features, counts, strict=True)):
         block = slice(user * terms, (user + 1) * terms)
         statistics.gram[block, block] = rows.conj().T @ (count[:, None] * rows)
-    return statistics, seen
+    return statistics, fit

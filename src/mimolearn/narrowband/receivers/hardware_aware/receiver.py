@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ...._checks import complex_matrix, joined, parts, whole_number
 from ....errors import InputError
 from ....hardware import ADC
-from ....inference.cells import Cells, Linearized
+from ....inference.cells import Cells
 from ....inference.detectors import (
     MOST_ROUNDS,
     Detector,
@@ -28,13 +28,15 @@ from ....state import (
 )
 from ..base import require_separable, training_pair
 from .base import ROUNDS, ModelReceiver, checked_adc, known_bias
-from .learning import Estimate, learn_linear, learn_quantized, soft_statistics
-from .regression import NO_OFFSET, with_constant
+from .learning import Estimate, em_step, learn_linear, learn_quantized
+from .regression import with_constant
 from .ring_search import find_unseen_rings
 
-_REFINE_BLOCK = 2048
-_MOST_REFINE_STEPS = 12
-_SETTLED = 0.02  # of the noise: a smaller move of the model ends `refine`
+_REFINE_BLOCK = 2048  # rows detected at once, which bounds the memory of the points' posteriors
+_MOST_REFINE_STEPS = 12  # caps the time; data that the model already fits settles far sooner
+# Noise alone moves a fit of K users to T rows by about K / T of the noise variance. A step that
+# moves the model by less than this share of that ends `refine`.
+_SETTLED = 0.02
 
 
 @saved(
@@ -101,38 +103,29 @@ class HardwareAwareReceiver(ModelReceiver):
         return self
 
     def refine(self, received: ArrayLike) -> Self:
-        """Learn further from (T, N) samples of unknown data, by expectation maximisation.
+        """Learn further from (T, N) samples of unknown data, by expectation maximisation (EM).
 
-        What earlier calls and the pilots taught is kept, in memory that does not grow.
+            y[t] = sum over k of h_k g_k(|x[t, k]|) x[t, k] + d + noise
+
+        The symbols x are the hidden variables. The E step detects them, which gives each one's
+        posterior over the constellation. The M step fits the channels h, gain curves g, offsets d
+        and noise to the sufficient statistics expected under those posteriors, plus the statistics
+        of the pilots and of earlier calls. So nothing is forgotten, and memory does not grow.
         """
         received = complex_matrix(self._shaped(received), "received", "time, antennas")
         if not len(received):
             return self
-        earlier = self.estimate_.statistics
-        model, detector = self.model_, self._detector
-        curves = find_unseen_rings(self.estimate_.curves, detector(received[:_REFINE_BLOCK]))
-        ridge = np.where(self.estimate_.ridge == NO_OFFSET, 1.0, self.estimate_.ridge)
-        estimate = replace(self.estimate_, curves=curves)
-        if curves is not self.estimate_.curves:
+        earlier, model, detector = self.estimate_, self.model_, self._detector
+        curves = find_unseen_rings(earlier.curves, detector(received[:_REFINE_BLOCK]))
+        estimate = replace(earlier, curves=curves)
+        if curves is not earlier.curves:
             model, detector = self._detection(estimate)
+        blocks = np.array_split(received, -(-len(received) // _REFINE_BLOCK))
         for _ in range(_MOST_REFINE_STEPS):
-            statistics, looks = earlier, []
-            for rows in np.array_split(received, -(-len(received) // _REFINE_BLOCK)):
-                more, seen = soft_statistics(estimate, model, rows, detector(rows))
-                statistics = statistics.plus(more)
-                looks.append(seen and seen[1:])
-            if estimate.cells is not None:
-                variance, misfit, error = np.mean(looks, axis=0)  # type: ignore[arg-type]
-                seen = Linearized(received, variance, misfit, error / np.sqrt(len(looks)))
-                share = len(received) / statistics.rows
-                variance = share * variance + (1 - share) * self.estimate_.sample_var
-                estimate = replace(
-                    estimate.with_noise_from(seen, 0 * variance, share), sample_var=variance
-                )
-            estimate = replace(estimate, ridge=ridge).improved(statistics)
-            before, ridge = model, estimate.ridge
+            estimate = em_step(earlier, estimate, model.alphabets, detector, blocks)
+            before = model
             model, detector = self._detection(estimate)
-            if _movement(before, model) < _SETTLED * model.channel.shape[1] / statistics.rows:
+            if _movement(before, model) < _SETTLED * self.users_ / estimate.statistics.rows:
                 break
         self._adopt(estimate)
         return self

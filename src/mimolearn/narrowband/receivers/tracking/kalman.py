@@ -58,11 +58,11 @@ class ChannelFilter:
         still = 30 * self._typical(start.sample_var) * regression.covariance.diagonal().real
         self.covariance = np.diag(np.append(still, self.power * self.rate**2)).astype(complex)
 
-    def block_length(self, turn: float) -> int:
-        """The symbols in which the channel turns by about `turn` radians, from 8 to 64."""
-        return int(min(max(turn / np.sqrt(np.mean(self.rate**2)), SHORTEST_BLOCK), LONGEST_BLOCK))
+    def block_length(self, phase: float) -> int:
+        """The number of symbols in which the Doppler shifts the phase by about `phase` radians."""
+        return int(min(max(phase / np.sqrt(np.mean(self.rate**2)), SHORTEST_BLOCK), LONGEST_BLOCK))
 
-    def outlook(
+    def prediction(
         self, length: int, sent_power: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For the next block: the (K, N) channel, offsets, and noise with error."""
@@ -81,14 +81,14 @@ class ChannelFilter:
         self,
         observed: np.ndarray | tuple[np.ndarray, np.ndarray],
         sent: np.ndarray,
-        doubt: np.ndarray,
+        sent_var: np.ndarray,
         trusted: np.ndarray,
     ) -> None:
         """Learn from a block and move to its end.
 
         `observed` holds its samples, or the edges of their cells. `sent` (T, K) are the expected
-        amplifier outputs and `doubt` (K,) their mean variance. Only `trusted` users' power and
-        Doppler are learned, and the noise only if all are trusted.
+        amplifier outputs and `sent_var` (K,) their mean posterior variance. Only `trusted` users'
+        power and Doppler are learned, and the noise only if all are trusted.
         """
         length, users = sent.shape
         times = np.arange(length)[:, None]
@@ -108,12 +108,12 @@ class ChannelFilter:
             squares = np.einsum("tn,tn->n", parts(error), parts(error))
             misfit = (squares[::2] + squares[1::2]) / length / total_var
         gradient = adjoint @ error
-        if doubt.any():  # expectation maximisation's share for symbols that are unsure
+        if sent_var.any():  # expectation maximisation's share for symbols that are unsure
             middle = self.taps[:users] + (length - 1) / 2 * self.taps[users + 1 :]
-            pull = (length * doubt)[:, None] * middle
+            pull = (length * sent_var)[:, None] * middle
             gradient[:users] -= pull
             gradient[users + 1 :] -= (length - 1) / 2 * pull
-            misfit = misfit + doubt @ np.abs(middle) ** 2 / total_var
+            misfit = misfit + sent_var @ np.abs(middle) ** 2 / total_var
         noise = self._typical(np.maximum(total_var - prediction_var, self.noise_var))
         system = self.covariance @ gram / noise
         system.flat[:: len(system) + 1] += 1
@@ -177,9 +177,9 @@ class ChannelFilter:
         )
 
     def _advance(self, length: int) -> None:
-        users, turn = self.users, self.rate * length
+        users, phase = self.users, self.rate * length
         value, slope = np.arange(users), np.arange(users + 1, 2 * users + 1)
-        decay, cosine, sine = np.exp(-_DAMPING * turn), np.cos(turn), np.sin(turn)
+        decay, cosine, sine = np.exp(-_DAMPING * phase), np.cos(phase), np.sin(phase)
         transition = np.eye(2 * users + 1)
         transition[value, value] = decay * (cosine + _DAMPING * sine)
         transition[value, slope] = decay * sine / self.rate

@@ -35,9 +35,9 @@ from ..hardware_aware.receiver import HardwareAwareReceiver
 from ..hardware_aware.ring_search import find_unseen_rings, has_unseen_rings
 from .kalman import LONGEST_BLOCK, SHORTEST_BLOCK, ChannelFilter
 
-_ROUNDS = 3
+_ROUNDS = 3  # of EP, for each block of data
 _LOCK_MEMORY = 96  # symbols over which the signs of lost lock are averaged
-_MOST_DOUBT = 0.3  # the predicted symbol error rate at which decisions stop being a guide
+_MOST_SER = 0.3  # the predicted symbol error rate at which decisions stop being a guide
 _GAIN_DRIFT = 1e-9  # variance that a gain curve's coefficients gain each symbol
 
 
@@ -81,7 +81,9 @@ class TrackingReceiver(Receiver):
     _alphabets: Alphabets
     block_samples_: np.ndarray  # the samples of the unfinished block
     block_evidence_: Evidence
-    lock_alarms_: np.ndarray  # of lost lock: each user's misfit and doubt, 1 at the limit
+    lock_alarms_: np.ndarray  # each user's recent misfit and predicted SER, as shares of the limits
+    searching_rings_: bool  # until there is data enough to place the rings that pilots missed
+    curve_evidence_: list[Evidence]  # the finished blocks that the gain curves have yet to learn
 
     def __init__(self, constellation: Constellation, adc: ADC | None = None) -> None:
         super().__init__(constellation)
@@ -112,7 +114,7 @@ class TrackingReceiver(Receiver):
         self.filter_ = ChannelFilter(self.start_)
         self._features = self.start_.curves.point_features()
         self._set_curves(self.start_.curves)
-        self.curve_evidence_: list[Evidence] = []
+        self.curve_evidence_ = []
         self.searching_rings_ = bool(has_unseen_rings(self._alphabets).any())
         self._take_pilots(received, pilots)
         return self
@@ -188,11 +190,11 @@ class TrackingReceiver(Receiver):
             return
         evidence = self.block_evidence_
         if self.searching_rings_:
-            sent, doubt, trusted, taught = *self._early_decisions(evidence), evidence
+            sent, sent_var, trusted, taught = *self._early_decisions(evidence), evidence
         else:
-            sent, doubt, trusted = self._soft_decisions(evidence)
+            sent, sent_var, trusted = self._soft_decisions(evidence)
             taught = Evidence(evidence.z, evidence.precision * trusted.repeat(2))
-        self.filter_.update(self._observed(self.block_samples_), sent, doubt, trusted)
+        self.filter_.update(self._observed(self.block_samples_), sent, sent_var, trusted)
         self.curve_evidence_.append(taught)
         period = max(128 if self.searching_rings_ else 256, 4 * self.constellation.order)
         if sum(len(each.z) for each in self.curve_evidence_) >= period:
@@ -200,7 +202,10 @@ class TrackingReceiver(Receiver):
         self._start_block()
 
     def _early_decisions(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Arguments for the filter's `update` while rings are unseen: who fits no point coasts."""
+        """Arguments for the filter's `update` while rings are unseen.
+
+        A user whose symbols match no constellation point keeps its predicted channel.
+        """
         sent = self._alphabets.points[np.arange(self.users_), evidence.indices(self._alphabets)]
         error = np.mean(np.abs(joined(evidence.z) - sent) ** 2, axis=0)
         fits = error < np.maximum(2 * evidence.variance, 0.04 * self._spacing)
@@ -212,18 +217,18 @@ class TrackingReceiver(Receiver):
         probabilities, _ = evidence.probabilities(alphabets)
         sent = (alphabets.points[:, None] @ probabilities)[:, 0].T
         power = np.vecdot(probabilities.mean(axis=2), np.abs(alphabets.points) ** 2)
-        doubt = np.maximum(power - np.mean(np.abs(sent) ** 2, axis=0), 0)
-        error = np.mean(np.abs(z - sent) ** 2, axis=0) + doubt
+        sent_var = np.maximum(power - np.mean(np.abs(sent) ** 2, axis=0), 0)
+        error = np.mean(np.abs(z - sent) ** 2, axis=0) + sent_var
         misfit = self._misfit(error, evidence.variance)
-        signs = np.stack([misfit, (1 - probabilities.max(axis=1).mean(axis=1)) / _MOST_DOUBT])
-        self.lock_alarms_ = self.lock_alarms_ + min(len(sent) / _LOCK_MEMORY, 1) * (
-            signs - self.lock_alarms_
-        )
+        predicted_ser = 1 - probabilities.max(axis=1).mean(axis=1)
+        alarms = np.stack([misfit, predicted_ser / _MOST_SER])
+        weight = min(len(sent) / _LOCK_MEMORY, 1)
+        self.lock_alarms_ = self.lock_alarms_ + weight * (alarms - self.lock_alarms_)
         self.locked_users_ = self.locked_users_ & (self.lock_alarms_.max(axis=0) < 1)
-        # A user who has faded away coasts on its prediction, and may resume if the fade is short.
+        # A user who has faded away keeps its predicted channel, and may resume after a short fade.
         trusted = self.locked_users_ & (misfit < 1)
         usable = self._rms * (trusted | (np.vecdot(z.T, z.T).real > 0.2 * len(z)))
-        return sent * usable, doubt * usable**2, trusted
+        return sent * usable, sent_var * usable**2, trusted
 
     def _misfit(self, error: np.ndarray, noise_var: np.ndarray) -> np.ndarray:
         """Above 1 where a squared error is both unexplained and large enough to cause errors."""
@@ -251,8 +256,8 @@ class TrackingReceiver(Receiver):
         else:
             probabilities, _ = evidence.probabilities(self._alphabets)
             weight = (precision[:, ::2] + precision[:, 1::2]).T / (4 * self._rms[:, None] ** 2)
-            looks = np.stack([weight, weight * joined(z).T * self._rms[:, None]], axis=-1)
-            sums = probabilities @ looks
+            moments = np.stack([weight, weight * joined(z).T * self._rms[:, None]], axis=-1)
+            sums = probabilities @ moments
             curves = curves.observed(self._features, sums[..., 0].real, sums[..., 1])
         drift = _GAIN_DRIFT * len(z) * np.eye(curves.covariance.shape[-1])
         self._set_curves(curves._replace(covariance=curves.covariance + drift))
@@ -273,7 +278,7 @@ class TrackingReceiver(Receiver):
         self.block_evidence_ = Evidence(*np.empty((2, 0, 2 * self.users_)))
 
     def _model(self, length: int) -> Model:
-        channel, offset, noise_var = self.filter_.outlook(length, self._rms**2)
+        channel, offset, noise_var = self.filter_.prediction(length, self._rms**2)
         return self.start_.on_all_antennas(
             channel * self._rms[:, None], offset, noise_var, self._alphabets
         )
