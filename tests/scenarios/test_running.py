@@ -115,9 +115,9 @@ def test_another_scenario_leaves_old_results_alone(path, tmp_path, capsys):
 
     record = json.loads((folder / "scenario.json").read_text())
     assert record["scenario"]["channel"]["antennas"] == 16
-    (folder / "scenario.json").write_text(json.dumps(record | {"format": 2}))
+    (folder / "scenario.json").write_text(json.dumps(record | {"format": 3}))
     assert main([*command, "--seed", "2"]) == 2
-    assert "has format 2" in capsys.readouterr().err
+    assert "has format 3" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("name", ["ser.csv", "ser.png"])

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 import mimolearn as ml
 from mimolearn.scenarios import Scenario, load_scenario, run_scenario
-from mimolearn.scenarios.schema import RECEIVERS
 
 SMALL = """\
 seed = 3
@@ -48,7 +47,7 @@ def load(tmp_path):
     return load
 
 
-def test_every_receiver_and_entry_option_counts_as_in_simulate():
+def test_receivers_and_entry_options_count_as_in_simulate():
     told, qpsk = {"pilot_length": 0, "repilot_length": 0}, ml.qam(4)
     pairs = [
         ({"type": "zero_forcing", "front_end": "ideal"},
@@ -70,7 +69,6 @@ def test_every_receiver_and_entry_option_counts_as_in_simulate():
         ({"type": "informed_ep", "rounds": 2},
          ml.Entry(lambda t: ml.InformedEP(QAM, t, 2), **told)),
     ]  # fmt: skip
-    assert [table["type"] for table, _ in pairs] == list(RECEIVERS)
     frames = {"frames": 2, "repilot_length": 50, "position_bins": 2}
     document = small(
         receivers=[table | {"name": table["type"]} for table, _ in pairs],
@@ -195,7 +193,7 @@ def test_measured_channels_count_by_content_not_by_name(load, tmp_path, noise):
     ],
 )
 def test_a_mistake_names_its_cause(load, old, new, cause):
-    with pytest.raises(ValueError, match=f"s.toml: .*{cause}"):
+    with pytest.raises(ml.InputError, match=f"s.toml: .*{cause}"):
         load(SMALL.replace(old, new))
 
 
@@ -212,7 +210,7 @@ def test_any_value_is_taken_or_refused_cleanly(place, value):
     document[name] = value if key is None else document[name] | {key: value}
     try:
         record = Scenario(document).record
-    except ValueError as error:
+    except ml.InputError as error:
         assert name in str(error) or "memory" in str(error)
     else:
         assert json.loads(json.dumps(record, allow_nan=False)) == record

@@ -41,12 +41,11 @@ def default_scenario(
             "receivers": [{"name": name, **table} for name, table in receivers.items()],
         }
     )
-    trial: Any = next(iter(scenario.settings[0].experiments.values()))
-    antennas = trial.uplink.channel.antennas
+    antennas = scenario.uplinks[0].channel.antennas
     if antennas < users:
         raise InputError(
             f"{channels or 'the ray channel'} has {antennas} antennas, too few for {users} users; "
-            "lower --users"
+            "lower `users`"
         )
     scenario.title = (
         f"{antennas} antennas, {users} users, 16-QAM, 6 dB back-off, 6 bits\n"

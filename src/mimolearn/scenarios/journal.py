@@ -1,73 +1,95 @@
 """Finished trials on disk.
 
 Each run appends to a file of its own, so runs at the same time need no lock, on a network drive
-either. A line carries a checksum that covers the scenario's id: one that is torn, damaged or from
-another scenario is passed over, and its trial is run again.
+either. A line carries a checksum that covers its folder's id: one that is torn, damaged or from
+another folder is passed over, and its trial is run again.
 """
 
 import json
 import uuid
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import InputError
-from ..io.writing import replacing
 from ..simulation.experiment import Counts
 from ..simulation.runner import Finished
+from .points import Point, point_keys
+from .records import Record, read_record, write_record
 from .scenario import Scenario
-
-FORMAT = 1
 
 
 class Journal:
-    """The folder ``ser-ID`` in `out`, which holds one scenario's record and trials."""
+    """A scenario's folder ``ser-ID`` in `out`, and the other folders there whose trials may fit."""
 
     def __init__(self, scenario: Scenario, out: Path) -> None:
-        self.folder = out / f"ser-{scenario.id}"
-        self._id = scenario.id.encode()
-        self._own = self.folder / f"trials-{uuid.uuid4().hex[:12]}.log"
-        self._record = {
-            "format": FORMAT,
-            "id": scenario.id,
-            "channels_file": scenario.file and str(scenario.file),
-        } | scenario.record
+        self._scenario, self._others = scenario, {}
+        for path in sorted(out.glob("ser-*/scenario.json")):
+            with suppress(InputError, OSError):  # only its own folder's damage stops a run
+                self._others[path.parent] = read_record(path)
+        # An earlier version may have given the same scenario another id.
+        same = (folder for folder, record in self._others.items() if self._is_own(record))
+        self.folder = next(same, out / f"ser-{scenario.id}")
         path = self.folder / "scenario.json"
-        if path.exists():
-            self._check_record(path)
-        else:
-            with replacing(path) as temporary:
-                temporary.write_text(json.dumps(self._record, indent=1) + "\n", encoding="utf-8")
+        if not path.exists():
+            write_record(path, scenario.record, scenario.file)
+        self._others.pop(self.folder, None)
+        record = read_record(path)
+        if not self._is_own(record):
+            raise InputError(f"{path} describes another scenario; move that folder away")
+        self.id = record.id
+        self._log = self.folder / f"trials-{uuid.uuid4().hex[:12]}.log"
 
-    def read(self) -> Iterator[Finished]:
-        for path in sorted(self.folder.glob("trials-*.log")):
-            with path.open("rb") as file:
-                for line in file:
-                    checksum, _, content = line.rstrip().partition(b" ")
-                    if checksum == self._checksum(content):
-                        setting, receiver, snr_db, trial, *counts = json.loads(content)
-                        arrays = Counts(*(np.array(each, np.int64) for each in counts))
-                        yield Finished(setting, receiver, float(snr_db), trial, arrays)
+    def gather(self) -> list[Finished]:
+        """The scenario's finished trials. Other folders' are copied, so that each stands alone."""
+        own = {each[:4]: each for each in _trials(self.folder, self.id)}
+        copied = {each[:4]: each for each in self._reusable() if each[:4] not in own}
+        if copied:
+            self.append(list(copied.values()))
+        return [*own.values(), *copied.values()]
 
     def append(self, finished: list[Finished]) -> None:
-        with self._own.open("ab") as file:
+        with self._log.open("ab") as file:
             for each in finished:
                 values = [*each[:4], *(counts.tolist() for counts in each.counts)]
                 content = json.dumps(values, separators=(",", ":")).encode()
-                file.write(self._checksum(content) + b" " + content + b"\n")
+                file.write(_checksum(self.id, content) + b" " + content + b"\n")
 
-    def _checksum(self, content: bytes) -> bytes:
-        return b"%08x" % zlib.crc32(self._id + content)
+    def _is_own(self, record: Record) -> bool:
+        scenario = self._scenario
+        own = (scenario.record["numerics"], scenario.channels_sha256, scenario.form)
+        return (record.numerics, record.channels_sha256, record.form) == own
 
-    def _check_record(self, path: Path) -> None:
-        try:
-            stored = json.loads(path.read_bytes())
-            found = stored["format"]
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{path} is damaged; delete it, and the run resumes") from error
-        if found != FORMAT:
-            raise InputError(f"{path} has format {found}, but this version reads format {FORMAT}")
-        if any(stored.get(key) != self._record[key] for key in ("id", "seed", "scenario")):
-            raise InputError(f"{path} describes another scenario; move that folder away")
+    def _reusable(self) -> Iterator[Finished]:
+        """The other folders' trials, as trials of this scenario's points that have their key."""
+        scenario = self._scenario
+        points: defaultdict[str, list[Point]] = defaultdict(list)
+        for point, key in point_keys(scenario.form, scenario.channels_sha256).items():
+            points[key].append(point)
+        for folder, record in self._others.items():
+            keys = point_keys(record.form, record.channels_sha256)
+            ours = {theirs: points[key] for theirs, key in keys.items() if key in points}
+            if ours and record.numerics == scenario.record["numerics"]:
+                with suppress(OSError):  # it may be another user's, or just have been deleted
+                    for each in _trials(folder, record.id):
+                        if each.trial < scenario.rule.trials:
+                            yield from (Finished(*p, *each[3:]) for p in ours.get(each[:3], ()))
+
+
+def _trials(folder: Path, folder_id: str) -> Iterator[Finished]:
+    for path in sorted(folder.glob("trials-*.log")):
+        with path.open("rb") as file:
+            for line in file:
+                checksum, _, content = line.rstrip().partition(b" ")
+                if checksum == _checksum(folder_id, content):
+                    setting, receiver, snr_db, trial, *counts = json.loads(content)
+                    arrays = Counts(*(np.array(each, np.int64) for each in counts))
+                    yield Finished(setting, receiver, float(snr_db), trial, arrays)
+
+
+def _checksum(folder_id: str, content: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(folder_id.encode() + content)

@@ -26,6 +26,8 @@ class ScenarioResult:
     ----------
     results : list of Result
         One for each of `scenario.grid`.
+    id : str
+        That of its folder: the scenario's, unless an earlier version made the folder.
     resumed : int
         Receivers' trials that were read from disk.
     files : list of Path
@@ -34,6 +36,7 @@ class ScenarioResult:
 
     scenario: Scenario
     results: list[Result]
+    id: str
     resumed: int = 0
     files: list[Path] = field(default_factory=list)
 
@@ -88,7 +91,7 @@ class ScenarioResult:
     def _origin(self) -> dict[str, Any]:
         scenario = self.scenario
         return {
-            "scenario": f"ser-{scenario.id}",
+            "scenario": f"ser-{self.id}",
             "seed": scenario.seed,
             "version": scenario.record["version"],
         }
@@ -102,7 +105,8 @@ def write_results(result: ScenarioResult, folder: Path) -> list[Path]:
     """Write the table and figure to the scenario's folder, and beside it if that loses nothing."""
     table, figure = folder / "ser.csv", folder / "ser.png"
     top_table, top_figure = folder.parent / table.name, folder.parent / figure.name
-    figure_is_ours = _same(figure, top_figure)
+    # What an earlier run of this scenario copied there may differ, as in its version.
+    table_is_ours, figure_is_ours = _same(table, top_table), _same(figure, top_figure)
     write_csv(result.to_frame(), table)
     with replacing(figure) as temporary:
         result.plot().savefig(temporary)
@@ -112,14 +116,20 @@ def write_results(result: ScenarioResult, folder: Path) -> list[Path]:
         write_csv(by_position, extra[0])
 
     if figure_is_ours or not top_figure.exists() or _same(figure, top_figure):
+        if table_is_ours:
+            _copy(table, top_table)
         # Exclusive creation decides between runs that finish at the same moment.
         with suppress(FileExistsError), top_table.open("xb") as file:
             file.write(table.read_bytes())
         if _same(table, top_table):
-            with replacing(top_figure) as temporary:
-                shutil.copyfile(figure, temporary)
+            _copy(figure, top_figure)
             return [top_table, top_figure, *extra]
     return [table, figure, *extra]
+
+
+def _copy(source: Path, target: Path) -> None:
+    with replacing(target) as temporary:
+        shutil.copyfile(source, temporary)
 
 
 def _same(first: Path, second: Path) -> bool:

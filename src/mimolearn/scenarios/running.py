@@ -30,8 +30,8 @@ def run_scenario(
     Parameters
     ----------
     out : path, optional
-        Keep each finished trial in this folder, resume from those already there, and write the
-        table and figure. Without it, nothing is written.
+        Keep each finished trial in this folder, reuse those that any scenario left there, and
+        write the table and figure. Without it, nothing is written.
     jobs : int
         Local worker processes; -1 is one for each core. The counts do not depend on it.
     scheduler : str or distributed.Client, optional
@@ -44,7 +44,7 @@ def run_scenario(
     with _connected(scheduler) as client:
         jobs = fitting_jobs(scenario.settings, scenario.rule, jobs, client)
         journal = None if out is None else Journal(scenario, Path(out))
-        earlier = list(journal.read()) if journal else []
+        earlier = journal.gather() if journal else []
         results = run_settings(
             scenario.settings,
             scenario.rule,
@@ -55,7 +55,7 @@ def run_scenario(
             earlier=earlier,
             keep=journal.append if journal else None,
         )
-    result = ScenarioResult(scenario, results, len({each[:4] for each in earlier}))
+    result = ScenarioResult(scenario, results, journal.id if journal else scenario.id, len(earlier))
     if journal:
         result.files = write_results(result, journal.folder)
     return result

@@ -1,29 +1,30 @@
 """A checked scenario, and the identity that keeps its results apart from any other's."""
 
 import hashlib
-import json
 import math
+import os
 import re
 import tomllib
 from collections.abc import Mapping
 from functools import cache, partial
-from importlib.metadata import version
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .._checks import whole_number
-from ..channels import Channel, MeasuredChannel
 from ..errors import InputError
 from ..io.recordings.arrays import read_npy
 from ..io.writing import PathLike
+from ..narrowband.uplink import Uplink
 from ..simulation.memory import checked_total, memory_limit
-from ..simulation.sweep import checked_rule
-from .fields import respelt, within
-from .parts import build_setting
-from .schema import CHANNELS, normal_form
+from ..simulation.runner import Setting
+from ..simulation.sweep import checked_rule, checked_snrs
+from .parts import build_channel, build_entry, build_uplink
+from .points import grid, setting_form
+from .records import new_record, record_id
+from .schema import normal_form
+from .tables import Table, respelt, within
 
 MOST_POINTS = 10_000
 MOST_BYTES = 1_000_000
@@ -43,16 +44,16 @@ class Scenario:
     Attributes
     ----------
     id : str
-        A digest of `record`.
+        A digest of all that decides the results.
     record : dict
-        All that decides the counts: the scenario with its defaults filled in, the seed, a digest
-        of the measured channels, and mimolearn's version.
+        That, and mimolearn's version: the scenario with its defaults filled in, the seed, a digest
+        of the measured channels, and the revision of the numerics.
     grid : list of dict
         Each combination of the swept values, SNR aside.
     """
 
     def __init__(self, document: Mapping[str, Any], folder: PathLike = ".") -> None:
-        form = normal_form(document)
+        self.form = form = normal_form(document)
         self.title: str | None = form.pop("title")
         self.seed = whole_number(form["seed"], "seed", least=0)
         self.sweep: dict[str, list[float]] = form["sweep"]
@@ -61,24 +62,32 @@ class Scenario:
         if (points := math.prod(map(len, self.sweep.values()))) > MOST_POINTS:
             raise InputError(f"[sweep] makes {points} points; the most is {MOST_POINTS}")
 
-        self.file, vectors, digest = None, None, None
+        self.file, vectors, self.channels_sha256 = None, None, None
         if "file" in form["channel"]:
-            self.file = Path(folder, Path(form["channel"].pop("file")).expanduser())
+            self.file = Path(folder, os.path.expanduser(form["channel"].pop("file")))
             vectors = _read_vectors(self.file)
             digest = hashlib.sha256(repr(vectors.shape).encode())
             digest.update(vectors.data)
-        make_channel = cache(partial(_channel, self.file, vectors))
-        others = {key: values for key, values in self.sweep.items() if key != "snr_db"}
-        self.grid = [dict(zip(others, each, strict=True)) for each in product(*others.values())]
-        self.settings = [build_setting(form, swept, make_channel) for swept in self.grid]
+            self.channels_sha256 = digest.hexdigest()
+        make_channel = cache(partial(build_channel, self.file, vectors))
+        self.grid = grid(form)
+        forms = [setting_form(form, swept) for swept in self.grid]
+        self.uplinks = [build_uplink(each, make_channel) for each in forms]
+        self.settings = list(map(self._setting, self.uplinks, forms, self.grid))
+        self.record = new_record(form, self.channels_sha256)
+        self.id = record_id(self.record)
 
-        self.record = {
-            "version": version("mimolearn"),
-            "seed": self.seed,
-            "channels_sha256": digest and digest.hexdigest(),
-            "scenario": _for_json(form),
-        }
-        self.id = hashlib.sha256(json.dumps(self.record, sort_keys=True).encode()).hexdigest()[:12]
+    def _setting(self, uplink: Uplink, form: Table, swept: Table) -> Setting:
+        experiments: dict[str, Any] = {}
+        for table in form["receivers"]:
+            with within(f"receiver {table['name']!r}"):
+                entry = build_entry(table, uplink.constellation)
+            with within("[frames]"):
+                framing = form["frames"] | {"dtype": form["dtype"]}
+                experiments[table["name"]] = uplink.experiment(entry, **framing)
+        with within("[sweep]"):
+            snrs = checked_snrs(self.sweep["snr_db"])
+        return Setting(experiments, snrs, "".join(f", {k} = {v:g}" for k, v in swept.items()))
 
 
 def load_scenario(
@@ -99,7 +108,7 @@ def load_scenario(
             document = tomllib.loads(content.decode("utf-8-sig"))
         except UnicodeDecodeError as error:
             raise InputError("a scenario must be a TOML file saved as UTF-8") from error
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
+        except (ValueError, RecursionError) as error:
             hint = _VALUE_HINT if re.match("Invalid (hex )?value|Unescaped", str(error)) else ""
             raise InputError(f"not valid TOML: {error}{hint}") from error
         document = respelt(document, ["seed", "stopping", "channel"])
@@ -127,22 +136,3 @@ def _read_vectors(path: Path) -> np.ndarray:
         raise InputError(f"{path} must have shape (measurements, antennas), got {vectors.shape}")
     checked_total({f"the channels in {path}": 48 * vectors.size}, memory_limit())
     return np.array(vectors, "<c16", order="C")  # a copy, so that the digest stays true
-
-
-def _channel(path: Path | None, vectors: np.ndarray | None, type: str, **options: Any) -> Channel:
-    if vectors is None:
-        return CHANNELS[type](**options)
-    with within(str(path)):
-        antennas = options.pop("antennas")
-        if antennas is not None:
-            whole_number(antennas, "antennas", most=vectors.shape[1])
-        return MeasuredChannel(vectors[:, :antennas], **options)
-
-
-def _for_json(value: Any) -> Any:
-    """JSON has no infinity."""
-    if isinstance(value, dict):
-        return {key: _for_json(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_for_json(each) for each in value]
-    return "inf" if value == math.inf else value

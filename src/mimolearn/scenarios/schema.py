@@ -1,202 +1,222 @@
 """The tables and keys of a scenario, and its normal form: defaults filled in, one spelling."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping
+from functools import cache
+from typing import Annotated, Any, NamedTuple
 
-from ..channels import MeasuredChannel, RayChannel, RayleighChannel
+from pydantic import PlainValidator, WrapValidator
+
+from .. import catalogue
+from ..catalogue import Part
 from ..errors import InputError
-from ..hardware import FrontEnd, Polynomial, Rapp, Saleh
-from ..narrowband import receivers
+from ..hardware import FrontEnd
+from ..modulation import MODULATIONS, named_constellation
 from ..narrowband.uplink import Uplink
-from ..simulation import simulate
-from . import fields as f
-from .fields import REQUIRED, Field, fields_of, within
-
-Table = dict[str, Any]
+from ..simulation import Entry, simulate
+from ..spelling import spelling, suggestion
+from . import tables as t
+from .tables import Fields, Integer, Listed, Model, Number, Table, fields_of, model_of, within
 
 FORMAT = 1
-MODULATIONS = {"qpsk": 4, "4qam": 4, "16qam": 16, "64qam": 64, "256qam": 256}
-AMPLIFIERS: Table = {"saleh": Saleh, "rapp": Rapp, "polynomial": Polynomial}
-CHANNELS: Table = {"ray": RayChannel, "rayleigh": RayleighChannel, "measured": MeasuredChannel}
-RECEIVERS: Table = {
-    "zero_forcing": receivers.ZeroForcing,
-    "mmse": receivers.MMSE,
-    "trained_zf": receivers.TrainedZF,
-    "natural_elm": receivers.NaturalELM,
-    "sigmoid_elm": receivers.SigmoidELM,
-    "online_elm": receivers.OnlineELM,
-    "hardware_aware": receivers.HardwareAwareReceiver,
-    "tracking": receivers.TrackingReceiver,
-    "informed_lmmse": receivers.InformedLMMSE,
-    "informed_ep": receivers.InformedEP,
-}
+IDEAL = "ideal"  # in place of an amplifier or a front end
+_PAPER_SIZES: Fields = {"antennas": (Integer, 256), "users": (Integer, 10)}
+
+
+def _bits(value: Any, as_integer: Any) -> float:
+    if value != math.inf and not 1 <= as_integer(value) <= 16:
+        raise InputError(f"bits must be from 1 to 16, or inf for no quantizing, got {value!r}")
+    return value if value == math.inf else int(value)
+
+
+def _bins(value: Any, as_list: Any) -> int | list[int]:
+    return as_list(value) if isinstance(value, list) else as_list(value)[0]
+
+
+def _modulation(key: str) -> Any:
+    check = PlainValidator(lambda name: MODULATIONS[named_constellation(str(name), key).order])
+    return Annotated[str, check]
+
+
+Bits = Annotated[Integer, WrapValidator(_bits)]
+Bins = Annotated[Listed[Integer], WrapValidator(_bins)]
 
 
 class Sweepable(NamedTuple):
     table: str | None  # where its fixed value goes
-    check: f.Check
+    kind: Any
     column: str
     label: str
 
 
 # `bits` and `pilot_length` are already columns, and a receiver may keep its own of either.
+# Saved trials number their settings in this order, so a new key must leave it as it is.
 SWEEPABLE = {
-    "snr_db": Sweepable(None, f.number, "snr_db", "SNR (dB)"),
-    "bits": Sweepable("front_end", f.bits, "swept_bits", "ADC bits"),
-    "backoff_db": Sweepable("amplifier", f.number, "backoff_db", "Back-off (dB)"),
-    "antennas": Sweepable("channel", f.integer, "antennas", "Antennas"),
-    "users": Sweepable("channel", f.integer, "users", "Users"),
-    "speed_kmh": Sweepable("channel", f.number, "speed_kmh", "Speed (km/h)"),
-    "pilot_length": Sweepable("frames", f.integer, "swept_pilot_length", "Pilots"),
+    "snr_db": Sweepable(None, Number, "snr_db", "SNR (dB)"),
+    "bits": Sweepable("front_end", Bits, "swept_bits", "ADC bits"),
+    "backoff_db": Sweepable("amplifier", Number, "backoff_db", "Back-off (dB)"),
+    "antennas": Sweepable("channel", Integer, "antennas", "Antennas"),
+    "users": Sweepable("channel", Integer, "users", "Users"),
+    "speed_kmh": Sweepable("channel", Number, "speed_kmh", "Speed (km/h)"),
+    "pilot_length": Sweepable("frames", Integer, "swept_pilot_length", "Pilots"),
 }
 
 
-def _modulation(value: Any, key: str) -> str:
-    name = f.choice(*MODULATIONS)(value, key)
-    return "qpsk" if name == "4qam" else name
-
-
-def _coefficient(value: Any, key: str) -> list[float]:
-    pair = f.list_of(f.number)(value, key)
-    if len(pair) > 2:
-        raise InputError(f"each of {key} must be a number or [real, imaginary], got {value!r}")
-    return [*pair, 0.0][:2]
-
-
-def _bins(value: Any, key: str) -> Any:
-    return (f.list_of(f.integer) if isinstance(value, list) else f.integer)(value, key)
-
-
-def _receiver_fields(kind: str) -> dict[str, Field]:
-    fields = fields_of(RECEIVERS[kind], *(["noise_var"] if kind == "zero_forcing" else []))
-    if kind in ("zero_forcing", "mmse"):
-        fields["informed"] = Field(f.flag, False)
-    if kind in ("hardware_aware", "tracking"):
-        fields["use_adc"] = Field(f.flag, True)
-    return fields | ENTRY
-
-
-ENTRY = {
-    "name": Field(f.text),
-    "front_end": Field(f.as_given),
-    "pilot_length": Field(f.integer),
-    "repilot_length": Field(f.integer),
-    "pilot_modulation": Field(_modulation),
-    "refine_length": Field(f.integer, 0),
-    "update": Field(f.choice("partial_fit", "fit")),
+ENTRY: Fields = fields_of(Entry) | {
+    "name": (str, None),
+    "front_end": (Any, None),
+    "pilot_modulation": (_modulation("pilot_modulation"), None),
 }
-_AMPLIFIER: Table = {"ideal": {}} | {kind: fields_of(each) for kind, each in AMPLIFIERS.items()}
-_AMPLIFIER["polynomial"]["coefficients"] = Field(f.list_of(_coefficient), REQUIRED)
-_SIZES = fields_of(RayChannel)
-_CHANNEL = {
-    "ray": _SIZES,
-    "rayleigh": {key: _SIZES[key] for key in ("antennas", "users")},
-    "measured": fields_of(MeasuredChannel)
-    | {"users": _SIZES["users"], "file": Field(f.text, REQUIRED), "antennas": Field(f.integer)},
-}
-_RECEIVER = {kind: _receiver_fields(kind) for kind in RECEIVERS}
-_FRONT_END = fields_of(FrontEnd) | {"bits": Field(f.bits, math.inf)}
-_SIMULATE = fields_of(simulate) | fields_of(Uplink.experiment)
+_STOPPING = ("trials", "min_trials", "target_errors", "target_width")
+_FRONT_END = fields_of(FrontEnd) | {"bits": (Bits, math.inf)}
+_OWN_FRONT_END = model_of({key: (kind, None) for key, (kind, _) in _FRONT_END.items()})
 _PLAIN = {
-    "front_end": _FRONT_END,
-    "frames": {
-        key: _SIMULATE[key] for key in ("pilot_length", "data_length", "frames", "repilot_length")
-    }
-    | {"position_bins": Field(_bins)},
-    "stopping": {
-        key: _SIMULATE[key] for key in ("trials", "min_trials", "target_errors", "target_width")
-    },
-    "sweep": {key: Field(f.list_of(each.check)) for key, each in SWEEPABLE.items()},
+    "front_end": model_of(_FRONT_END),
+    "frames": model_of(fields_of(Uplink.experiment) | {"position_bins": (Bins, None)}),
+    "stopping": model_of({key: fields_of(simulate)[key] for key in _STOPPING}),
+    "sweep": model_of({key: (Listed[each.kind], None) for key, each in SWEEPABLE.items()}),  # type: ignore[name-defined]
 }
-_TOP = {
-    "format": Field(f.integer, FORMAT),
-    "title": Field(f.text),
-    "seed": Field(f.integer, 1),
-    "modulation": Field(_modulation, "16qam"),
-    "dtype": Field(f.choice("complex64", "complex128"), "complex128"),
+_TOP: Fields = {
+    "format": (Integer, FORMAT),
+    "title": (str, None),
+    "seed": (Integer, 1),
+    "modulation": (_modulation("modulation"), "16qam"),
+    "dtype": (t.choice(("complex64", "complex128"), "dtype"), "complex128"),
 }
-_TABLES = ("amplifier", "channel", "receivers", *_PLAIN)
-_HOMES = {key: "at the top, before the first table" for key in _TOP}
-for _name, _kinds in (("receivers", _RECEIVER), ("amplifier", _AMPLIFIER), ("channel", _CHANNEL)):
-    for _key in {key for fields in _kinds.values() for key in fields}:
-        _owners = [kind for kind, fields in _kinds.items() if _key in fields]
-        _types = f" with type {' or '.join(_owners)}" if len(_owners) < len(_kinds) else ""
-        _HOMES[_key] = f"in {'[[receivers]]' if _name == 'receivers' else f'[{_name}]'}{_types}"
-for _name, _fields in _PLAIN.items():
-    _HOMES |= {key: f"in [{_name}]" for key in _fields if _name != "sweep" or key == "snr_db"}
+_DOCUMENT = model_of(
+    _TOP | dict.fromkeys(("amplifier", "channel", "receivers", *_PLAIN), (Any, {}))
+)
+
+
+def parts_for(table: str) -> tuple[Part, ...]:
+    """The parts that a table can name as its type."""
+    lists = {"amplifier": catalogue.AMPLIFIERS, "channel": catalogue.CHANNELS}
+    return lists.get(table, catalogue.RECEIVERS)
+
+
+def part_fields(table: str, part: Part) -> Fields:
+    """A part's keys: its constructor's plain arguments, and a key for each thing that it needs."""
+    fields = fields_of(part.cls)
+    if table == "channel":
+        fields |= {k: size for k, size in _PAPER_SIZES.items() if ... in fields.get(k, ())}
+    if part.takes("vectors"):
+        fields |= {"file": (str, ...), "antennas": (Integer, None)}
+    if part.takes("channel"):
+        fields["informed"] = (bool, False)
+    if part.takes("adc"):
+        fields["use_adc"] = (bool, True)
+    return fields
+
+
+@cache
+def _part_model(table: str, part: Part) -> Model:
+    shared = ENTRY if table == "receivers" else {}
+    return model_of({"type": (str, ...)} | part_fields(table, part) | shared)
 
 
 def normal_form(document: Mapping[str, Any]) -> Table:
     """Two documents that mean the same have equal normal forms."""
-    found = f.respelt(document, _TOP).get("format", FORMAT)
-    if f.integer(found, "format") != FORMAT:
+    # First, since a later format's keys would only confuse.
+    found = t.validated(_DOCUMENT, {"format": t.respelt(document, _TOP).get("format")})["format"]
+    if found != FORMAT:
         raise InputError(f"format is {found}, but this version reads format {FORMAT}")
-    top = f.checked_table(document, _TOP | dict.fromkeys(_TABLES, Field(f.as_given, {})), _HOMES)
-    given = {name: top[name] or {} for name in _TABLES}
-    for name, fields in _PLAIN.items():
+    given = _checked(document, _DOCUMENT)
+    form = dict(given)
+    for name, model in _PLAIN.items():
         with within(f"[{name}]"):
-            top[name] = f.checked_table(given[name], fields, _HOMES)
+            form[name] = _checked(given[name] or {}, model)
     with within("[channel]"):
-        top["channel"] = _typed(given["channel"], _CHANNEL, "ray")
+        form["channel"] = _part("channel", {"type": "ray"} | t.respelt(given["channel"], ["type"]))
     with within("[amplifier]"):
-        amplifiers = _listed(given["amplifier"]) or [{"type": "ideal"}]
-        top["amplifier"] = [_typed(each, _AMPLIFIER) for each in amplifiers]
-    top["receivers"] = _receivers(_listed(given["receivers"]))
-    top["sweep"] = {key: values for key, values in top["sweep"].items() if values}
+        amplifiers = _listed(given["amplifier"]) or [{"type": IDEAL}]
+        form["amplifier"] = [_part("amplifier", each) for each in amplifiers]
+    form["receivers"] = _receivers(_listed(given["receivers"]))
+    form["sweep"] = {key: values for key, values in form["sweep"].items() if values}
     with within("[sweep]"):
-        _check_sweep(top, given)
-    return top
+        _check_sweep(form, given)
+    return form
 
 
-def _listed(tables: Any) -> list[Any]:
-    return tables if isinstance(tables, list) else [tables] if tables else []
+def _listed(given: Any) -> list[Any]:
+    return given if isinstance(given, list) else [given] if given else []
 
 
-def _typed(table: Any, kinds: Mapping[str, dict[str, Field]], default: Any = REQUIRED) -> Table:
+def _checked(table: Any, model: Model) -> Table:
+    return t.validated(model, _known(table, model.model_fields))
+
+
+def _known(table: Any, keys: Collection[str]) -> Table:
+    """The table in its usual spelling; an error with a hint if it has another key."""
+    values = t.respelt(table, keys)
+    for key, value in values.items():
+        if key not in keys:
+            hint = suggestion(key, keys)
+            if home := _home(key):
+                hint = f"it belongs {home}" + (f", or {hint}" if "?" in hint else "")
+            kind = "table" if isinstance(value, Mapping) else "key"
+            raise InputError(f"unknown {kind} {key!r}; {hint}")
+    return values
+
+
+def _home(key: str) -> str | None:
+    """Where a key belongs."""
+    for name, model in _PLAIN.items():
+        if spelling(key, ["snr_db"] if name == "sweep" else model.model_fields):
+            return f"in [{name}]"
+    for name, header in (("channel", "[{}]"), ("amplifier", "[{}]"), ("receivers", "[[{}]]")):
+        parts = parts_for(name)
+        owners = [p.name for p in parts if spelling(key, _part_model(name, p).model_fields)]
+        if owners and not spelling(key, ["type"]):
+            types = f" with type {' or '.join(owners)}" if len(owners) < len(parts) else ""
+            return f"in {header.format(name)}{types}"
+    return "at the top, before the first table" if spelling(key, _TOP) else None
+
+
+def _part(name: str, table: Any) -> Table:
     """A table whose `type` decides its other keys."""
-    check, values = f.choice(*kinds), f.respelt(table, ["type"])
-    if "type" not in values and default is REQUIRED:
-        any_kind = {key: Field(f.as_given) for each in kinds.values() for key in ("type", *each)}
-        f.checked_table(values, any_kind, _HOMES)  # a misspelt `type` is the likelier cause
-        raise InputError(f"type is missing; choose from {', '.join(kinds)}")
-    kind = check(values.get("type", default), "type")
-    return f.checked_table(values, {"type": Field(check, kind)} | kinds[kind], _HOMES)
+    values, parts = t.respelt(table, ["type"]), parts_for(name)
+    choices = (*parts, Part(IDEAL, "")) if name == "amplifier" else parts
+    if "type" not in values:
+        keys = dict.fromkeys(key for part in parts for key in _part_model(name, part).model_fields)
+        _known(values, keys)  # a misspelt `type` is the likelier cause
+        raise InputError(f"type is missing; choose from {', '.join(p.name for p in choices)}")
+    part = catalogue.find(choices, str(values["type"]), "type")
+    values["type"] = part.name
+    return _checked(values, _part_model(name, part)) if part.path else _known(values, ["type"])
 
 
-def _receivers(tables: list[Any]) -> list[Table]:
-    if not tables:
+def _receivers(given: list[Any]) -> list[Table]:
+    if not given:
         raise InputError("there is no receiver: add a [[receivers]] table with a type")
     entries: list[Table] = []
-    for position, table in enumerate(tables, 1):
+    for position, table in enumerate(given, 1):
         with within(f"[[receivers]] number {position}"):
-            entry = _typed(table, _RECEIVER)
+            entry = _part("receivers", table)
             told = ", true channel" if entry.get("informed") else ""
             entry["name"] = " ".join((entry["name"] or entry["type"] + told).split())
             if any(entry["name"] == other["name"] for other in entries):
                 raise InputError(f"the name {entry['name']!r} is taken; give it another name")
-            if told or entry["type"].startswith("informed"):
+            if told or catalogue.find(catalogue.RECEIVERS, entry["type"], "type").takes("truth"):
                 entry |= {key: entry[key] or 0 for key in ("pilot_length", "repilot_length")}
             if isinstance(entry["front_end"], str):
-                entry["front_end"] = f.choice("ideal")(entry["front_end"], "front_end")
+                entry["front_end"] = t.chosen([IDEAL], entry["front_end"], "front_end")
             elif entry["front_end"] is not None:
                 with within("front_end"):
-                    fields = {key: Field(field.check) for key, field in _FRONT_END.items()}
-                    own = f.checked_table(entry["front_end"], fields, _HOMES)
+                    own = _checked(entry["front_end"], _OWN_FRONT_END)
                 entry["front_end"] = {key: own[key] for key in own if own[key] is not None}
         entries.append(entry)
     return entries
 
 
-def _check_sweep(top: Table, given: Table) -> None:
-    if "snr_db" not in top["sweep"]:
+def _check_sweep(form: Table, given: Table) -> None:
+    if "snr_db" not in form["sweep"]:
         raise InputError("snr_db is missing; give one value or a list")
-    for key, values in top["sweep"].items():
+    for key, values in form["sweep"].items():
         if len(set(values)) < len(values):
             raise InputError(f"{key} lists a value twice")
         if home := SWEEPABLE[key].table:
-            if any(key in f.respelt(table, [key]) for table in _listed(given[home])):
+            if any(key in t.respelt(table, [key]) for table in _listed(given[home])):
                 raise InputError(f"{key} is also set in [{home}]; remove one of the two")
-            if not any(key in table for table in _listed(top[home])):
-                kind = _listed(top[home])[0]["type"]
+            if not any(key in table for table in _listed(form[home])):
+                kind = _listed(form[home])[0]["type"]
                 raise InputError(f"{key} cannot be swept, since the {kind} {home} has none")

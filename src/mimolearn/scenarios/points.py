@@ -1,0 +1,56 @@
+"""The points of a scenario's sweep, and the key under which each one's trials can be reused."""
+
+import hashlib
+import json
+from itertools import product
+from typing import Any
+
+from .schema import IDEAL, SWEEPABLE
+from .tables import Table
+
+Point = tuple[int, str, float]  # the setting's number, the receiver's name and the SNR
+
+
+def grid(form: Table) -> list[Table]:
+    """Each combination of the swept values, SNR aside."""
+    swept = {key: values for key, values in form["sweep"].items() if key != "snr_db"}
+    return [dict(zip(swept, values, strict=True)) for values in product(*swept.values())]
+
+
+def setting_form(form: Table, swept: Table) -> Table:
+    """The parts and frames at one combination, with each receiver's front end spelled out."""
+
+    def filled(name: str, table: Table) -> Table:
+        own = {key: swept[key] for key in swept if SWEEPABLE[key].table == name and key in table}
+        return table | own
+
+    front_end = filled("front_end", form["front_end"])
+    receivers = [
+        each if each["front_end"] == IDEAL
+        else each | {"front_end": front_end | (each["front_end"] or {})}
+        for each in form["receivers"]
+    ]  # fmt: skip
+    return {key: form[key] for key in form if key not in ("format", "stopping", "sweep")} | {
+        "amplifier": [filled("amplifier", each) for each in form["amplifier"]],
+        "channel": filled("channel", form["channel"]),
+        "frames": filled("frames", form["frames"]),
+        "front_end": front_end,
+        "receivers": receivers,
+    }
+
+
+def point_keys(form: Table, channels_sha256: str | None) -> dict[Point, str]:
+    """A digest of all that decides each point's trials, and of nothing else."""
+    keys = {}
+    for number, swept in enumerate(grid(form)):
+        shared = setting_form(form, swept)
+        del shared["front_end"]  # each receiver's table has the one that it uses
+        for receiver in shared.pop("receivers"):
+            entry = digest([channels_sha256, shared, receiver | {"name": None}])
+            for snr_db in form["sweep"]["snr_db"]:
+                keys[number, receiver["name"], snr_db] = f"{entry} at {snr_db!r}"
+    return keys
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
