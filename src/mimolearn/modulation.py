@@ -10,12 +10,7 @@ from . import _kernels
 from ._checks import as_complex, as_numbers, as_real, finite, frozen, parts
 from .errors import InputError
 from .spelling import spelling, suggestion
-from .state import (
-    POINTS,
-    Fields,
-    Sizes,
-    saved,
-)
+from .state import POINTS, Fields, Sizes, saved
 
 MODULATIONS = {4: "qpsk", 16: "16qam", 64: "64qam", 256: "256qam"}  # names in TOML and commands
 LEAST_NOISE_VAR = 1e-30  # stands in for no noise, so that LLRs stay finite

@@ -18,14 +18,7 @@ from .._checks import (
     whole_number,
 )
 from ..errors import InputError
-from ..state import (
-    ANTENNAS,
-    Array,
-    Fields,
-    Maybe,
-    Sizes,
-    saved,
-)
+from ..state import ANTENNAS, Array, Fields, Maybe, Sizes, saved
 
 _RUN = 64  # the kernel's RUN
 

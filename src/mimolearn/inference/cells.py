@@ -8,15 +8,7 @@ from .. import _kernels
 from .._checks import joined, parts
 from ..errors import InputError
 from ..hardware import ADC
-from ..state import (
-    LIVE_ANTENNAS,
-    Array,
-    Fields,
-    Number,
-    Sizes,
-    require,
-    saved,
-)
+from ..state import LIVE_ANTENNAS, Array, Fields, Number, Sizes, require, saved
 
 _OPEN = 1e12  # steps: where the outermost cells end
 

@@ -8,15 +8,7 @@ import numpy as np
 from .. import _kernels
 from .._checks import finite, parts
 from ..channels.draws import real_form
-from ..state import (
-    ANTENNAS,
-    USERS,
-    Array,
-    Fields,
-    Sizes,
-    require,
-    saved,
-)
+from ..state import ANTENNAS, USERS, Array, Fields, Sizes, require, saved
 from .cells import Cells
 from .evidence import Alphabets, Evidence
 

@@ -7,13 +7,7 @@ import numpy as np
 from .. import _kernels
 from .._checks import joined, parts
 from ..modulation import Constellation
-from ..state import (
-    POINTS,
-    ROWS,
-    USERS,
-    Array,
-    saved,
-)
+from ..state import POINTS, ROWS, USERS, Array, saved
 
 
 @saved(points=Array(complex, USERS, POINTS), spread=Array(float, USERS, POINTS))

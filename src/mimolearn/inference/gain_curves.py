@@ -6,15 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..modulation import qam
-from ..state import (
-    POINTS,
-    USERS,
-    Array,
-    Fields,
-    Size,
-    Sizes,
-    saved,
-)
+from ..state import POINTS, USERS, Array, Fields, Size, Sizes, saved
 from .evidence import Alphabets
 
 _PRIOR_STD = 1.0  # of the gain, relative to its value at the pilots' amplitude

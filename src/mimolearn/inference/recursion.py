@@ -8,16 +8,7 @@ from scipy.linalg import blas, lapack, solve_triangular
 
 from .. import _kernels
 from .._checks import aligned_zeros
-from ..state import (
-    ANTENNAS,
-    USERS,
-    Array,
-    Fields,
-    Number,
-    Sizes,
-    require,
-    saved,
-)
+from ..state import ANTENNAS, USERS, Array, Fields, Number, Sizes, require, saved
 
 _VECTOR = 8  # doubles in a cache line
 _WAITING_ROWS = 8

@@ -12,10 +12,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, validate_data
 
-from .._checks import (
-    Doubles,
-    output_dtype,
-)
+from .._checks import Doubles, output_dtype
 from ..errors import InputError
 from ..state import (
     COORDINATES,

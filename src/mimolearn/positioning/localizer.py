@@ -5,22 +5,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._checks import (
-    Doubles,
-)
+from .._checks import Doubles
 from .._threads import one_blas_thread
 from ..errors import InputError
-from ..state import (
-    FLOORS,
-    LIVE_ANTENNAS,
-    Array,
-    DictOf,
-    Fields,
-    Number,
-    OneOf,
-    Sizes,
-    saved,
-)
+from ..state import FLOORS, LIVE_ANTENNAS, Array, DictOf, Fields, Number, OneOf, Sizes, saved
 from .base import Estimates, FloorLocalizer, Indices
 from .ensemble.blend import CUES, ESTIMATES, Blend, Evidence, floor_weights
 from .ensemble.candidates import Forest, LocalGP, Neighbours, Opinion

@@ -11,12 +11,7 @@ from ..._checks import as_complex, complex_matrix, finite, joined, matrix_shaped
 from ...errors import InputError, NotFittedError
 from ...inference.evidence import Detection
 from ...modulation import Constellation, checked_constellation
-from ...state import (
-    ANTENNAS,
-    USERS,
-    Array,
-    saved,
-)
+from ...state import ANTENNAS, USERS, Array, saved
 
 
 class LinearForm(NamedTuple):

@@ -9,14 +9,7 @@ from ..._checks import complex_matrix, frozen, real_number
 from ...channels.draws import real_form
 from ...errors import InputError
 from ...modulation import Constellation
-from ...state import (
-    ANTENNAS,
-    USERS,
-    Array,
-    Maybe,
-    Number,
-    saved,
-)
+from ...state import ANTENNAS, USERS, Array, Maybe, Number, saved
 from .base import LinearReceiver, require_separable, training_pair
 
 _BLOCK_ROWS = 128  # keeps the residual in cache

@@ -6,14 +6,8 @@ import numpy as np
 from scipy.optimize import minimize, nnls
 from scipy.special import softmax
 
-from ..._checks import (
-    Doubles,
-)
-from ...state import (
-    Array,
-    Size,
-    saved,
-)
+from ..._checks import Doubles
+from ...state import Array, Size, saved
 from ..base import Indices
 from .candidates import Opinion
 from .distances import TINY

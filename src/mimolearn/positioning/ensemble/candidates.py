@@ -6,9 +6,7 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
 from ... import _kernels
-from ..._checks import (
-    Doubles,
-)
+from ..._checks import Doubles
 from ...state import (
     COORDINATES,
     LIVE_ANTENNAS,

@@ -3,16 +3,8 @@
 import numpy as np
 
 from ... import _kernels
-from ..._checks import (
-    Doubles,
-)
-from ...state import (
-    LIVE_ANTENNAS,
-    ROWS,
-    Array,
-    Choice,
-    saved,
-)
+from ..._checks import Doubles
+from ...state import LIVE_ANTENNAS, ROWS, Array, Choice, saved
 from ..base import Indices
 from .scans import strengths
 

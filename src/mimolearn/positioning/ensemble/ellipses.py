@@ -4,16 +4,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import chdtri, expit
 
-from ..._checks import (
-    Doubles,
-)
-from ...state import (
-    COORDINATES,
-    Array,
-    Number,
-    Size,
-    saved,
-)
+from ..._checks import Doubles
+from ...state import COORDINATES, Array, Number, Size, saved
 from .blend import CUES, Evidence, Standardizer
 from .candidates import scatter
 

@@ -6,9 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..._checks import (
-    Doubles,
-)
+from ..._checks import Doubles
 from ..base import Indices, Mask
 from .scans import Disturbance, Scans
 

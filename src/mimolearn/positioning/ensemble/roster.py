@@ -6,20 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..._checks import (
-    Doubles,
-)
-from ...state import (
-    COORDINATES,
-    FLOORS,
-    Array,
-    Fields,
-    Size,
-    Sizes,
-    assembled,
-    require,
-    saved,
-)
+from ..._checks import Doubles
+from ...state import COORDINATES, FLOORS, Array, Fields, Size, Sizes, assembled, require, saved
 from ..radio_map.model import MapSettings, RadioMap
 from .candidates import Candidate, Forest, LocalGP, Neighbours, Opinion
 from .scans import Scans

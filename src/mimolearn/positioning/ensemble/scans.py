@@ -7,9 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import expit
 
-from ..._checks import (
-    Doubles,
-)
+from ..._checks import Doubles
 from ..base import Indices, Mask
 
 FADE_OUT_DB = 5.0  # the scale over which a reading's chance of being lost falls with its strength

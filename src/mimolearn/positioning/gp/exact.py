@@ -7,17 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import cho_solve, solve_triangular
 
-from ..._checks import (
-    Doubles,
-    as_rows,
-    output_dtype,
-)
-from ...state import (
-    LIVE_ANTENNAS,
-    Array,
-    Size,
-    saved,
-)
+from ..._checks import Doubles, as_rows, output_dtype
+from ...state import LIVE_ANTENNAS, Array, Size, saved
 from ..errors import NotFittedError
 from .kernel import Kernel
 from .likelihood import MarginalLikelihood

@@ -7,21 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ... import _kernels
-from ..._checks import (
-    Doubles,
-    as_doubles,
-    as_rows,
-    output_dtype,
-    real_number,
-)
+from ..._checks import Doubles, as_doubles, as_rows, output_dtype, real_number
 from ...errors import InputError
-from ...state import (
-    LIVE_ANTENNAS,
-    Array,
-    Fields,
-    Sizes,
-    saved,
-)
+from ...state import LIVE_ANTENNAS, Array, Fields, Sizes, saved
 
 TILE_ROWS = 96  # rows of a kernel matrix made at once, so that exp finds them in the cache
 

@@ -5,11 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 
 from ... import _kernels
-from ..._checks import (
-    Doubles,
-    as_doubles,
-    as_rows,
-)
+from ..._checks import Doubles, as_doubles, as_rows
 from ...errors import InputError
 from .kernel import Kernel
 

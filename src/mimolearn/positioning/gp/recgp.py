@@ -7,20 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..._checks import (
-    Doubles,
-    real_number,
-)
-from ...state import (
-    COORDINATES,
-    Array,
-    Fields,
-    Maybe,
-    Number,
-    Setting,
-    Sizes,
-    saved,
-)
+from ..._checks import Doubles, real_number
+from ...state import COORDINATES, Array, Fields, Maybe, Number, Setting, Sizes, saved
 from ..base import Estimates
 from .standard import StandardGP
 from .subspace import Subspace

@@ -4,10 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._checks import (
-    Doubles,
-    whole_number,
-)
+from ..._checks import Doubles, whole_number
 from ..._threads import one_blas_thread
 from ...errors import InputError
 from ...state import (

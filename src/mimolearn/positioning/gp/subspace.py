@@ -6,18 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..._checks import (
-    Doubles,
-    as_rows,
-    output_dtype,
-)
+from ..._checks import Doubles, as_rows, output_dtype
 from ...errors import InputError
-from ...state import (
-    LIVE_ANTENNAS,
-    Array,
-    Size,
-    saved,
-)
+from ...state import LIVE_ANTENNAS, Array, Size, saved
 
 _RANK = Size("components")
 

@@ -5,9 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import Bounds, OptimizeResult, minimize
 
-from ..._checks import (
-    Doubles,
-)
+from ..._checks import Doubles
 from .kernel import Kernel
 from .likelihood import MarginalLikelihood
 

@@ -8,12 +8,8 @@ from scipy import linalg
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from ..._checks import (
-    Doubles,
-)
-from ...state import (
-    saved,
-)
+from ..._checks import Doubles
+from ...state import saved
 from .places import Places
 from .trend import fit_trend
 

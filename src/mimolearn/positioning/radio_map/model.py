@@ -8,18 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import chdtri, softmax
 
-from ..._checks import (
-    Doubles,
-    real_number,
-    whole_number,
-)
+from ..._checks import Doubles, real_number, whole_number
 from ...errors import InputError
-from ...state import (
-    Maybe,
-    Number,
-    Setting,
-    saved,
-)
+from ...state import Maybe, Number, Setting, saved
 from ..base import Estimates, FloorLocalizer, Indices
 from .field import Field, PriorMean, Smoothness, silence_means_weak, tune
 from .places import Places, cell_labels, pool

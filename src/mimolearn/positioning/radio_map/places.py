@@ -6,9 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from ..._checks import (
-    Doubles,
-)
+from ..._checks import Doubles
 from ..base import Indices
 
 REACH_GAPS = 1.5  # users may be this many gaps from a place,

@@ -8,9 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from ... import _kernels
-from ..._checks import (
-    Doubles,
-)
+from ..._checks import Doubles
 from ...state import (
     COORDINATES,
     FLOORS,

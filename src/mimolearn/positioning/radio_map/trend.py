@@ -5,9 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..._checks import (
-    Doubles,
-)
+from ..._checks import Doubles
 from ..base import Mask
 
 KNOTS = 40

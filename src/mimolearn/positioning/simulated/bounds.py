@@ -4,11 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_ndtr, ndtr
 
-from ..._checks import (
-    Doubles,
-    as_rows,
-    real_number,
-)
+from ..._checks import Doubles, as_rows, real_number
 from ...errors import InputError
 from .propagation import DistributedAntennas
 

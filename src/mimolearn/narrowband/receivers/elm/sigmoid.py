@@ -20,15 +20,7 @@ from ...._checks import (
 from ....errors import InputError, NotFittedError
 from ....inference.ridge import checked_ridge, fit_ridge, ridge_bytes
 from ....modulation import Constellation
-from ....state import (
-    ANTENNAS,
-    USERS,
-    Array,
-    Maybe,
-    Seed,
-    Size,
-    saved,
-)
+from ....state import ANTENNAS, USERS, Array, Maybe, Seed, Size, saved
 from ..base import Receiver, needs_circular_rows, per_user, real_rows, training_pair
 
 _BLOCK_ROWS = 4096  # bounds the hidden layer's memory in `predict`

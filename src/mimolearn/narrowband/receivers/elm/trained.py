@@ -6,10 +6,7 @@ from numpy.typing import ArrayLike
 
 from ....inference.ridge import checked_ridge, fit_ridge, ridge_bytes
 from ....modulation import Constellation
-from ....state import (
-    Maybe,
-    saved,
-)
+from ....state import Maybe, saved
 from ..base import LinearReceiver, needs_circular_rows, per_user, real_rows, training_pair
 
 

@@ -17,16 +17,7 @@ from ....inference.detectors import (
     QuantizedEP,
 )
 from ....inference.evidence import Detection
-from ....state import (
-    ANTENNAS,
-    Choice,
-    Fields,
-    Maybe,
-    Number,
-    Sizes,
-    assembled,
-    saved,
-)
+from ....state import ANTENNAS, Choice, Fields, Maybe, Number, Sizes, assembled, saved
 from ..base import LinearForm, Receiver
 
 ROUNDS = Number(int, least=1, most=MOST_ROUNDS)

@@ -12,9 +12,7 @@ from ....inference.cells import Cells
 from ....inference.detectors import MOST_ROUNDS, GaussianEP, LinearDetector, Model, QuantizedEP
 from ....inference.evidence import Alphabets
 from ....modulation import Constellation
-from ....state import (
-    saved,
-)
+from ....state import saved
 from .base import ROUNDS, ModelReceiver, checked_adc, known_bias
 
 

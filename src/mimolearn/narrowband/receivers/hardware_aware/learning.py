@@ -10,16 +10,7 @@ from ....inference.cells import Cells, Linearized, linearize
 from ....inference.detectors import Detector, Model
 from ....inference.evidence import Alphabets
 from ....inference.gain_curves import GainCurves
-from ....state import (
-    ANTENNAS,
-    LIVE_ANTENNAS,
-    USERS,
-    Array,
-    Fields,
-    Maybe,
-    Sizes,
-    saved,
-)
+from ....state import ANTENNAS, LIVE_ANTENNAS, USERS, Array, Fields, Maybe, Sizes, saved
 from .beamspace import sparsified
 from .regression import NO_OFFSET, REGRESSORS, Regression, Statistics, pooled, with_constant
 

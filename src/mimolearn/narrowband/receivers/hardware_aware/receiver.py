@@ -20,12 +20,7 @@ from ....inference.detectors import (
     needs_propagation,
 )
 from ....modulation import Constellation
-from ....state import (
-    Choice,
-    Maybe,
-    Number,
-    saved,
-)
+from ....state import Choice, Maybe, Number, saved
 from ..base import require_separable, training_pair
 from .base import ROUNDS, ModelReceiver, checked_adc, known_bias
 from .learning import Estimate, em_step, learn_linear, learn_quantized

@@ -5,13 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....inference.gain_curves import GainCurves
-from ....state import (
-    LIVE_ANTENNAS,
-    Array,
-    Number,
-    Size,
-    saved,
-)
+from ....state import LIVE_ANTENNAS, Array, Number, Size, saved
 
 NO_OFFSET = 1e9  # a ridge that holds the offsets at their prior mean
 REGRESSORS = Size("regressors")

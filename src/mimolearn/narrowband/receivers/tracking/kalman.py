@@ -5,13 +5,7 @@ from scipy.linalg import lapack
 
 from ...._checks import parts
 from ....inference.cells import linearize
-from ....state import (
-    LIVE_ANTENNAS,
-    USERS,
-    Array,
-    Number,
-    saved,
-)
+from ....state import LIVE_ANTENNAS, USERS, Array, Number, saved
 from ..hardware_aware.learning import Estimate
 from ..hardware_aware.regression import with_constant
 
