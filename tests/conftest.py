@@ -17,7 +17,8 @@ DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 @pytest.fixture(autouse=True, scope="session")
 def small_problems_on_one_thread():
     """On a busy machine, BLAS threads that wait for each other triple the suite's time."""
-    with threadpool_limits(1):
+    with threadpool_limits(1), pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")  # for the processes that tests start
         yield
 
 
@@ -26,6 +27,23 @@ def each_build(request, monkeypatch):
     """Run the test once on every build that this processor can run."""
     for family in _kernels.FAMILIES:
         monkeypatch.setattr(_kernels, family, _kernels.load(family, request.param))
+
+
+@pytest.fixture
+def rough_localizers(monkeypatch):
+    """Fewer folds, trees, tuning steps and grid points, for tests of conventions, not accuracy."""
+    for constant, value in {
+        "ensemble.holdout.PARTS": 2,
+        "ensemble.holdout.QUERY_ROWS": 15,
+        "ensemble.candidates.TREES": 3,
+        "radio_map.field.PATCHES": 3,
+        "radio_map.model.HELD_OUT_QUERIES": 10,
+        "radio_map.model.TEMPERINGS": (1.0, 0.5),
+        "radio_map.places.ROUGH_CELLS": 100,
+        "radio_map.search.MAX_TABLE_ENTRIES": 3000,
+        "radio_map.trend.ROUNDS": 5,
+    }.items():
+        monkeypatch.setattr(f"mimolearn.positioning.{constant}", value)
 
 
 @pytest.fixture(scope="session")

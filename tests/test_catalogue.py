@@ -68,7 +68,8 @@ def test_a_new_receiver_takes_one_file_and_one_line(tmp_path):
     (tmp_path / "mimolearn.catalogue.py").write_text(listed, encoding="utf-8")
     (tmp_path / "mimolearn.narrowband.receivers.loaded.py").write_text(NEW_FILE)
     files = [__file__, TESTS / "narrowband/receivers/test_contract.py", TESTS / "io/test_models.py"]
-    options = ["-n0", "-rA", "-p", "no:cacheprovider", "-k", "loaded_readout or has_a_fixture"]
+    options = ["-n0", "-rA", "--assert=plain", "-p", "no:cacheprovider", "--tb=line"]
+    options += ["-k", "loaded_readout or has_a_fixture"]
     command = [sys.executable, "-c", WITH_THESE_FILES, *files, *options]
     report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     passed = set(re.findall(r"^PASSED \S*::(\w+)", report, re.MULTILINE))

@@ -18,7 +18,7 @@ COMMAND = ["locate", "train.csv", "test.csv", "--position", "x,y"]
 
 
 @pytest.fixture(autouse=True)
-def surveys(tmp_path, monkeypatch):
+def surveys(tmp_path, monkeypatch, rough_localizers):
     monkeypatch.chdir(tmp_path)
     rng = np.random.default_rng(0)
     for name, rows in (("train.csv", 50), ("test.csv", 12)):

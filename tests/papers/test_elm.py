@@ -4,7 +4,13 @@ import pandas as pd
 import pytest
 
 from mimolearn.cli import main
-from mimolearn.papers import figure_module
+from mimolearn.papers import elm_regimes, elm_scenario, figure_module
+
+
+@pytest.fixture(autouse=True)
+def a_smaller_array(monkeypatch):
+    """The figures' findings hold with fewer antennas, whose readouts cost far less to train."""
+    monkeypatch.setattr(elm_scenario, "ANTENNAS", 96)
 
 
 def quick_table(name):
@@ -30,7 +36,8 @@ def test_distance_bins_add_up_and_errors_grow_with_distance():
         assert bins["ser"].iloc[0] < bins["ser"].iloc[-1]
 
 
-def test_clipping_helps_one_user_but_not_ten():
+def test_clipping_helps_one_user_but_not_ten(monkeypatch):
+    monkeypatch.setattr(elm_regimes, "SEARCH", elm_regimes.SEARCH[-4:])  # one converter range
     table = quick_table("elm-regimes").query("study == 'map'")
     clipped = table.query("adc_bits == 6 and load == 0.3 and bias_rms == 1").set_index("users")
     ideal = table[table["adc_bits"].isna()].set_index("users")

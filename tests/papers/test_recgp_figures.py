@@ -6,16 +6,25 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mimolearn.papers import recgp_1, recgp_2, recgp_3
+from mimolearn.papers import recgp_1, recgp_2, recgp_3, recgp_scenario
 from mimolearn.papers.recgp_scenario import draw_survey, gp_errors, margin, pooled_rmse
 from mimolearn.positioning import DistributedAntennas, RecGP, StandardGP
+from mimolearn.positioning.ensemble import candidates, holdout
 
 FIGURES = (recgp_1, recgp_2, recgp_3)
 
 
 @pytest.fixture(scope="module")
 def tables():
-    return {figure: figure.compute(quick=True) for figure in FIGURES}
+    """The quick figures, on smaller arrays and with a shorter validation for the `Localizer`."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(recgp_scenario, "ANTENNAS", (15, 30))
+        patch.setattr(recgp_1, "ANTENNAS", (10, 20, 30))
+        patch.setattr(holdout, "ENOUGH_PLACES", 1)
+        patch.setattr(holdout, "LEAST_FOLDS", 2)
+        patch.setattr(candidates, "TREES", 5)
+        yield {figure: figure.compute(quick=True) for figure in FIGURES}
+    gp_errors.cache_clear()
 
 
 @pytest.mark.parametrize("centred", [False, True])

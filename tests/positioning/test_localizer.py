@@ -9,20 +9,11 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from mimolearn.positioning import DistributedAntennas, Localizer
-from mimolearn.positioning.ensemble import candidates, holdout
 
 POSITIONS, PLACES = np.random.default_rng(0).uniform(0, 200, (2, 50, 2))
 LAYOUT = DistributedAntennas.random(6, side_m=200, rng=1)
 RSS = LAYOUT.rss(POSITIONS, shadowing_var=4, rng=2)
 QUERIES = LAYOUT.rss(PLACES, shadowing_var=4, rng=3)
-
-
-@pytest.fixture
-def quick(monkeypatch):
-    """Fewer folds, queries and trees, for tests of conventions rather than of accuracy."""
-    monkeypatch.setattr(holdout, "PARTS", 2)
-    monkeypatch.setattr(holdout, "QUERY_ROWS", 15)
-    monkeypatch.setattr(candidates, "TREES", 3)
 
 
 def test_clean_training_data_and_noisy_queries_come_near_the_true_posterior():
@@ -45,13 +36,13 @@ def test_clean_training_data_and_noisy_queries_come_near_the_true_posterior():
         assert 0.83 < np.mean(squares < chi2.ppf(0.9, 2)) < 0.96
 
 
-def test_repeated_scans_do_not_flatter_the_validation(quick):
+def test_repeated_scans_do_not_flatter_the_validation(rough_localizers):
     model = Localizer().fit(np.tile(RSS, (5, 1)), np.tile(POSITIONS, (5, 1)))
     error = np.linalg.norm(model.predict(QUERIES) - PLACES, axis=1).mean()
     assert model.validated_errors_["places held out, as surveyed"] > error / 2
 
 
-def test_moving_the_origin_moves_the_answers(quick):
+def test_moving_the_origin_moves_the_answers(rough_localizers):
     near, near_cov = Localizer().fit(RSS, POSITIONS).predict(QUERIES, return_cov=True)
     far, far_cov = Localizer().fit(RSS, POSITIONS + 5e6).predict(QUERIES, return_cov=True)
     assert_allclose(far - 5e6, near, atol=1e-6)
@@ -59,7 +50,7 @@ def test_moving_the_origin_moves_the_answers(quick):
 
 
 @pytest.mark.parametrize("columns", [0, [0], [0, 1, 2]])
-def test_any_number_of_coordinates(quick, columns):
+def test_any_number_of_coordinates(rough_localizers, columns):
     y = np.column_stack([POSITIONS, np.full(50, 1.5)])[:, columns]
     model = Localizer().fit(RSS, y)
     predicted, cov = model.predict(RSS, return_cov=True)
@@ -83,7 +74,7 @@ def test_places_that_share_no_antenna():
     assert_allclose(Localizer().fit(rss, POSITIONS[:3]).predict(rss), POSITIONS[:3], atol=5)
 
 
-def test_floors_and_rows_that_hear_nothing(quick):
+def test_floors_and_rows_that_hear_nothing(rough_localizers):
     floor = np.arange(52) % 2
     rss = np.pad(RSS, [(0, 2), (0, 2)], constant_values=np.nan)
     rss[:50, 6] = -80 + 30 * floor[:50]
@@ -102,7 +93,7 @@ def test_a_measurement_is_no_floor():
         Localizer().fit(np.tile(RSS, (3, 1)), np.tile(POSITIONS, (3, 1)), floor=np.arange(150))
 
 
-def test_the_fitted_state_holds_no_scikit_learn_object(quick):
+def test_the_fitted_state_holds_no_scikit_learn_object(rough_localizers):
     model = Localizer().fit(RSS, POSITIONS)
     saved = pickle.dumps(model)
     assert b"sklearn." not in saved
@@ -119,5 +110,5 @@ def test_it_beats_nearest_neighbours_on_a_measured_survey(measured):
 
 
 @parametrize_with_checks([Localizer()])
-def test_scikit_learn_conventions(quick, estimator, check):
+def test_scikit_learn_conventions(rough_localizers, estimator, check):
     check(estimator)

@@ -201,5 +201,5 @@ def test_predict_floor_needs_floors(model):
 
 
 @parametrize_with_checks([RadioMap()])
-def test_scikit_learn_conventions(estimator, check):
+def test_scikit_learn_conventions(rough_localizers, estimator, check):
     check(estimator)

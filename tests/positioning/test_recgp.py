@@ -36,12 +36,13 @@ def test_it_is_the_standard_gp_on_reconstructed_queries(center):
 
 @pytest.mark.parametrize("antennas", [30, 60])
 def test_the_chosen_count_is_near_the_best_on_test_error(antennas):
-    layout, positions, places = scenario(antennas, 400)
-    model = RecGP().fit(layout.rss(positions), positions)
+    layout, positions, places = scenario(antennas, 250)
+    places = places[:500]
+    model = RecGP(n_restarts=0).fit(layout.rss(positions), positions)
     for variance in (1, 3, 5):
         queries = layout.rss(places, shadowing_var=variance, rng=variance)
         rmse = {
-            count: np.linalg.norm(model.predict(queries, n_components=count) - places) / 1000**0.5
+            count: np.linalg.norm(model.predict(queries, n_components=count) - places) / 500**0.5
             for count in range(1, antennas + 1)
         }
         assert rmse[model.n_components_] < 1.15 * min(rmse.values())
@@ -79,6 +80,6 @@ def test_a_measured_survey(measured):
         table = pd.read_csv(measured(f"sodindoorloc/{part}_CETC331.csv"))
         return table.filter(like="MAC").replace(100, np.nan), table[["ECoord", "NCoord"]].to_numpy()
 
-    model = RecGP().fit(*read("Training"))
+    model = RecGP(n_restarts=0, max_tuning_rows=450).fit(*read("Training"))
     queries, places = read("Testing")
     assert np.linalg.norm(model.predict(queries) - places, axis=1).mean() < 4

@@ -11,16 +11,17 @@ from contextlib import suppress
 
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import mimolearn as ml
 from mimolearn.cli import main
-from mimolearn.scenarios import load_scenario, run_scenario
+from mimolearn.scenarios import ScenarioResult, load_scenario, run_scenario
 
 LONG = """\
 sweep = { snr_db = [-8, -2], users = [2, 3] }
 channel = { type = "rayleigh", antennas = 16 }
-frames = { pilot_length = 100, data_length = 20_000 }
-stopping = { trials = 60, target_errors = 1_000_000 }
+frames = { pilot_length = 100, data_length = 4000 }
+stopping = { trials = 60, target_errors = 200_000 }
 receivers = [{ type = "trained_zf" }, { type = "mmse", informed = true }]
 """
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
@@ -41,11 +42,17 @@ def unbroken(path):
 
 
 @pytest.fixture
-def start(path, tmp_path):
+def empty_figures(monkeypatch):
+    """In this process, since drawing takes as long as the trials."""
+    monkeypatch.setattr(ScenarioResult, "plot", lambda self: Figure((1, 1)))
+
+
+@pytest.fixture
+def start(path, tmp_path, empty_figures):
     started = []
 
-    def start(*options):
-        command = [sys.executable, "-m", "mimolearn", "ser", path, "--out", tmp_path, *options]
+    def start(*options, out=tmp_path):
+        command = [sys.executable, "-m", "mimolearn", "ser", path, "--out", out, *options]
         streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
         started.append(subprocess.Popen(command, start_new_session=True, **streams))
         return started[-1]
@@ -89,7 +96,7 @@ def test_two_runs_can_share_a_folder(start, path, tmp_path, unbroken):
     assert sorted(tmp_path.glob("*/*.log")) == logs  # nothing was run again
 
 
-def test_torn_damaged_and_foreign_records_are_run_again(path, tmp_path):
+def test_torn_damaged_and_foreign_records_are_run_again(path, tmp_path, empty_figures):
     scenario, other = load_scenario(path, trials=2), load_scenario(path, trials=2, seed=9)
     expected = run_scenario(scenario, tmp_path).results
     run_scenario(other, tmp_path)
@@ -121,7 +128,7 @@ def test_another_scenario_leaves_old_results_alone(path, tmp_path, capsys):
 
 
 @pytest.mark.parametrize("name", ["ser.csv", "ser.png"])
-def test_a_users_own_file_is_not_replaced(path, tmp_path, name):
+def test_a_users_own_file_is_not_replaced(path, tmp_path, empty_figures, name):
     (tmp_path / name).write_text("mine")
     files = run_scenario(load_scenario(path, trials=1), tmp_path).files
     assert [file.read_text() for file in tmp_path.glob("ser.*")] == ["mine"]
@@ -154,8 +161,10 @@ def cluster():
 
 
 @posix
-def test_a_cluster_survives_a_killed_worker(cluster, start, tmp_path, unbroken):
-    address, _, worker, _ = cluster
+def test_a_cluster_survives_a_killed_worker_and_a_lost_scheduler_loses_nothing(
+    cluster, start, path, tmp_path, unbroken
+):
+    address, scheduler, worker, _ = cluster
     process = start("--scheduler", address)
     wait_for_trials(tmp_path, process)
     worker.kill()
@@ -163,17 +172,14 @@ def test_a_cluster_survives_a_killed_worker(cluster, start, tmp_path, unbroken):
     assert process.wait(120) == 0, process.stderr.read()
     assert (tmp_path / "ser.csv").read_bytes() == unbroken
 
-
-@posix
-def test_a_lost_scheduler_ends_the_run_and_loses_nothing(cluster, start, path, tmp_path, unbroken):
-    address, scheduler, *_ = cluster
-    process = start("--scheduler", address)
-    wait_for_trials(tmp_path, process)
+    out = tmp_path / "second"
+    process = start("--scheduler", address, out=out)
+    wait_for_trials(out, process)
     scheduler.kill()
     errors = process.communicate(timeout=60)[1]
     assert process.returncode == 2, errors
     assert "Dask" in errors.splitlines()[-1]
-    assert run_scenario(path, tmp_path).files[0].read_bytes() == unbroken
+    assert run_scenario(path, out).files[0].read_bytes() == unbroken
 
 
 def test_an_unreachable_scheduler_is_one_line(start, tmp_path):

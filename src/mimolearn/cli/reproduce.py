@@ -5,8 +5,9 @@ from pathlib import Path
 import click
 from tqdm import tqdm
 
+from ..io.writing import replacing, write_csv
 from ..papers import FIGURES, figure_module
-from .outputs import jobs_option, out_folder_option, seed_option, write_table_and_figure
+from .options import jobs_option, out_folder_option, seed_option
 
 
 @click.command()
@@ -23,4 +24,8 @@ def reproduce(figures: tuple[str, ...], quick: bool, seed: int, jobs: int, out: 
             bar.set_description(name)
             module = figure_module(name)
             table = module.compute(quick=quick, seed=seed, jobs=jobs)
-            bar.write(write_table_and_figure(table, module.plot(table), out, name))
+            table_path, figure_path = out / f"{name}.csv", out / f"{name}.png"
+            write_csv(table, table_path)
+            with replacing(figure_path) as temporary:
+                module.plot(table).savefig(temporary)
+            bar.write(f"Wrote {table_path} and {figure_path}")

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ..scenarios import default_scenario, load_scenario, run_scenario
-from .outputs import jobs_option, out_folder_option
+from .options import jobs_option, out_folder_option
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 

@@ -26,9 +26,8 @@ class Readout(NamedTuple):
 
 
 UNQUANTIZED = Readout(None, None, 0)
-MAPS: dict[
-    str, tuple[str, tuple[Any, ...]]
-] = {  # each varies one setting of Readout(), at 0 dB back-off and 20 dB SNR
+# Each varies one setting of Readout(), at 0 dB back-off and 20 dB SNR.
+MAPS: dict[str, tuple[str, tuple[Any, ...]]] = {
     "load": ("Converter range / rms (6 bits, bias 1 x rms)", (0.1, 0.3, 1, 3.33)),
     "bias_rms": ("Bias / rms (6 bits, range 0.3 x rms)", (0, 0.045, 0.3, 1, 2)),
     "adc_bits": ("Bits (range 0.3 x rms, bias 1 x rms)", (1, 2, 3, 6)),

@@ -13,6 +13,7 @@ from ..plots.style import new_figure
 
 QAM = ml.qam(16)
 BIASED = ml.FrontEnd(bits=6, bias=0.1)
+ANTENNAS = 256
 BACKOFFS_DB = (0, 6, 9)
 
 
@@ -20,7 +21,7 @@ def paper_uplink(backoff_db: float, *, users: int = 10, speed_kmh: float = 0) ->
     return ml.Uplink(
         constellation=QAM,
         amplifier=ml.Saleh(backoff_db),
-        channel=ml.RayChannel(antennas=256, users=users, speed_kmh=speed_kmh),
+        channel=ml.RayChannel(antennas=ANTENNAS, users=users, speed_kmh=speed_kmh),
         front_end=ml.FrontEnd(bits=6),
     )
 

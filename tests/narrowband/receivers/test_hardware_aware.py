@@ -9,10 +9,8 @@ from mimolearn.narrowband.receivers.hardware_aware.beamspace import sparsified
 QAM = ml.qam(16)
 
 
-def compare(
-    snr_db, pilot_length, *, qam=QAM, reference=ml.InformedLMMSE, trials=6, pilots=None, **parts
-):
-    """SER from pilots alone, after refine, and of an informed reference, on the same draws."""
+def compare(names, snr_db, pilot_length, *, qam=QAM, trials=6, pilots=None, **parts):
+    """The SER of each named receiver, on the same draws."""
     defaults = {
         "amplifier": ml.Saleh(0),
         "channel": ml.RayChannel(64, 4),
@@ -25,8 +23,10 @@ def compare(
     entries = {
         "ours": ml.Entry(ours, pilot_constellation=pilots),
         "refined": ml.Entry(ours, pilot_constellation=pilots, refine_length=1500),
-        "informed": lambda truth: reference(qam, truth),
+        "lmmse": lambda truth: ml.InformedLMMSE(qam, truth),
+        "ep": lambda truth: ml.InformedEP(qam, truth),
     }
+    entries = {name: entries[name] for name in names}
     uplink = ml.Uplink(constellation=qam, **defaults | parts)
     options = {"pilot_length": pilot_length, "data_length": 1500, "trials": trials, "rng": 3}
     return [row.ser for row in ml.simulate(uplink, entries, snr_db, **options).rows]
@@ -38,7 +38,9 @@ def ser(receiver, frame):
 
 @pytest.mark.parametrize(("backoff_db", "snr_db"), [(0, 4), (6, 2)])
 def test_few_pilots_come_close_to_the_informed_receiver(backoff_db, snr_db):
-    ours, refined, informed = compare(snr_db, 60, amplifier=ml.Saleh(backoff_db))
+    ours, refined, informed = compare(
+        ["ours", "refined", "lmmse"], snr_db, 60, amplifier=ml.Saleh(backoff_db)
+    )
     assert 0 < ours < 2.2 * informed
     assert refined < 1.2 * informed
 
@@ -55,13 +57,13 @@ def test_few_pilots_come_close_to_the_informed_receiver(backoff_db, snr_db):
 )
 def test_no_error_floor_for_any_amplifier(order, amplifier):
     parts = {"amplifier": amplifier, "front_end": None, "channel": ml.RayleighChannel(32, 3)}
-    assert compare(45, 100, qam=ml.qam(order), trials=1, **parts)[0] == 0
+    assert compare(["ours"], 45, 100, qam=ml.qam(order), trials=1, **parts) == [0]
 
 
 @pytest.mark.parametrize(("order", "backoff_db"), [(16, 6), (16, 0), (64, 6)])
 def test_refine_finds_rings_that_qpsk_pilots_miss(order, backoff_db):
     options = {"qam": ml.qam(order), "amplifier": ml.Saleh(backoff_db), "trials": 2}
-    assert compare(20, 60, pilots=ml.qam(4), **options)[1] < 1e-4
+    assert compare(["refined"], 20, 60, pilots=ml.qam(4), **options)[0] < 1e-4
 
 
 @pytest.mark.parametrize("kind", ["Zadoff-Chu", "DFT", "Gaussian", "faint"])
@@ -92,16 +94,18 @@ def test_refine_does_no_harm_at_low_snr(snr_db, pilot_length, bits):
         "channel": ml.RayleighChannel(32, 3),
         "front_end": ml.FrontEnd(bits),
     }
-    ours, refined, _ = compare(snr_db, pilot_length, trials=2, **parts)
+    ours, refined = compare(["ours", "refined"], snr_db, pilot_length, trials=2, **parts)
     assert refined < 1.01 * ours
 
 
 @pytest.mark.parametrize(("bits", "backoff_db"), [(1, 9), (2, 0)])
 def test_coarse_converters_use_their_likelihood(bits, backoff_db):
     parts = {"amplifier": ml.Saleh(backoff_db), "front_end": ml.FrontEnd(bits, bias=0.3)}
-    ours, refined, informed = compare(10, 200, reference=ml.InformedEP, trials=3, **parts)
-    assert max(ours, refined) < 2 * informed
-    assert ours < compare(10, 200, trials=3, **parts)[2] / 2
+    ours, refined, ep, lmmse = compare(
+        ["ours", "refined", "ep", "lmmse"], 10, 200, trials=3, **parts
+    )
+    assert max(ours, refined) < 2 * ep
+    assert ours < lmmse / 2
 
 
 @pytest.mark.parametrize(("bits", "told"), [(1, True), (6, True), (6, False)])

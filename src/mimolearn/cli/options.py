@@ -1,12 +1,8 @@
-"""Options and outputs that the simulating commands share."""
+"""Options that the simulating commands share."""
 
 from pathlib import Path
 
 import click
-import pandas as pd
-from matplotlib.figure import Figure
-
-from ..io.writing import replacing, write_csv
 
 
 def _checked_jobs(context: click.Context, parameter: click.Parameter, jobs: int) -> int:
@@ -25,12 +21,3 @@ out_folder_option = click.option(
     default=".",
     help="Folder for the results.  [default: the current one]",
 )
-
-
-def write_table_and_figure(table: pd.DataFrame, figure: Figure, folder: Path, name: str) -> str:
-    """Write NAME.csv and NAME.png, and return a line that says so."""
-    table_path, figure_path = folder / f"{name}.csv", folder / f"{name}.png"
-    write_csv(table, table_path)
-    with replacing(figure_path) as temporary:
-        figure.savefig(temporary)
-    return f"Wrote {table_path} and {figure_path}"
