@@ -109,6 +109,7 @@ def drawing(draw):
         {"amplifier": Echo()},
         {"amplifier": Forwarding(ml.Saleh())},
         {"front_end": Inverting(6, 4.0)},
+        {"front_end": ml.ADC(6, np.ones(23))},
         {"front_end": Forwarding(ml.ADC(6, 4.0))},
         {"channel": drawing(Fading(np.eye(24, 3)))},
         {"channel": drawing(FixedDraw(np.eye(23, 3))), "front_end": None},
@@ -120,6 +121,15 @@ def test_a_part_that_does_more_than_it_says_is_never_fused(small_link, part):
 
 def test_a_wrapped_receiver_is_never_fused(small_link):
     assert fused_route(small_link(), Forwarding(ml.ZeroForcing(QAM, np.eye(24, 3)))) is None
+
+
+def test_a_users_front_end_may_set_its_range_from_the_power(small_link):
+    class GainControl:
+        def for_power(self, power, rng):
+            return ml.ADC(3, 2 * np.sqrt(power / 2))
+
+    own, built_in = (small_link(front_end=each) for each in (GainControl(), ml.FrontEnd(3, 2)))
+    np.testing.assert_array_equal(own.transmit(50).received, built_in.transmit(50).received)
 
 
 def test_a_users_amplifier_may_declare_itself_memoryless(small_link):

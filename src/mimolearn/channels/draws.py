@@ -1,6 +1,5 @@
 """Realizations of a channel. They depend only on absolute symbol time, never on earlier calls."""
 
-import inspect
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -8,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from .. import _kernels
 from .._checks import complex_matrix, frozen, joined, parts, real_number, whole_number
+from ..capabilities import acts_as
 from ..errors import InputError
 
 LATEST_TIME = 2**50
@@ -45,7 +45,7 @@ class PathForm(NamedTuple):
     """All that a draw's `apply` does, for a kernel that stands in for it."""
 
     mixing: np.ndarray  # real (2P, 2N), from paths to antennas
-    doppler: np.ndarray  # (R, K) turns a symbol; no rows if nothing moves
+    doppler: np.ndarray  # (R, K), in cycles a symbol; no rows if nothing moves
 
 
 class PathDraw:
@@ -60,10 +60,6 @@ class PathDraw:
     def antenna_power(self) -> np.ndarray:
         """Each antenna's power from users of unit power, averaged over all time."""
         return np.sum(np.abs(self.paths) ** 2, axis=1)
-
-    def _applies_as(self, cls: Any) -> bool:
-        """Whether neither a subclass nor this instance replaces the `apply` of `cls`."""
-        return inspect.getattr_static(self, "apply") is cls.apply
 
     def _checked(self, x: ArrayLike) -> np.ndarray:
         return parts(complex_matrix(x, "x", "time, users", self.users, dtype=None))
@@ -90,17 +86,17 @@ class FixedDraw(PathDraw):
     def path_form(self) -> PathForm | None:
         """None if `apply` has been overridden."""
         still = np.empty((0, self.users))
-        return PathForm(self.mixing, still) if self._applies_as(FixedDraw) else None
+        return PathForm(self.mixing, still) if acts_as(self, FixedDraw, "apply") else None
 
 
 class MovingDraw(PathDraw):
-    """Rays that each turn at their own rate: H(t) = sum over r of rays[:, r] exp(2 pi j f[r] t).
+    """Rays with Doppler shifts f: H(t) = sum over r of rays[:, r] exp(2 pi j f[r] t).
 
     Parameters
     ----------
     rays : complex array, shape (N, R, K)
     doppler : array, shape (R, K)
-        The rates f, in turns a symbol.
+        In cycles a symbol.
     """
 
     def __init__(self, rays: np.ndarray, doppler: np.ndarray) -> None:
@@ -111,8 +107,8 @@ class MovingDraw(PathDraw):
 
     def matrix(self, t: float = 0) -> np.ndarray:
         """The (N, K) channel at symbol time t."""
-        turned = np.exp(2j * np.pi * self.doppler * real_number(t, "t"))
-        return np.einsum("nrk,rk->nk", self.paths.reshape(-1, *self.doppler.shape), turned)
+        phasors = np.exp(2j * np.pi * self.doppler * real_number(t, "t"))
+        return np.einsum("nrk,rk->nk", self.paths.reshape(-1, *self.doppler.shape), phasors)
 
     def apply(self, x: ArrayLike, start: int = 0) -> np.ndarray:
         """The noise-free (T, N) signal for (T, K) samples whose first row is sent at `start`."""
@@ -124,4 +120,4 @@ class MovingDraw(PathDraw):
 
     def path_form(self) -> PathForm | None:
         """None if `apply` has been overridden."""
-        return PathForm(self.mixing, self.doppler) if self._applies_as(MovingDraw) else None
+        return PathForm(self.mixing, self.doppler) if acts_as(self, MovingDraw, "apply") else None

@@ -1,7 +1,7 @@
 """The biased, clipped mid-rise converter."""
 
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,7 @@ from .._checks import (
     parts,
     whole_number,
 )
+from ..capabilities import acts_as
 from ..errors import InputError
 from ..state import ANTENNAS, Array, Fields, Maybe, Sizes, saved
 
@@ -25,6 +26,14 @@ _RUN = 64  # the kernel's RUN
 
 def checked_bits(bits: int | None) -> int | None:
     return None if bits is None else whole_number(bits, "bits", most=16)
+
+
+class QuantizerForm(NamedTuple):
+    """All that a converter does, for a kernel that stands in for it."""
+
+    bits: int | None
+    bias: np.ndarray  # of each real converter, as `ADC.per_part` gives them
+    steps: np.ndarray
 
 
 @saved(bits=Maybe(int), full_scale=Array(float, ..., finite=False), bias=Array(complex, ...))
@@ -49,6 +58,7 @@ class ADC:
     full_scale: np.ndarray
     bias: np.ndarray
     antennas: int | None = field(repr=False)
+    immutable: ClassVar[bool] = True  # so the trials of a sweep can share one
 
     def __init__(
         self, bits: int | None, full_scale: ArrayLike | None = None, bias: ArrayLike = 0.0
@@ -88,6 +98,12 @@ class ADC:
     def per_part(self, antennas: int) -> tuple[np.ndarray, np.ndarray]:
         """Bias and step of each of the 2 * antennas real converters, parts interleaved."""
         return parts(np.full(antennas, self.bias)), np.full(antennas, self.step).repeat(2)
+
+    def quantizer_form(self, antennas: int) -> QuantizerForm | None:
+        """None if the conversion has been overridden, or is for another number of antennas."""
+        if acts_as(self, ADC, "__call__", "per_part") and self.antennas in (None, antennas):
+            return QuantizerForm(self.bits, *self.per_part(antennas))
+        return None
 
     def __call__(self, y: ArrayLike, *, out: np.ndarray | None = None) -> np.ndarray:
         """Convert samples of shape (..., N). The result is complex; complex64 stays complex64.

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import RandomSource, as_complex, finite, joined, positive_number, real_number
+from ..capabilities import offers
 from ..errors import InputError
 from .converter import ADC, checked_bits
 
@@ -65,21 +66,12 @@ class FrontEnd:
 
 
 def checked_front_end(front_end: Any) -> None:
-    if not (front_end is None or isinstance(front_end, FrontEnd) or callable(front_end)):
+    if not (front_end is None or offers(front_end, "for_power") or callable(front_end)):
         raise InputError(f"front_end must be a FrontEnd, a callable or None, got {front_end!r}")
 
 
 def trial_converter(front_end: Any, power: Callable[[], np.ndarray], rng: RandomSource) -> Any:
     """What converts one trial's samples. `power()` gives each antenna's mean power."""
-    if isinstance(front_end, FrontEnd):
+    if offers(front_end, "for_power"):
         return front_end.for_power(power(), rng)
-    # An ADC is immutable, but a user's own converter may keep state.
-    return front_end if isinstance(front_end, ADC) else copy.deepcopy(front_end)
-
-
-def converts_as_adc(converter: Any) -> bool:
-    """Whether `bits` and `per_part` say all that the converter does, so a kernel can stand in."""
-    return all(
-        getattr(type(converter), name, None) is getattr(ADC, name)
-        for name in ("__call__", "per_part")
-    )
+    return front_end if offers(front_end, "immutable") else copy.deepcopy(front_end)

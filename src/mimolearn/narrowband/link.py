@@ -8,11 +8,11 @@ from numpy.typing import DTypeLike
 
 from .. import _kernels
 from .._checks import as_complex, finite, parts, whole_number
+from ..capabilities import offers
 from ..channels.draws import PathForm
 from ..errors import InputError
-from ..hardware.front_end import converts_as_adc, trial_converter
+from ..hardware.front_end import trial_converter
 from ..modulation import Constellation, checked_constellation
-from ..simulation.capabilities import offers
 from ..simulation.experiment import checked_dtype, noise_variance
 from ..simulation.streams import Stream, Streams
 from .transmitters import Transmitters
@@ -68,6 +68,8 @@ class Link:
         self.path_form = self._path_form()
         self.symbol_key, self.noise_key = streams.key(Stream.SYMBOLS), streams.key(Stream.NOISE)
         self.adc = trial_converter(uplink.front_end, self._power, streams.generator(Stream.BIAS))
+        described = offers(self.adc, "quantizer_form")
+        self.quantizer_form = self.adc.quantizer_form(self.antennas) if described else None
         self.time = self.row = 0
 
     @property
@@ -95,7 +97,7 @@ class Link:
         if self.path_form is None:  # a user's own output is checked, and not written to
             received = self._signal(received, length, "the channel's output").copy()
         _kernels.common.add_noise(parts(received), self.noise_key, self.row, self.noise_var)
-        if converts_as_adc(self.adc):
+        if self.quantizer_form is not None:
             self.adc(received, out=received)
         elif self.adc is not None:
             received = self._signal(self.adc(received), length, "the front end's output")

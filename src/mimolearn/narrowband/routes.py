@@ -7,9 +7,8 @@ import numpy as np
 
 from .. import _kernels
 from .._checks import aligned_zeros, as_contiguous, parts
+from ..capabilities import offers
 from ..errors import InputError
-from ..hardware.front_end import converts_as_adc
-from ..simulation.capabilities import offers
 from .link import Link
 
 _BLOCK_SAMPLES = 2**17  # received samples that the plain route holds, whatever the data length
@@ -40,11 +39,11 @@ def plain_route(link: Link, receiver: Any) -> Route:
 
 def fused_route(link: Link, receiver: Any) -> Route | None:
     """One kernel up to the estimates, where every part can say all that it does."""
-    adc, paths = link.adc, link.path_form
+    quantizer, paths = link.quantizer_form, link.path_form
     if not (
         link.transmitters.tabulated
         and paths is not None
-        and (adc is None or (converts_as_adc(adc) and adc.antennas in (None, link.antennas)))
+        and (link.adc is None or quantizer is not None)
         and offers(receiver, "linear_form")
     ):
         return None
@@ -55,13 +54,13 @@ def fused_route(link: Link, receiver: Any) -> Route | None:
     real = np.finfo(link.dtype).dtype
     weights, top, shift = form.weights, 0.0, None
     bias = per_step = np.empty(0)
-    if adc is not None:
-        bias, steps = adc.per_part(link.antennas)
-        if adc.bits is None:
+    if quantizer is not None:
+        bits, bias, steps = quantizer
+        if bits is None:
             shift = (bias @ weights).astype(real)
         else:  # the kernel leaves samples in units of steps
             weights, per_step = weights * steps[:, None], 1 / steps
-            top = 2 ** (adc.bits - 1) - 0.5
+            top = 2 ** (bits - 1) - 0.5
     points, mixing, bias, per_step, weights = (
         _aligned(array, real)
         for array in (parts(link.transmitters.points), paths.mixing, bias, per_step, weights)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from .._checks import as_complex, finite
+from ..capabilities import offers
 from ..errors import InputError
 from ..modulation import Constellation
-from ..simulation.capabilities import offers
 
 
 def per_user_amplifiers(amplifier: Any, users: int) -> list[Any]:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _kernels
+from ..capabilities import offers, seeded
 from ..errors import InputError
 from ..modulation import Constellation
-from ..simulation.capabilities import offers, seeded
 from ..simulation.entry import Entry
 from ..simulation.experiment import Counts, Payload
 from ..simulation.memory import Needs, channel_needs

@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ..capabilities import offers
 from ..errors import InputError
-from .capabilities import offers
 
 Needs = dict[str, int]  # bytes, by the sizes that cause them
 

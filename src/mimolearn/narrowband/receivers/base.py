@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._checks import as_complex, complex_matrix, finite, joined, matrix_shaped, parts
+from ...capabilities import acts_as
 from ...errors import InputError, NotFittedError
 from ...inference.evidence import Detection
 from ...modulation import Constellation, checked_constellation
@@ -84,10 +85,7 @@ class Receiver(ABC):
 
     def _decides_as(self, cls: type) -> bool:
         """Whether neither a subclass nor this instance replaces the decisions of `cls`."""
-        return all(
-            name not in vars(self) and getattr(type(self), name, None) is getattr(cls, name, None)
-            for name in ("detect", "equalize", "track")
-        )
+        return acts_as(self, cls, "detect", "equalize", "track")
 
     def _unfitted_copy(self, **changes: Any) -> Self:
         """A copy of the settings alone: what `fit` sets has an underscore at one end."""

@@ -1,5 +1,6 @@
 """Asking a part, built in or a user's own, what it can do."""
 
+from inspect import getattr_static
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,16 @@ def offers(part: Any, capability: str) -> bool:
     attributes to it, must not pass on the part's promises as its own.
     """
     return bool(getattr(type(part), capability, False))
+
+
+def acts_as(part: Any, cls: type, *methods: str) -> bool:
+    """Whether neither a subclass nor the part itself replaces these methods of `cls`.
+
+    A built-in part asks this of itself before it lets a kernel stand in for it.
+    """
+    return all(
+        getattr_static(part, name, None) is getattr_static(cls, name, None) for name in methods
+    )
 
 
 def seeded(receiver: Any, rng: np.random.Generator) -> Any:
