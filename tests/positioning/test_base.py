@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from mimolearn import InputError
+from mimolearn import InputError, catalogue
 from mimolearn.positioning import DistributedAntennas, RecGP, StandardGP
 
 POSITIONS, PLACES = np.random.default_rng(0).uniform(0, 200, (2, 50, 2))
@@ -67,6 +67,15 @@ def test_not_heard_is_just_under_the_weakest_reading(make):
     assert_array_equal(model.predict(queries), model.predict(filled))
 
 
+@pytest.mark.parametrize("part", catalogue.LOCALIZERS, ids=lambda part: part.name)
+@pytest.mark.parametrize("scale", [1e-320, 1e-300, 1e-160, 1e-31, 1e27])
+def test_positions_of_any_size_give_finite_answers(rough_localizers, part, scale):
+    model = part.cls().fit(RSS[:20, :3], scale * POSITIONS[:20])
+    predicted, cov = model.predict(QUERIES[:5, :3], return_cov=True)
+    assert np.abs(predicted).max() < 400 * scale
+    assert np.isfinite(cov).all()
+
+
 def test_repeated_rows(make):
     twice = np.tile(RSS, (2, 1))
     copies = make().fit(twice, np.tile(POSITIONS, (2, 1)))
@@ -102,6 +111,8 @@ def test_every_kind_of_random_state(make, state):
         ({}, RSS[:, :3], POSITIONS[1:], "50 rows"),
         ({}, RSS[:, :3], POSITIONS * np.nan, "y contains NaN"),
         ({}, RSS * np.inf, POSITIONS, "X contains infinity"),
+        ({}, RSS * 1e40, POSITIONS, "X holds a value past"),
+        ({}, RSS, POSITIONS * 1e160, "y holds a value past"),
         ({}, RSS * np.nan, POSITIONS, "no reading"),
         ({}, RSS[:, 0], POSITIONS, "X must be 2-D"),
         ({}, RSS, POSITIONS[..., None], "y"),

@@ -35,6 +35,8 @@ Indices = NDArray[np.intp]
 # Offsets from the centroid, shape (n, d), and their covariances (n, d, d) if they were asked for.
 Estimates = tuple[Doubles, Doubles | None]
 _COLUMNS = Size("columns", local=True)
+# Fits take squares and volumes, which overflow or underflow far outside this range.
+_SMALLEST, _LARGEST = 1e-30, 1e30
 
 
 @saved(
@@ -136,6 +138,9 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
             positions = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
         if positions.shape[:1] != rss.shape[:1]:
             raise InputError(f"X has {len(rss)} rows but y has shape {positions.shape}")
+        for name, values in (("X", rss), ("y", positions)):
+            if (np.abs(values) > _LARGEST).any():
+                raise InputError(f"{name} holds a value past {_LARGEST:g}, such as a fill value")
         heard = ~np.isnan(rss)
         rows = np.asarray(heard.any(axis=1))
         if not rows.any():
@@ -147,7 +152,9 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
         self.single_precision_ = output_dtype(y) is np.float32
         positions = positions.reshape(len(rss), -1)[rows]
         self.centroid_ = positions.mean(axis=0)
-        return rss[np.ix_(rows, self.heard_antennas_)], positions - self.centroid_, rows
+        offsets = positions - self.centroid_
+        offsets[np.abs(offsets) < _SMALLEST] = 0
+        return rss[np.ix_(rows, self.heard_antennas_)], offsets, rows
 
     def _require_fitted(self) -> None:
         if not self.has_state():
