@@ -3,6 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
+_CONDITION_LOSS = 10  # how much worse than all the pilots their first rows may be conditioned
+
 
 class Schedule(NamedTuple):
     """Pilots and a run of data, then later pilots and a run of data, again and again.
@@ -32,3 +36,11 @@ class Schedule(NamedTuple):
             count = min(self.data_length or end, end - first, left)
             yield first, first + count
             first, left = first + count + self.repilot_length, left - count
+
+
+def separating_rows(pilots: np.ndarray, least: int) -> int:
+    """`least`, doubled until that many of the first pilots separate the users nearly as all do."""
+    rows, worst = least, _CONDITION_LOSS * np.linalg.cond(pilots)
+    while rows < len(pilots) and np.linalg.cond(pilots[:rows]) > worst:
+        rows *= 2
+    return rows

@@ -10,6 +10,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy import fft, ndimage, optimize, special
 
+from .frames import separating_rows
+
 _LAGS = 2048  # starts tried at once
 _COHERENT = 128  # symbols over which the search takes the channel as still
 _TESTED = 512  # pilots that confirm a match and measure the offset
@@ -145,9 +147,8 @@ def _shares(samples: np.ndarray, kernels: np.ndarray) -> tuple[np.ndarray, ...]:
 
 def _tested(samples: np.ndarray, pilots: np.ndarray, rough_cfo: float, start: int) -> Match:
     """Wilks' test of the pilots against the samples' strongest directions."""
-    users, rows = pilots.shape[1], max(_TESTED, 8 * pilots.shape[1])
-    while rows < len(pilots) and np.linalg.cond(pilots[:rows]) > 10 * np.linalg.cond(pilots):
-        rows *= 2
+    users = pilots.shape[1]
+    rows = separating_rows(pilots, max(_TESTED, 8 * users))
     samples, pilots = samples[:rows], pilots[:rows]
     rows, basis = len(pilots), np.linalg.qr(pilots)[0]
     directions, sizes, _ = np.linalg.svd(samples, full_matrices=False)

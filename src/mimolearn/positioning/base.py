@@ -53,8 +53,9 @@ _SMALLEST, _LARGEST = 1e-30, 1e30
 class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
     """A scikit-learn regressor from RSS to position.
 
-    A subclass writes `_learn` and `_locate`. They see doubles, only the antennas heard in
-    training, only rows that hear one of those, and positions measured from the centroid.
+    A subclass writes `fit`, which starts from `_training_set`, and `_locate`. They see doubles,
+    only the antennas heard in training, only rows that hear one of those, and positions measured
+    from the centroid.
 
     Attributes
     ----------
@@ -68,16 +69,6 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
     """
 
     random_state: Any
-
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn from RSS `X`, shape (n, M), in dB with NaN for "not heard".
-
-        `y` holds positions in metres, shape (n, d) or (n,).
-        """
-        fitted = copy.copy(self)  # so that a failed or interrupted fit changes nothing
-        fitted._fit(X, y)
-        self.__dict__ = fitted.__dict__
-        return self
 
     def predict(self, X: ArrayLike, return_cov: bool = False) -> Any:
         """Return positions, shape (n, d), or (n,) if `y` was 1-D.
@@ -119,15 +110,7 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
         return assembled(cls, fields)
 
     @abstractmethod
-    def _learn(self, rss: Doubles, offsets: Doubles, rng: np.random.Generator) -> None:
-        """Set the fitted attributes, by assignment only: an earlier fit shares the old values."""
-
-    @abstractmethod
     def _locate(self, rss: Doubles, return_cov: bool) -> Estimates: ...
-
-    def _fit(self, X: ArrayLike, y: ArrayLike) -> None:
-        rss, offsets, _ = self._training_set(X, y)
-        self._learn(rss, offsets, self._generator())
 
     def _training_set(self, X: ArrayLike, y: ArrayLike) -> tuple[Doubles, Doubles, Mask]:
         """Set the shared attributes; return RSS, offsets, and which of X's rows they are."""
@@ -265,14 +248,11 @@ class FloorLocalizer(BaseLocalizer):
         floors[rows] = labels
         return floors
 
-    def _learn(self, rss: Doubles, offsets: Doubles, rng: np.random.Generator) -> None:
-        self._learn_floors(rss, offsets, np.zeros(len(rss), np.intp), rng)
-
     @abstractmethod
     def _learn_floors(
         self, rss: Doubles, offsets: Doubles, levels: Indices, rng: np.random.Generator
     ) -> None:
-        """As `_learn`, with each row's index into `floors_`."""
+        """Set the fitted attributes, by assignment only: an earlier fit shares the old values."""
 
     @abstractmethod
     def _locate_floors(self, rss: Doubles) -> Indices: ...

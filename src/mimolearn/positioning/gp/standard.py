@@ -1,8 +1,10 @@
 """The standard GP: position as a function of RSS."""
 
+import copy
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._checks import Doubles, whole_number
 from ..._threads import one_blas_thread
@@ -87,7 +89,19 @@ class StandardGP(BaseLocalizer):
         self.max_rows = max_rows
         self.random_state = random_state
 
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from RSS `X`, shape (n, M), in dB with NaN for "not heard".
+
+        `y` holds positions in metres, shape (n, d) or (n,).
+        """
+        fitted = copy.copy(self)  # so that a failed or interrupted fit changes nothing
+        rss, offsets, _ = fitted._training_set(X, y)
+        fitted._learn(rss, offsets, fitted._generator())
+        self.__dict__ = fitted.__dict__
+        return self
+
     def _learn(self, rss: Doubles, offsets: Doubles, rng: np.random.Generator) -> None:
+        """Set the fitted attributes, by assignment only: an earlier fit shares the old values."""
         self._keep_rows(rss, offsets, rng)
         self._fit_gps(rng)
 

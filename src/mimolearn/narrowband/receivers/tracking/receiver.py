@@ -28,6 +28,7 @@ from ....state import (
     require,
     saved,
 )
+from ...frames import separating_rows
 from ..base import Receiver, require_separable, training_pair
 from ..hardware_aware.base import checked_adc
 from ..hardware_aware.learning import Estimate
@@ -35,6 +36,7 @@ from ..hardware_aware.receiver import HardwareAwareReceiver
 from ..hardware_aware.ring_search import find_unseen_rings, has_unseen_rings
 from .kalman import LONGEST_BLOCK, SHORTEST_BLOCK, ChannelFilter
 
+_START_PILOTS = 128
 _ROUNDS = 3  # of EP, for each block of data
 _LOCK_MEMORY = 96  # symbols over which the signs of lost lock are averaged
 _MOST_SER = 0.3  # the predicted symbol error rate at which decisions stop being a guide
@@ -103,11 +105,7 @@ class TrackingReceiver(Receiver):
         received, pilots = training_pair(received, pilots)
         require_separable(pilots)
         # The start takes the channel as still, so it gets few pilots; the filter gets them all.
-        window = max(128, 4 * pilots.shape[1])
-        while window < len(pilots) and np.linalg.cond(pilots[:window]) > 10 * np.linalg.cond(
-            pilots
-        ):
-            window *= 2
+        window = separating_rows(pilots, max(_START_PILOTS, 4 * pilots.shape[1]))
         start = HardwareAwareReceiver(self.constellation, self.adc, detector="ep")
         self.start_ = start.fit(received[:window], pilots[:window]).estimate_
         self.antennas_, self.users_ = start.antennas_, start.users_
