@@ -17,6 +17,10 @@ _PRIOR_PRECISION = 2.0  # of one real part of a unit-power symbol
 _FIRST_SITE = 1.0  # wider than the prior, which gives fewer errors on loaded arrays
 _TOTAL_STEP = 1.0  # a user's site takes this share of its updates in all: slow is accurate
 _LEAST_SHARE = 1e-3  # of its evidence's variance that a posterior keeps; delays hard decisions
+# Tuned. LMMSE makes no errors if its decision margin is this many standard deviations; coarse
+# converters need more, since their distortion has heavier tails than noise does.
+_SAFE_MARGIN, _SAFE_COARSE_MARGIN = 6, 9
+_MEAN_LOSS_DB, _WORST_LOSS_DB = 0.7, 3  # tuned: LMMSE's noise enhancement from which EP pays
 MOST_ROUNDS = 10_000  # EP settles within tens of rounds; this only stops one that would never end
 
 
@@ -178,8 +182,7 @@ def needs_propagation(model: Model, linear: LinearDetector, coarse: bool) -> boo
     `model` treats the converters as noise, and `linear` is its detector.
     """
     margin = model.alphabets.gaps().min(axis=1) / 2 * np.sqrt(linear.precision[0, ::2])
-    # In standard deviations. Converter distortion has heavier tails than noise does.
-    if margin.min() > (9 if coarse else 6):
+    if margin.min() > (_SAFE_COARSE_MARGIN if coarse else _SAFE_MARGIN):
         return False
     enhancement_db = 10 * np.log10(linear.enhancement)
-    return coarse or enhancement_db.mean() > 0.7 or enhancement_db.max() > 3
+    return coarse or enhancement_db.mean() > _MEAN_LOSS_DB or enhancement_db.max() > _WORST_LOSS_DB

@@ -10,8 +10,8 @@ from .._threads import one_blas_thread
 from ..errors import InputError
 from ..state import FLOORS, LIVE_ANTENNAS, Array, DictOf, Fields, Number, OneOf, Sizes, saved
 from .base import Estimates, FloorLocalizer, Indices
-from .ensemble.blend import CUES, ESTIMATES, Blend, Evidence, floor_weights
-from .ensemble.candidates import Forest, LocalGP, Neighbours, Opinion
+from .ensemble.blend import CUES, ESTIMATES, Blend, Stack, floor_weights
+from .ensemble.candidates import Forest, LocalGP, Neighbours, Prediction
 from .ensemble.ellipses import Ellipses
 from .ensemble.holdout import BLEND_CASES, CASES, folds
 from .ensemble.roster import CUE_SOURCE, RADIO_MAP, MapCandidate, fit_candidates, names_for
@@ -24,10 +24,10 @@ BATCH_QUERIES = 1000
 MAX_FLOORS = 100
 
 
-class Trial(NamedTuple):
-    """Each candidate's opinion of the held-out queries, and those queries' rows and cases."""
+class Validation(NamedTuple):
+    """Each candidate's prediction for the held-out queries, and those queries' rows and cases."""
 
-    opinions: dict[str, Opinion]
+    predictions: dict[str, Prediction]
     rows: Indices
     cases: Indices
 
@@ -91,73 +91,71 @@ class Localizer(FloorLocalizer):
         self.candidates_ = {name: others.get(name, radio_map) for name in names}
         self.batch_ = int(np.clip(BATCH_PAIRS // len(rss), 1, BATCH_QUERIES))
 
-    def _choose(self, trial: Trial, scans: Scans, resolution: float) -> list[str]:
+    def _choose(self, validation: Validation, scans: Scans, resolution: float) -> list[str]:
         """Fit the blend, the floor's vote and the ellipses; return the methods that they need."""
-        truth, levels = scans.offsets[trial.rows], scans.levels[trial.rows]
+        truth, levels = scans.offsets[validation.rows], scans.levels[validation.rows]
         dimensions = truth.shape[1]
-        cases = {CASES[case]: trial.cases == case for case in np.unique(trial.cases)}
-        near = (trial.cases < BLEND_CASES) | (trial.cases.min() >= BLEND_CASES)
+        cases = {CASES[case]: validation.cases == case for case in np.unique(validation.cases)}
+        near = (validation.cases < BLEND_CASES) | (validation.cases.min() >= BLEND_CASES)
 
-        def fit_blend(names: list[str]) -> tuple[Evidence, Doubles]:
-            evidence = Evidence.gather([trial.opinions[name] for name in names], dimensions)
-            seen = Evidence(*(field[near] for field in evidence))
-            self.blend_ = Blend(seen, truth[near], trial.cases[near])
+        def fit_blend(names: list[str]) -> tuple[Stack, Doubles]:
+            stack = Stack.gather([validation.predictions[name] for name in names], dimensions)
+            seen = Stack(*(field[near] for field in stack))
+            self.blend_ = Blend(seen, truth[near], validation.cases[near])
             self.floor_weights_ = floor_weights(seen.floors, levels[near])
-            return evidence, self.blend_.weights(evidence)
+            return stack, self.blend_.weights(stack)
 
         def by_method(weights: Doubles, names: list[str]) -> Doubles:
-            sizes = [trial.opinions[name].estimates.shape[1] for name in names]
+            sizes = [validation.predictions[name].estimates.shape[1] for name in names]
             return np.add.reduceat(weights, np.cumsum([0, *sizes[:-1]]), axis=-1)
 
-        names = list(trial.opinions)
+        names = list(validation.predictions)
         _, weights = fit_blend(names)
         uses = [weights[rows].mean(axis=0) for rows in cases.values()]
         uses += [self.floor_weights_] * (scans.n_floors > 1)
         needed = by_method(np.array(uses), names).max(axis=0) >= LEAST_WEIGHT
         needed[names.index(CUE_SOURCE)] = True
         names = [name for name, keep in zip(names, needed, strict=True) if keep]
-        evidence, weights = fit_blend(names)
-        self.ellipses_ = Ellipses(evidence, weights, truth, resolution)
+        stack, weights = fit_blend(names)
+        self.ellipses_ = Ellipses(stack, weights, truth, resolution)
 
         shares = zip(names, by_method(weights.mean(axis=0), names).tolist(), strict=True)
         self.weights_ = dict(sorted(shares, key=lambda share: -share[1]))
-        errors = np.linalg.norm(evidence.mean(weights) - truth, axis=1)
+        errors = np.linalg.norm(stack.mean(weights) - truth, axis=1)
         self.validated_error_ = float(errors.mean())
         self.validated_errors_ = {case: float(errors[rows].mean()) for case, rows in cases.items()}
         self.method_errors_ = {
-            name: _best_error(opinion, truth) for name, opinion in trial.opinions.items()
+            name: _best_error(each, truth) for name, each in validation.predictions.items()
         }
         return names
 
     def _locate(self, rss: Doubles, return_cov: bool) -> Estimates:
         offsets = np.empty((len(rss), len(self.centroid_)))
         cov = np.empty((*offsets.shape, offsets.shape[1])) if return_cov else None
-        for rows, evidence in self._evidence(rss):
-            weights = self.blend_.weights(evidence)
-            offsets[rows] = evidence.mean(weights)
+        for rows, stack in self._stacks(rss):
+            weights = self.blend_.weights(stack)
+            offsets[rows] = stack.mean(weights)
             if cov is not None:
-                cov[rows] = self.ellipses_(evidence, weights)
+                cov[rows] = self.ellipses_(stack, weights)
         return offsets, cov
 
     def _locate_floors(self, rss: Doubles) -> Indices:
         levels = np.empty(len(rss), np.intp)
-        for rows, evidence in self._evidence(rss):
-            levels[rows] = (self.floor_weights_ @ evidence.floors).argmax(axis=1)
+        for rows, stack in self._stacks(rss):
+            levels[rows] = (self.floor_weights_ @ stack.floors).argmax(axis=1)
         return levels
 
-    def _evidence(self, rss: Doubles) -> Iterator[tuple[slice, Evidence]]:
+    def _stacks(self, rss: Doubles) -> Iterator[tuple[slice, Stack]]:
         for start in range(0, len(rss), self.batch_):
             rows = slice(start, start + self.batch_)
-            opinions = [candidate(rss[rows]) for candidate in self.candidates_.values()]
-            yield rows, Evidence.gather(opinions, len(self.centroid_))
+            predictions = [candidate(rss[rows]) for candidate in self.candidates_.values()]
+            yield rows, Stack.gather(predictions, len(self.centroid_))
 
     @classmethod
     def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
         model = super().from_saved(fields, sizes)
         # One query shows whether the candidates give what the blend and the ellipses take.
-        _, given = next(
-            model._evidence(np.full((1, sizes[LIVE_ANTENNAS]), model.fill_value_ + 1.0))
-        )
+        _, given = next(model._stacks(np.full((1, sizes[LIVE_ANTENNAS]), model.fill_value_ + 1.0)))
         sizes.agree(ESTIMATES, given.floors.shape[1], "the candidates' estimates")
         sizes.agree(FLOORS, given.floors.shape[2], "the candidates' estimates")
         sizes.agree(CUES, given.cues.shape[1], "the candidates' cues")
@@ -165,9 +163,9 @@ class Localizer(FloorLocalizer):
         return model
 
 
-def _validate(scans: Scans, settings: MapSettings, rng: np.random.Generator) -> Trial:
+def _validate(scans: Scans, settings: MapSettings, rng: np.random.Generator) -> Validation:
     names = names_for(scans)
-    answers: dict[str, list[Opinion]] = {name: [] for name in names}
+    answers: dict[str, list[Prediction]] = {name: [] for name in names}
     rows, cases = [], []
     for fold in folds(scans, rng):
         batches = np.array_split(fold.rss, 1 + len(fold.rss) * len(scans.rss) // BATCH_PAIRS)
@@ -175,17 +173,18 @@ def _validate(scans: Scans, settings: MapSettings, rng: np.random.Generator) -> 
             answers[name] += [candidate(batch) for batch in batches if len(batch)]
         rows.append(fold.rows)
         cases.append(fold.cases)
-    opinions = {name: _joined(parts) for name, parts in answers.items()}
-    return Trial(opinions, np.concatenate(rows), np.concatenate(cases))
+    predictions = {name: _joined(parts) for name, parts in answers.items()}
+    return Validation(predictions, np.concatenate(rows), np.concatenate(cases))
 
 
-def _joined(opinions: list[Opinion]) -> Opinion:
+def _joined(predictions: list[Prediction]) -> Prediction:
     fields: list[Any] = [
-        None if parts[0] is None else np.concatenate(parts) for parts in zip(*opinions, strict=True)
+        None if parts[0] is None else np.concatenate(parts)
+        for parts in zip(*predictions, strict=True)
     ]
-    return Opinion(*fields)
+    return Prediction(*fields)
 
 
-def _best_error(opinion: Opinion, truth: Doubles) -> float:
-    misses = opinion.estimates[..., : truth.shape[1]] - truth[:, None]
+def _best_error(prediction: Prediction, truth: Doubles) -> float:
+    misses = prediction.estimates[..., : truth.shape[1]] - truth[:, None]
     return float(np.linalg.norm(misses, axis=2).mean(axis=0).min())

@@ -16,6 +16,8 @@ from .stopping import StoppingRule, Tally
 from .streams import Streams
 from .workers import completed
 
+_COUNTS_BYTES = 500  # the overhead of a trial's counts: three small arrays in a tuple
+
 
 class Setting(NamedTuple):
     """Experiments by their receivers' names. `label` tells it from other settings in an error."""
@@ -45,8 +47,11 @@ def fitting_jobs(settings: Sequence[Setting], rule: StoppingRule, jobs: int, cli
     largest = max(checked_total(each.memory_need(), limit) for each, _ in sweeps)
     stops_early = rule.target_errors or rule.target_width
     trials = min(rule.min_trials, rule.trials) if stops_early else rule.trials
-    # A trial's counts are three small arrays, which its row then copies.
-    kept = trials * sum(n * (500 + 32 * e.payload.users + 16 * e.payload.bins) for e, n in sweeps)
+    # Eight bytes a count, twice over, since a row copies its trials' counts.
+    kept = trials * sum(
+        snrs * (_COUNTS_BYTES + 16 * (2 * each.payload.users + each.payload.bins))
+        for each, snrs in sweeps
+    )
     binned = " with these position_bins" if any(each.payload.bins for each, _ in sweeps) else ""
     checked_total({f"the counts of {trials} trials{binned}": kept}, memory_limit())
     fitting = limit // max(largest, 1)

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from mimolearn.positioning.ensemble.blend import Blend, Evidence, floor_weights
+from mimolearn.positioning.ensemble.blend import Blend, Stack, floor_weights
 from mimolearn.positioning.ensemble.ellipses import Ellipses
 
 COUNT = 3000
@@ -10,28 +10,28 @@ ONE_CASE = np.zeros(COUNT, int)
 CUE = np.resize([0.0, 1.0], COUNT)
 
 
-def evidence(deviations, seed=0):
+def stack(deviations, seed=0):
     """Independent estimates of the origin, with deviations that broadcast to (n, estimates, 2)."""
     positions = deviations * np.random.default_rng(seed).normal(
         size=(COUNT, deviations.shape[1], 2)
     )
-    return Evidence(positions, positions[..., :1], CUE[:, None], np.zeros((COUNT, 1, 2, 2)))
+    return Stack(positions, positions[..., :1], CUE[:, None], np.zeros((COUNT, 1, 2, 2)))
 
 
 def test_independent_estimates_are_weighted_by_their_precision():
-    seen = evidence(np.array([[[1.0], [2.0]]]))
+    seen = stack(np.array([[[1.0], [2.0]]]))
     weights = Blend(seen, TRUTH, ONE_CASE).weights(seen)
     assert_allclose(weights.mean(axis=0), [0.8, 0.2], atol=0.03)
 
 
 def test_the_weights_follow_a_cue():
     deviations = np.where(CUE[:, None], [1.0, 10.0], [10.0, 1.0])[..., None]
-    weights = Blend(evidence(deviations), TRUTH, ONE_CASE).weights(evidence(deviations, seed=1))
+    weights = Blend(stack(deviations), TRUTH, ONE_CASE).weights(stack(deviations, seed=1))
     assert weights[CUE == 1, 0].mean() > 0.9 and weights[CUE == 0, 1].mean() > 0.9
 
 
 def test_ellipses_recover_a_variance_that_follows_a_cue():
-    seen, weights = evidence((1 + 2 * CUE)[:, None, None]), np.ones((COUNT, 1))
+    seen, weights = stack((1 + 2 * CUE)[:, None, None]), np.ones((COUNT, 1))
     cov = Ellipses(seen, weights, TRUTH, resolution=1e-3)(seen, weights)
     assert_allclose(cov[:2], [np.eye(2), 9 * np.eye(2)], rtol=0.15, atol=1e-9)
 

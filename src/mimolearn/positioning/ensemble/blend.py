@@ -9,7 +9,7 @@ from scipy.special import softmax
 from ..._checks import Doubles
 from ...state import Array, Size, saved
 from ..base import Indices
-from .candidates import Opinion
+from .candidates import Prediction
 from .distances import TINY
 
 BIAS_PENALTY = 1e-4
@@ -18,8 +18,11 @@ MEDIAN_STEPS = 4
 ESTIMATES, CUES = Size("estimates"), Size("cues")
 
 
-class Evidence(NamedTuple):
-    """All candidates' opinions on n queries, side by side."""
+class Stack(NamedTuple):
+    """All candidates' predictions for n queries, side by side.
+
+    The cues say how hard each query is. They are the inputs of the blend's gating function.
+    """
 
     positions: Doubles  # (n, estimates, d)
     floors: Doubles  # (n, estimates, floors)
@@ -27,10 +30,10 @@ class Evidence(NamedTuple):
     covs: Doubles  # (n, candidates that give one, d, d)
 
     @classmethod
-    def gather(cls, opinions: list[Opinion], dimensions: int) -> "Evidence":
-        estimates = np.concatenate([opinion.estimates for opinion in opinions], axis=1)
-        covs = np.stack([opinion.cov for opinion in opinions if opinion.cov is not None], axis=1)
-        misfits = [opinion.misfit for opinion in opinions if opinion.misfit is not None]
+    def gather(cls, predictions: list[Prediction], dimensions: int) -> "Stack":
+        estimates = np.concatenate([each.estimates for each in predictions], axis=1)
+        covs = np.stack([each.cov for each in predictions if each.cov is not None], axis=1)
+        misfits = [each.misfit for each in predictions if each.misfit is not None]
         cues = np.log(np.column_stack([*misfits, np.einsum("ncii->nc", covs)]) + TINY)
         return cls(estimates[..., :dimensions], estimates[..., dimensions:], cues, covs)
 
@@ -65,14 +68,14 @@ class Standardizer:
 class Blend:
     """The mean of the estimates under weights fitted for least mean error.
 
-        weights = softmax(bias + slopes . cues + trust * dissent)
+        weights = softmax(bias + slopes . cues + trust * log_distance)
 
-    An estimate's dissent is the logarithm of its distance from the estimates' weighted geometric
-    median, so a negative `trust` lets the others outvote one that has gone astray.
+    The distance is each estimate's from their weighted geometric median, so a negative `trust` lets
+    the others outvote one that has gone astray.
     """
 
-    def __init__(self, evidence: Evidence, truth: Doubles, cases: Indices) -> None:
-        misses = evidence.positions - truth[:, None]
+    def __init__(self, stack: Stack, truth: Doubles, cases: Indices) -> None:
+        misses = stack.positions - truth[:, None]
         errors = np.linalg.norm(misses, axis=2)
         # Each case counts by its error relative to its best estimate's, or the hardest would rule.
         best = np.zeros(cases.max() + 1)
@@ -81,38 +84,40 @@ class Blend:
         misses /= (best[cases] + 1e-3 * errors.mean() + TINY)[:, None, None]
         constant = np.ones((len(truth), 1))
         self.prior = softmax(_least_error(misses, constant, np.zeros_like(errors))[0][0])
-        self.standardize = Standardizer(evidence.cues)
-        self.slopes, self.trust = _least_error(misses, *self._inputs(evidence))
+        self.standardize = Standardizer(stack.cues)
+        self.slopes, self.trust = _least_error(misses, *self._inputs(stack))
 
-    def weights(self, evidence: Evidence) -> Doubles:
+    def weights(self, stack: Stack) -> Doubles:
         """Shape (n, estimates); each row sums to 1."""
-        cues, dissent = self._inputs(evidence)
-        return softmax(cues @ self.slopes + self.trust * dissent, axis=1)
+        cues, log_distance = self._inputs(stack)
+        return softmax(cues @ self.slopes + self.trust * log_distance, axis=1)
 
-    def _inputs(self, evidence: Evidence) -> tuple[Doubles, Doubles]:
-        positions = evidence.positions
+    def _inputs(self, stack: Stack) -> tuple[Doubles, Doubles]:
+        positions = stack.positions
         weights = np.broadcast_to(self.prior, positions.shape[:2])
         for _ in range(MEDIAN_STEPS):  # Weiszfeld's iteration, softened near the median
             gaps = np.linalg.norm(positions - weights[:, None] @ positions, axis=2)
             gaps += np.median(gaps, axis=1, keepdims=True) + 1e-6
             weights = self.prior / gaps
             weights /= weights.sum(axis=1, keepdims=True)
-        cues = np.column_stack([np.ones(len(positions)), self.standardize(evidence.cues)])
+        cues = np.column_stack([np.ones(len(positions)), self.standardize(stack.cues)])
         return cues, np.log(gaps)
 
 
-def _least_error(misses: Doubles, cues: Doubles, dissent: Doubles) -> tuple[Doubles, float]:
+def _least_error(misses: Doubles, cues: Doubles, log_distance: Doubles) -> tuple[Doubles, float]:
     """Slopes (cues, estimates), whose first row is the bias, and the trust."""
     shape = (cues.shape[1], misses.shape[1])
     penalties = np.full(shape[0] * shape[1] + 1, SLOPE_PENALTY)
     penalties[: shape[1]] = penalties[-1] = BIAS_PENALTY
 
     def loss(parameters: Doubles) -> tuple[float, Doubles]:
-        weights = softmax(cues @ parameters[:-1].reshape(shape) + parameters[-1] * dissent, axis=1)
+        weights = softmax(
+            cues @ parameters[:-1].reshape(shape) + parameters[-1] * log_distance, axis=1
+        )
         miss = weights[:, None] @ misses
         error = np.sqrt((miss**2).sum(axis=2) + 1e-4)
         pulls = weights * ((misses @ miss.transpose(0, 2, 1))[..., 0] - (error**2 - 1e-4)) / error
-        gradient = np.append(cues.T @ pulls, (pulls * dissent).sum()) / len(cues)
+        gradient = np.append(cues.T @ pulls, (pulls * log_distance).sum()) / len(cues)
         return error.mean() + penalties @ parameters**2 / 2, gradient + penalties * parameters
 
     start = np.zeros(len(penalties))

@@ -35,7 +35,7 @@ _TARGETS = Size("coordinates and floors")
 _TREES, _NODES = Size("trees"), Size("tree nodes")
 
 
-class Opinion(NamedTuple):
+class Prediction(NamedTuple):
     """A method's answer to n queries."""
 
     estimates: Doubles  # of `Scans.targets`, shape (n, variants, targets)
@@ -44,7 +44,7 @@ class Opinion(NamedTuple):
 
 
 class Candidate(Protocol):
-    def __call__(self, rss: Doubles) -> Opinion: ...
+    def __call__(self, rss: Doubles) -> Prediction: ...
 
 
 def scatter(points: Doubles, weights: Doubles) -> Doubles:
@@ -65,7 +65,7 @@ class Neighbours:
         self.dimensions = scans.offsets.shape[1]
         self.gives_cues = gives_cues
 
-    def __call__(self, rss: Doubles) -> Opinion:
+    def __call__(self, rss: Doubles) -> Prediction:
         distances = self.distance(rss)
         count = min(NEIGHBOURS, len(self.targets))
         nearest = np.argpartition(distances, count - 1, axis=1)[:, :count]
@@ -77,9 +77,9 @@ class Neighbours:
         weights /= weights.sum(axis=2, keepdims=True)
         targets = self.targets[nearest]
         if not self.gives_cues:
-            return Opinion(weights @ targets)
+            return Prediction(weights @ targets)
         cov = scatter(targets[..., : self.dimensions], weights.mean(axis=1))
-        return Opinion(
+        return Prediction(
             weights @ targets, np.column_stack([distances[:, 0], distances.mean(axis=1)]), cov
         )
 
@@ -156,13 +156,13 @@ class Forest:
         grown.fit(tree_inputs(rss, scans.fill_value), scans.targets[rows] / units)
         return cls(grown, units, scans.fill_value)
 
-    def __call__(self, rss: Doubles) -> Opinion:
+    def __call__(self, rss: Doubles) -> Prediction:
         leaves = np.empty((len(rss), len(self.roots)), np.int32)
         inputs = tree_inputs(rss, self.fill_value)
         _kernels.positioning.find_leaves(
             inputs, self.roots, self.children, self.features, self.thresholds, leaves
         )
-        return Opinion(self.values[leaves].mean(axis=1, keepdims=True))
+        return Prediction(self.values[leaves].mean(axis=1, keepdims=True))
 
     @classmethod
     def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:

@@ -6,7 +6,7 @@ from scipy.special import chdtri, expit
 
 from ..._checks import Doubles
 from ...state import COORDINATES, Array, Number, Size, saved
-from .blend import CUES, Evidence, Standardizer
+from .blend import CUES, Stack, Standardizer
 from .candidates import scatter
 
 COVERAGE = 0.9
@@ -32,33 +32,31 @@ class Ellipses:
     shares are fitted by likelihood, and the scale by quantile regression on the cues.
     """
 
-    def __init__(
-        self, evidence: Evidence, weights: Doubles, truth: Doubles, resolution: float
-    ) -> None:
-        misses = evidence.mean(weights) - truth
+    def __init__(self, stack: Stack, weights: Doubles, truth: Doubles, resolution: float) -> None:
+        misses = stack.mean(weights) - truth
         # A coordinate that never varies has no error, and must not count as a degree of freedom.
         variances, axes = np.linalg.eigh(misses.T @ misses / len(misses))
         self.axes = axes[:, variances > resolution**2]
         self.resolution = resolution
         self.typical_var = float(np.median((misses**2).sum(axis=1))) + resolution**2
-        self.standardize = Standardizer(evidence.cues)
-        cues, shapes = self._inputs(evidence, weights)
+        self.standardize = Standardizer(stack.cues)
+        cues, shapes = self._inputs(stack, weights)
         self.slopes, self.shares = np.zeros(cues.shape[1]), np.ones(shapes.shape[1])
         if self.axes.size:
             self._fit(cues, shapes, misses @ self.axes)
 
-    def __call__(self, evidence: Evidence, weights: Doubles) -> Doubles:
-        cov = self.axes @ self._mix(*self._inputs(evidence, weights)) @ self.axes.T
+    def __call__(self, stack: Stack, weights: Doubles) -> Doubles:
+        cov = self.axes @ self._mix(*self._inputs(stack, weights)) @ self.axes.T
         return (cov + cov.transpose(0, 2, 1)) / 2 + self.resolution**2 * np.eye(len(self.axes))
 
-    def _inputs(self, evidence: Evidence, weights: Doubles) -> tuple[Doubles, Doubles]:
-        disagreement = scatter(evidence.positions, weights)[:, None]
+    def _inputs(self, stack: Stack, weights: Doubles) -> tuple[Doubles, Doubles]:
+        disagreement = scatter(stack.positions, weights)[:, None]
         circle = np.broadcast_to(self.typical_var * np.eye(len(self.axes)), disagreement.shape)
-        shapes = np.concatenate([circle, disagreement, evidence.covs], axis=1)
+        shapes = np.concatenate([circle, disagreement, stack.covs], axis=1)
         shapes = self.axes.T @ shapes @ self.axes
         rank = self.axes.shape[1]
         rounded = np.einsum("nsii,jk->nsjk", shapes, np.eye(rank) / max(rank, 1))
-        return self.standardize(evidence.cues), shapes + ROUNDNESS * (rounded - shapes)
+        return self.standardize(stack.cues), shapes + ROUNDNESS * (rounded - shapes)
 
     def _mix(self, cues: Doubles, shapes: Doubles) -> Doubles:
         return np.exp(cues @ self.slopes)[:, None, None] * np.tensordot(shapes, self.shares, (1, 0))

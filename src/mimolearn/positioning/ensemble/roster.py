@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from ..._checks import Doubles
 from ...state import COORDINATES, FLOORS, Array, Fields, Size, Sizes, assembled, require, saved
 from ..radio_map.model import MapSettings, RadioMap
-from .candidates import Candidate, Forest, LocalGP, Neighbours, Opinion
+from .candidates import Candidate, Forest, LocalGP, Neighbours, Prediction
 from .scans import Scans
 
 RADIO_MAP = "radio map"
@@ -32,13 +32,13 @@ class MapCandidate:
         self.places = np.unique(scans.offsets, axis=0)
         self.n_floors = scans.n_floors
 
-    def __call__(self, rss: Doubles) -> Opinion:
+    def __call__(self, rss: Doubles) -> Prediction:
         fix = self.model.locate(rss)
         floors = np.zeros((len(rss), self.n_floors))
         floors[:, self.model.floors_] = fix.floor_probability
         gaps = cdist(fix.position, self.places).min(axis=1)
         misfit = np.column_stack([fix.residual_var, gaps])
-        return Opinion(np.hstack([fix.position, floors])[:, None], misfit, fix.cov)
+        return Prediction(np.hstack([fix.position, floors])[:, None], misfit, fix.cov)
 
     @classmethod
     def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:

@@ -179,17 +179,17 @@ class Field:
         variances = shares[:, None] * self.signal_vars * factors + self.places.scan_var
         return means, variances, np.clip(chances, LEAST_CHANCE, 1 - LEAST_CHANCE)
 
-    def _learn_variances(self, surprises: Doubles, expected: Doubles) -> None:
+    def _learn_variances(self, scaled_errors: Doubles, expected: Doubles) -> None:
         """The signal variance, as one value an antenna times a factor that follows the strength.
 
-        `expected` holds leave-one-out means, and `surprises` their squared errors over the
+        `expected` holds leave-one-out means, and `scaled_errors` their squared errors over the
         variances at unit signal variance.
         """
         heard = ~np.isnan(expected)
-        totals = surprises.sum(axis=0) + PRIOR_READINGS * self.smoothness.signal_var
+        totals = scaled_errors.sum(axis=0) + PRIOR_READINGS * self.smoothness.signal_var
         self.signal_vars = totals / (heard.sum(axis=0) + PRIOR_READINGS)
         strengths = (expected - self.prior.constants)[heard]
-        ratios = (surprises / self.signal_vars)[heard]
+        ratios = (scaled_errors / self.signal_vars)[heard]
         bands = np.array_split(np.argsort(strengths), min(STRENGTH_BANDS, len(strengths)))
         self.strengths = np.array([strengths[band].mean() for band in bands])
         self.factors = np.array(

@@ -21,7 +21,10 @@ CLEAN_VAR = 1.0  # dB^2: a map this exact has too little error of its own to cal
 TREND_COST = 0.03  # nats a reading that a trend must gain, since it is fitted to the same data
 TEMPERINGS = (1.0, 0.5, 0.25, 0.125)
 TEMPERING_COST = 0.02  # each halving must gain 1.4%, so that chance does not widen the posterior
-HELD_OUT_GAPS = 3
+OFFSET_CHANCES = (0.01, 0.5)  # of a shift in a query's readings: rare, or usual
+CANDIDATES_A_PLACE = (10, 150)  # for the roughest maps, and for those exact to 1 dB^2
+HELD_OUT_GAPS = 3  # a held-out patch's side
+LEAST_PATCHES = 16  # fewer are too few to calibrate on
 HELD_OUT_QUERIES = 400
 
 
@@ -202,8 +205,8 @@ class RadioMap(FloorLocalizer):
 
     def _tabulated(self, fields: Sequence[Field]) -> MapTable:
         # The more exact the map, the sharper the posterior and the finer the grid it needs.
-        per_place = np.clip(150 / max(self.map_var_, 1.0), 10, 150)
-        return MapTable(fields, float(per_place), self.lowest_)
+        least, most = CANDIDATES_A_PLACE
+        return MapTable(fields, max(most / max(self.map_var_, 1.0), least), self.lowest_)
 
     def _calibrated(
         self,
@@ -216,9 +219,9 @@ class RadioMap(FloorLocalizer):
     ) -> MapSettings:
         """Choose the error model on held-out patches of places, since real errors correlate."""
         patches = cell_labels(offsets, HELD_OUT_GAPS * gap)
-        if patches.max() < 15:
+        if patches.max() + 1 < LEAST_PATCHES:
             patches = cell_labels(offsets, 0)
-        if patches.max() < 15:
+        if patches.max() + 1 < LEAST_PATCHES:
             return settings
         held = rng.permutation(patches.max() + 1)[patches] % 5 == 0
         floors = self._pooled(rss[~held], offsets[~held], levels[~held])
@@ -227,7 +230,7 @@ class RadioMap(FloorLocalizer):
         rows = rng.permutation(np.flatnonzero(held))[:HELD_OUT_QUERIES]
         options = []
         for tempering in TEMPERINGS:
-            for offset_chance in (0.01, 0.5):
+            for offset_chance in OFFSET_CHANCES:
                 trial = replace(settings, tempering=tempering, offset_chance=offset_chance)
                 fix = table.locate(rss[rows], None, _errors(trial))
                 misses = fix.position - offsets[rows]

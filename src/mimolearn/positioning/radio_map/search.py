@@ -29,6 +29,7 @@ Floats = NDArray[np.float32]
 
 BLOCK = 64  # as in the kernel
 MAX_TABLE_ENTRIES = 20_000_000  # candidates x antennas, at 12 bytes each
+CANDIDATES = (1000, 40_000)  # the least and the most in a map
 POWER = 3.5  # Student's t with 6 degrees of freedom,
 WIDTH = 4.6  # scaled so that Gaussian errors get their own variance as the estimate
 OFFSET_VAR = 8.0**2
@@ -73,7 +74,7 @@ class MapTable:
     def __init__(self, fields: Sequence[Field], per_place: float, lowest: float) -> None:
         self.lowest = lowest
         n_places = sum(len(field.places.rss) for field in fields)
-        total = np.clip(per_place * n_places, 1000, 40_000)
+        total = np.clip(per_place * n_places, *CANDIDATES)
         total = min(total, MAX_TABLE_ENTRIES / len(fields[0].signal_vars))
         points, tables, silences, summaries, levels, sides = [], [], [], [], [], []
         for level, field in enumerate(fields):
@@ -107,8 +108,8 @@ class MapTable:
     def _locate(self, rss: Doubles, noise_var: float | None, errors: dict[str, float]) -> Fix:
         rss = np.clip(rss, -MAX_RSS, MAX_RSS)
         noise_vars = np.full(len(rss), FIRST_NOISE_VAR if noise_var is None else noise_var, float)
-        promise = _scores(rss, noise_vars, self.summary, self.summary_silence, errors)
-        order = np.argsort(-promise[:, : len(self.table)], axis=1)
+        block_scores = _scores(rss, noise_vars, self.summary, self.summary_silence, errors)
+        order = np.argsort(-block_scores[:, : len(self.table)], axis=1)
         if noise_var is None:
             *_, best, offsets = self._moments(rss, noise_vars, errors, order, patience=3)
             noise_vars = self._infer_noise(rss, best, offsets)

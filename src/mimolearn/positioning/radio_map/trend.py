@@ -11,7 +11,12 @@ from ..base import Mask
 KNOTS = 40
 ROUNDS = 24
 STRAIGHT_ROUNDS = 4  # the profile stays a line until the sources are roughly in place
-GAIN_VAR = 0.2**2
+GAIN_VAR = 0.2**2  # the prior variance of an antenna's gain about 1
+# Levenberg-Marquardt damping: its start, and its factors after a good step and after a bad one.
+FIRST_DAMPING, DAMPING_FALL, DAMPING_RISE = 1e-2, 0.3, 10
+# Tuned penalties on the profile's bends: for each reading while it must stay straight, and later
+# for each dB^2 of residual variance.
+STRAIGHT_PENALTY, BEND_PENALTY = 100, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +53,7 @@ def fit_trend(positions: Doubles, rss: Doubles, bounds: Mask, gap: float) -> Tre
     known = ~np.isnan(rss)
     exact = known & ~bounds
     values = np.where(known, rss, 0)
+    # Each source starts among the three places that hear it best.
     strongest = np.argsort(np.where(exact, -values, np.inf), axis=0, kind="stable")[:3]
     sources = np.average(positions[strongest], axis=0, weights=[3, 2, 1])
     extent = np.linalg.norm(np.ptp(positions, axis=0))
@@ -55,7 +61,7 @@ def fit_trend(positions: Doubles, rss: Doubles, bounds: Mask, gap: float) -> Tre
     levels = (values * exact).sum(axis=0) / exact.sum(axis=0)
     trend = Trend(sources, levels, np.ones(len(levels)), knots, np.zeros(KNOTS))
     weights = exact.astype(float)
-    damping = np.full(len(levels), 1e-2)
+    damping = np.full(len(levels), FIRST_DAMPING)
     for number in range(ROUNDS):
         trend = _refit_profile(trend, positions, values, weights, number < STRAIGHT_ROUNDS)
         shape, along, squares = trend.shape(positions)
@@ -80,7 +86,7 @@ def fit_trend(positions: Doubles, rss: Doubles, bounds: Mask, gap: float) -> Tre
         before = (weights * residuals**2).sum(axis=0) + stiffness * (trend.gains - 1) ** 2
         better = after < before
         trend = _stepped(trend, step * better[:, None], gap)
-        damping *= np.where(better, 0.3, 10)
+        damping *= np.where(better, DAMPING_FALL, DAMPING_RISE)
     return trend
 
 
@@ -116,6 +122,6 @@ def _refit_profile(
     target = spread(lower * (values - means), upper * (values - means)).sum(axis=0)
     variance = (weights * (values - trend.levels - trend.gains * shape) ** 2).sum() / counts.sum()
     bends = np.diff(np.eye(KNOTS), 2, axis=0)
-    stiffness = 100 * counts.sum() if straight else 1e-2 + 10 * variance
+    stiffness = STRAIGHT_PENALTY * counts.sum() if straight else 1e-2 + BEND_PENALTY * variance
     profile = np.linalg.solve(normal + stiffness * bends.T @ bends + 1e-6 * np.eye(KNOTS), target)
     return Trend(trend.sources, means - loads @ profile / counts, trend.gains, trend.knots, profile)

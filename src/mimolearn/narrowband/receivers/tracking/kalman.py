@@ -14,6 +14,13 @@ _FIRST_RATE, _SLOWEST, _FASTEST = 1.5e-3, 3e-5, 2e-2  # rms Doppler, in radians 
 _COMMON_SHARE = 0.3  # of a channel's motion that is a change of overall gain and phase
 _MEMORY = 512  # symbols over which noise, power and Doppler are averaged
 SHORTEST_BLOCK, LONGEST_BLOCK = 8, 64  # symbols between updates
+# The rest are tuned.
+_FIRST_WEIGHT = 32  # symbols that the first noise, power and Doppler count for
+_FIRST_INFLATION = 30  # of the first covariance: its pilots are filtered again, for the slopes
+_MOST_ERROR_GAIN = 1.5  # the gain is shared, so a weak antenna's error must not be magnified
+_MOST_MISFIT = 30  # error over its expected variance: a burst must not set the noise level
+_KNOWN_SHARE = 0.3  # of a channel's power: with less uncertainty than this, it is known
+_MOST_GAIN_ERROR = 0.3  # in a block: anything larger is no mere change of gain
 
 
 @saved(
@@ -47,9 +54,9 @@ class ChannelFilter:
         self.taps = np.vstack([regression.taps, np.zeros_like(regression.taps[:-1])])
         self.power = self._strength()[:users] + 1e-9
         self.rate = np.full(users, _FIRST_RATE)
-        self.seen = 32
-        # Wide, since the pilots behind `start` are filtered again for the slopes' sake.
-        still = 30 * self._typical(start.sample_var) * regression.covariance.diagonal().real
+        self.seen = _FIRST_WEIGHT
+        sample_var = _FIRST_INFLATION * self._typical(start.sample_var)
+        still = sample_var * regression.covariance.diagonal().real
         self.covariance = np.diag(np.append(still, self.power * self.rate**2)).astype(complex)
 
     def block_length(self, phase: float) -> int:
@@ -92,11 +99,11 @@ class ChannelFilter:
         prediction_var = np.vdot(gram, self.covariance).real / length * self.scale
         total_var = self.noise_var + prediction_var
         if isinstance(observed, tuple):
-            seen = linearize(observed, predicted, total_var)
-            # The gain is shared, so an antenna that says little must not have its error magnified.
-            total_var = self.scale / np.mean(self.scale / seen.variance)
-            error = (seen.samples - predicted) * np.minimum(total_var / seen.variance, 1.5)
-            misfit = seen.misfit
+            linear = linearize(observed, predicted, total_var)
+            total_var = self.scale / np.mean(self.scale / linear.variance)
+            gain = np.minimum(total_var / linear.variance, _MOST_ERROR_GAIN)
+            error = (linear.samples - predicted) * gain
+            misfit = linear.misfit
         else:
             error = observed - predicted
             squares = np.einsum("tn,tn->n", parts(error), parts(error))
@@ -121,7 +128,7 @@ class ChannelFilter:
         weight = length / self.seen
         if trusted.all():
             share = weight * self.noise_var / (self.noise_var + prediction_var)
-            noise_var = self.noise_var * (1 + share * (np.minimum(misfit, 30) - 1))
+            noise_var = self.noise_var * (1 + share * (np.minimum(misfit, _MOST_MISFIT) - 1))
             self.noise_var = np.maximum(noise_var, 1e-9 * self.scale)
         self._learn_motion(weight * trusted)
         self._advance(length)
@@ -135,7 +142,7 @@ class ChannelFilter:
 
     def known(self) -> np.ndarray:
         """Which users' channels are large beside their uncertainty."""
-        return (self.covariance.diagonal().real < 0.3 * self._strength())[: self.users]
+        return (self.covariance.diagonal().real < _KNOWN_SHARE * self._strength())[: self.users]
 
     def _correct_common_gain(self, gradient: np.ndarray, noise: float, length: int) -> None:
         """A faster loop on each user's overall gain and phase.
@@ -147,7 +154,7 @@ class ChannelFilter:
         channel = self.taps[:users]
         weighted = channel / self.scale
         error = np.vecdot(weighted, gradient) / (np.vecdot(weighted, channel).real * length + noise)
-        error /= np.maximum(np.abs(error) / 0.3, 1)  # beyond this, it is no mere change of gain
+        error /= np.maximum(np.abs(error) / _MOST_GAIN_ERROR, 1)
         drive = 4 * _DAMPING * self.rate**3 * self.power * (antennas - 1) * _COMMON_SHARE
         pace = length * (drive / noise) ** 0.25  # the block, in time constants of this loop
         self.taps[users + 1 :] += (error * np.expm1(-pace) ** 2 / length)[:, None] * channel

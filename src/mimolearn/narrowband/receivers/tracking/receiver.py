@@ -36,11 +36,20 @@ from ..hardware_aware.receiver import HardwareAwareReceiver
 from ..hardware_aware.ring_search import find_unseen_rings, has_unseen_rings
 from .kalman import LONGEST_BLOCK, SHORTEST_BLOCK, ChannelFilter
 
-_START_PILOTS = 128
+_START_PILOTS = 128  # few enough that the channel hardly moves under them
 _ROUNDS = 3  # of EP, for each block of data
 _LOCK_MEMORY = 96  # symbols over which the signs of lost lock are averaged
 _MOST_SER = 0.3  # the predicted symbol error rate at which decisions stop being a guide
 _GAIN_DRIFT = 1e-9  # variance that a gain curve's coefficients gain each symbol
+# The rest are tuned. An error is a misfit past both this multiple of its expected variance, and
+# this share of the squared distance between points. While rings are unseen, the test is stricter.
+_MISFIT_VARIANCES, _MISFIT_SPACING = 3, 0.06
+_EARLY_VARIANCES, _EARLY_SPACING = 2, 0.04
+_GUESSING_VAR = 0.5  # of a unit-power user's estimates: past it, decisions are guesses
+_FADED_POWER = 0.2  # of a unit-power user's estimates: under it, the user has faded away
+_BLOCK_PHASE, _FINE_BLOCK_PHASE = 0.06, 0.03  # radians of Doppler rotation allowed in a block
+_LONGEST_PILOT_BLOCK = 32
+_RING_SYMBOLS, _CURVE_SYMBOLS = 128, 256  # gathered for the ring search, and for later updates
 
 
 @saved(
@@ -133,7 +142,7 @@ class TrackingReceiver(Receiver):
         error = np.mean(np.abs(joined(evidence.z) - expected) ** 2, axis=0)
         contradicted = self._misfit(error, evidence.variance * (1 + 4 / count)) > 1
         # Decisions that were mere guesses leave the filter sure of a channel that is not there.
-        guessed = (self.lock_alarms_.max(axis=0) > 1) & (evidence.variance > 0.5)
+        guessed = (self.lock_alarms_.max(axis=0) > 1) & (evidence.variance > _GUESSING_VAR)
         self.filter_.forget(contradicted | guessed)
         self._take_pilots(received, pilots)
         return self
@@ -188,14 +197,15 @@ class TrackingReceiver(Receiver):
             return
         evidence = self.block_evidence_
         if self.searching_rings_:
-            sent, sent_var, trusted, taught = *self._early_decisions(evidence), evidence
+            sent, sent_var, trusted, for_curves = *self._early_decisions(evidence), evidence
         else:
             sent, sent_var, trusted = self._soft_decisions(evidence)
-            taught = Evidence(evidence.z, evidence.precision * trusted.repeat(2))
+            for_curves = Evidence(evidence.z, evidence.precision * trusted.repeat(2))
         self.filter_.update(self._observed(self.block_samples_), sent, sent_var, trusted)
-        self.curve_evidence_.append(taught)
-        period = max(128 if self.searching_rings_ else 256, 4 * self.constellation.order)
-        if sum(len(each.z) for each in self.curve_evidence_) >= period:
+        self.curve_evidence_.append(for_curves)
+        period = _RING_SYMBOLS if self.searching_rings_ else _CURVE_SYMBOLS
+        gathered = sum(len(each.z) for each in self.curve_evidence_)
+        if gathered >= max(period, 4 * self.constellation.order):
             self._learn_curves()
         self._start_block()
 
@@ -206,7 +216,9 @@ class TrackingReceiver(Receiver):
         """
         sent = self._alphabets.points[np.arange(self.users_), evidence.indices(self._alphabets)]
         error = np.mean(np.abs(joined(evidence.z) - sent) ** 2, axis=0)
-        fits = error < np.maximum(2 * evidence.variance, 0.04 * self._spacing)
+        fits = error < np.maximum(
+            _EARLY_VARIANCES * evidence.variance, _EARLY_SPACING * self._spacing
+        )
         return sent * self._rms * fits, np.zeros(self.users_), fits
 
     def _soft_decisions(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -225,18 +237,20 @@ class TrackingReceiver(Receiver):
         self.locked_users_ = self.locked_users_ & (self.lock_alarms_.max(axis=0) < 1)
         # A user who has faded away keeps its predicted channel, and may resume after a short fade.
         trusted = self.locked_users_ & (misfit < 1)
-        usable = self._rms * (trusted | (np.vecdot(z.T, z.T).real > 0.2 * len(z)))
+        usable = self._rms * (trusted | (np.vecdot(z.T, z.T).real > _FADED_POWER * len(z)))
         return sent * usable, sent_var * usable**2, trusted
 
     def _misfit(self, error: np.ndarray, noise_var: np.ndarray) -> np.ndarray:
         """Above 1 where a squared error is both unexplained and large enough to cause errors."""
-        return error / np.maximum(3 * (noise_var + self._mean_spread), 0.06 * self._spacing)
+        expected = noise_var + self._mean_spread
+        return error / np.maximum(_MISFIT_VARIANCES * expected, _MISFIT_SPACING * self._spacing)
 
     def _take_pilots(self, received: np.ndarray, pilots: np.ndarray) -> None:
         sent, first = self.curves_.amplify(pilots), 0
         everyone = np.ones(self.users_, bool)
         while first < len(sent):
-            rows = slice(first, first + min(self.filter_.block_length(0.03), 32))
+            length = min(self.filter_.block_length(_FINE_BLOCK_PHASE), _LONGEST_PILOT_BLOCK)
+            rows = slice(first, first + length)
             self.filter_.update(
                 self._observed(received[rows]), sent[rows], 0.0 * everyone, everyone
             )
@@ -268,9 +282,8 @@ class TrackingReceiver(Receiver):
 
     def _start_block(self) -> None:
         # The detector holds the channel still for a block; denser points allow less motion.
-        self.block_length_ = self.filter_.block_length(
-            0.06 if self.constellation.order <= 16 else 0.03
-        )
+        phase = _BLOCK_PHASE if self.constellation.order <= 16 else _FINE_BLOCK_PHASE
+        self.block_length_ = self.filter_.block_length(phase)
         self._separate = self._detector(self._model(self.block_length_), _ROUNDS)
         self.block_samples_ = np.empty((0, self.antennas_), complex)
         self.block_evidence_ = Evidence(*np.empty((2, 0, 2 * self.users_)))
