@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,11 @@ settings.register_profile("quick", max_examples=30, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from scanning the imported libraries again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -51,7 +51,7 @@ def test_package_is_typed_and_versioned():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_docs_run_and_their_links_resolve(page, tmp_path, monkeypatch):
+def test_docs_run_and_their_links_resolve(page, tmp_path, monkeypatch, rough_localizers):
     text = page.read_text(encoding="utf-8")
     links = re.findall(r"\]\((?!https?:)([^)#]+)", text)
     assert [link for link in links if not (page.parent / link).exists()] == []

@@ -40,10 +40,10 @@ def test_streams_match_plain_numpy(each_build, dtype, atol, columns):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_noise_has_gaussian_moments_and_tails(dtype):
     values = kernel_noise(1, 0, (2**14, 256), dtype).ravel().astype(float)
-    for power, moment, variance in [(1, 0, 1), (2, 1, 2), (3, 0, 15), (4, 3, 96)]:
-        assert abs(np.prod([values] * power, axis=0).mean() - moment) < 4 * np.sqrt(
-            variance / 2**23
-        )
+    powers = np.ones_like(values)
+    for moment, variance in [(0, 1), (1, 2), (0, 15), (3, 96)]:
+        powers *= values
+        assert abs(powers.mean() - moment) < 4 * np.sqrt(variance / 2**23)
     for sigmas in (1, 2, 3, 4, 4.5):
         expected = 2 * stats.norm.sf(sigmas) * values.size
         assert abs(np.sum(np.abs(values) > sigmas) - expected) < 4 * np.sqrt(expected)

@@ -22,6 +22,7 @@ def tables():
         patch.setattr(recgp_1, "ANTENNAS", (10, 20, 30))
         patch.setattr(holdout, "ENOUGH_PLACES", 1)
         patch.setattr(holdout, "LEAST_FOLDS", 2)
+        patch.setattr(holdout, "QUERY_ROWS", 40)
         patch.setattr(candidates, "TREES", 5)
         yield {figure: figure.compute(quick=True) for figure in FIGURES}
     gp_errors.cache_clear()

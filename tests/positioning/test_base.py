@@ -12,8 +12,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from mimolearn import InputError, catalogue
-from mimolearn.positioning import DistributedAntennas, RecGP, StandardGP
+from mimolearn import InputError
+from mimolearn.positioning import DistributedAntennas, Localizer, RadioMap, RecGP, StandardGP
 
 POSITIONS, PLACES = np.random.default_rng(0).uniform(0, 200, (2, 50, 2))
 LAYOUT = DistributedAntennas.random(6, side_m=200, rng=1)
@@ -67,10 +67,10 @@ def test_not_heard_is_just_under_the_weakest_reading(make):
     assert_array_equal(model.predict(queries), model.predict(filled))
 
 
-@pytest.mark.parametrize("part", catalogue.LOCALIZERS, ids=lambda part: part.name)
+@pytest.mark.parametrize("cls", [StandardGP, RadioMap, Localizer])
 @pytest.mark.parametrize("scale", [1e-320, 1e-300, 1e-160, 1e-31, 1e27])
-def test_positions_of_any_size_give_finite_answers(rough_localizers, part, scale):
-    model = part.cls().fit(RSS[:20, :3], scale * POSITIONS[:20])
+def test_positions_of_any_size_give_finite_answers(rough_localizers, cls, scale):
+    model = cls().fit(RSS[:20, :3], scale * POSITIONS[:20])
     predicted, cov = model.predict(QUERIES[:5, :3], return_cov=True)
     assert np.abs(predicted).max() < 400 * scale
     assert np.isfinite(cov).all()

@@ -9,6 +9,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from mimolearn.positioning import DistributedAntennas, Localizer
+from mimolearn.positioning.ensemble import candidates, holdout
 
 POSITIONS, PLACES = np.random.default_rng(0).uniform(0, 200, (2, 50, 2))
 LAYOUT = DistributedAntennas.random(6, side_m=200, rng=1)
@@ -100,7 +101,10 @@ def test_the_fitted_state_holds_no_scikit_learn_object(rough_localizers):
     assert_array_equal(pickle.loads(saved).predict(QUERIES), model.predict(QUERIES))
 
 
-def test_it_beats_nearest_neighbours_on_a_measured_survey(measured):
+def test_it_beats_nearest_neighbours_on_a_measured_survey(measured, monkeypatch):
+    monkeypatch.setattr(holdout, "LEAST_FOLDS", 2)
+    monkeypatch.setattr(holdout, "ENOUGH_PLACES", 1)
+    monkeypatch.setattr(candidates, "TREES", 10)
     table = np.loadtxt(measured("sodindoorloc/Training_SYL_AP_Avg.csv"), delimiter=",", skiprows=1)
     rss, xy, held = table[:, :46], table[:, 46:48], np.arange(len(table)) % 4 == 0
     peer = KNeighborsRegressor(5, weights="distance").fit(rss[~held], xy[~held]).predict(rss[held])

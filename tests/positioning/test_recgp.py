@@ -6,10 +6,10 @@ from numpy.testing import assert_allclose
 from mimolearn.positioning import DistributedAntennas, RecGP, StandardGP
 
 
-def scenario(antennas, rows):
+def scenario(antennas, rows, queries=1000):
     rng = np.random.default_rng(11)
     layout = DistributedAntennas.random(antennas, rng=rng)
-    return layout, rng.uniform(0, 500, (rows, 2)), rng.uniform(0, 500, (1000, 2))
+    return layout, rng.uniform(0, 500, (rows, 2)), rng.uniform(0, 500, (queries, 2))
 
 
 def share_in_90_percent_ellipses(model, rss, places):
@@ -36,8 +36,7 @@ def test_it_is_the_standard_gp_on_reconstructed_queries(center):
 
 @pytest.mark.parametrize("antennas", [30, 60])
 def test_the_chosen_count_is_near_the_best_on_test_error(antennas):
-    layout, positions, places = scenario(antennas, 250)
-    places = places[:500]
+    layout, positions, places = scenario(antennas, 200, 500)
     model = RecGP(n_restarts=0).fit(layout.rss(positions), positions)
     for variance in (1, 3, 5):
         queries = layout.rss(places, shadowing_var=variance, rng=variance)
@@ -80,6 +79,6 @@ def test_a_measured_survey(measured):
         table = pd.read_csv(measured(f"sodindoorloc/{part}_CETC331.csv"))
         return table.filter(like="MAC").replace(100, np.nan), table[["ECoord", "NCoord"]].to_numpy()
 
-    model = RecGP(n_restarts=0, max_tuning_rows=450).fit(*read("Training"))
+    model = RecGP(n_restarts=0, max_tuning_rows=450, max_rows=800).fit(*read("Training"))
     queries, places = read("Testing")
     assert np.linalg.norm(model.predict(queries) - places, axis=1).mean() < 4

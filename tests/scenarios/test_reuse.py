@@ -22,6 +22,11 @@ FIRST = {  # 2 SNRs, 2 resolutions, 2 receivers and 3 trials
 }
 
 
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    return run_scenario(Scenario(FIRST), tmp_path_factory.mktemp("first")).files[0].parent
+
+
 @pytest.fixture
 def ran(monkeypatch):
     """The SNR of each trial that is really run. Figures are left empty, which is quicker."""
@@ -52,9 +57,8 @@ def ran(monkeypatch):
         ({"frames": FIRST["frames"] | {"position_bins": 3}}, 24),
     ],
 )
-def test_only_new_trials_run(ran, tmp_path, change, new):
-    run_scenario(Scenario(FIRST), tmp_path)
-    ran.clear()
+def test_only_new_trials_run(first_run, ran, tmp_path, change, new):
+    shutil.copytree(first_run, tmp_path, dirs_exist_ok=True)
     scenario = Scenario(FIRST | change)
     result = run_scenario(scenario, tmp_path)
     assert len(ran) == new

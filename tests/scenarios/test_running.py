@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 import mimolearn as ml
 from mimolearn.cli import main
 from mimolearn.scenarios import ScenarioResult, load_scenario, run_scenario
+from mimolearn.scenarios.journal import Journal
 
 LONG = """\
 sweep = { snr_db = [-8, -2], users = [2, 3] }
@@ -162,14 +163,22 @@ def cluster():
 
 @posix
 def test_a_cluster_survives_a_killed_worker_and_a_lost_scheduler_loses_nothing(
-    cluster, start, path, tmp_path, unbroken
+    cluster, start, path, tmp_path, unbroken, monkeypatch
 ):
     address, scheduler, worker, _ = cluster
-    process = start("--scheduler", address)
-    wait_for_trials(tmp_path, process)
-    worker.kill()
-    assert not (tmp_path / "ser.csv").exists()
-    assert process.wait(120) == 0, process.stderr.read()
+    append, finished = Journal.append, []
+
+    def kill_midway(journal, trials):
+        append(journal, trials)
+        finished.extend(trials)
+        if len(finished) >= 20 and worker.poll() is None:
+            worker.kill()
+            assert not (tmp_path / "ser.csv").exists()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "append", kill_midway)
+        assert main(["ser", str(path), "--out", str(tmp_path), "--scheduler", address]) == 0
+    assert worker.wait(10) == -signal.SIGKILL
     assert (tmp_path / "ser.csv").read_bytes() == unbroken
 
     out = tmp_path / "second"
