@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ... import catalogue
 from ...errors import InputError
+from .. import models
 from ..tables.cells import as_label
 from ..writing import PathLike
 from .locations import Locations
@@ -77,8 +78,6 @@ class SurveyLocalizer:
         floor: str | None = None,
     ) -> Self:
         """Load a saved localizer. The keywords name a test file's columns, where they differ."""
-        from .. import models  # slow to import
-
         model, metadata = models.load_with_metadata(path)
         if not hasattr(model, "heard_antennas_"):
             raise InputError(f"{path} holds a {type(model).__name__}, not a localizer")
@@ -103,8 +102,6 @@ class SurveyLocalizer:
 
     def save(self, path: PathLike) -> None:
         """Save the model, with the layout and the places as its metadata."""
-        from .. import models
-
         metadata = {}
         if self.places is not None:
             metadata["survey"] = {**asdict(self.layout), "places": self.places.tolist()}
