@@ -48,7 +48,7 @@ py.extension_module(
 )
 
 foreach build, flags : builds
-  foreach family : ['common', 'narrowband', 'positioning']
+  foreach family : ['common', 'narrowband', 'ofdm', 'positioning']
     name = family + '_' + build
     py.extension_module(
       name,

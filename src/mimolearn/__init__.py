@@ -80,7 +80,7 @@ def __getattr__(name: str) -> Any:
     """Load on first use whatever needs a heavy library, and any other catalogued part."""
     if name in _PARTS:
         return _PARTS[name].cls
-    if name in ("captures", "io", "papers", "plots", "positioning", "scenarios"):
+    if name in ("captures", "io", "ofdm", "papers", "plots", "positioning", "scenarios"):
         return importlib.import_module(f"{__name__}.{name}")
     if name in ("save", "load"):
         return getattr(importlib.import_module(f"{__name__}.io.models"), name)

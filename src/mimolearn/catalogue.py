@@ -56,6 +56,10 @@ RECEIVERS = (
     Part("informed_lmmse", "narrowband.receivers.hardware_aware.informed.InformedLMMSE"),
     Part("informed_ep", "narrowband.receivers.hardware_aware.informed.InformedEP"),
 )
+OFDM_RECEIVERS = (
+    Part("hardware_aware", "ofdm.receivers.hardware_aware.HardwareAwareReceiver"),
+    Part("lmmse", "ofdm.receivers.lmmse.LMMSE"),
+)
 LOCALIZERS = (
     Part("localizer", "positioning.localizer.Localizer"),
     Part("radiomap", "positioning.radio_map.model.RadioMap"),
@@ -66,7 +70,7 @@ LOCALIZERS = (
 
 def models() -> dict[str, Part]:
     """What `save` and `load` take, by its name in a file, such as "narrowband/mmse"."""
-    families = {"narrowband": RECEIVERS, "positioning": LOCALIZERS}
+    families = {"narrowband": RECEIVERS, "ofdm": OFDM_RECEIVERS, "positioning": LOCALIZERS}
     return {f"{family}/{part.name}": part for family, parts in families.items() for part in parts}
 
 

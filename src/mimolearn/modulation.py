@@ -13,6 +13,7 @@ from .spelling import spelling, suggestion
 from .state import POINTS, Fields, Sizes, saved
 
 MODULATIONS = {4: "qpsk", 16: "16qam", 64: "64qam", 256: "256qam"}  # names in TOML and commands
+_MOST_LLR = 60  # keeps a product of eight odds finite; exp(-60) is as good as no error
 LEAST_NOISE_VAR = 1e-30  # stands in for no noise, so that LLRs stay finite
 
 
@@ -147,3 +148,9 @@ def checked_constellation(constellation: Any, name: str = "constellation") -> Co
     if not isinstance(constellation, Constellation):
         raise InputError(f"{name} must come from mimolearn.qam(order), got {constellation!r}")
     return constellation
+
+
+def predicted_errors(llr: np.ndarray, bits: np.ndarray) -> np.ndarray:
+    """(T, K) chances that any of a symbol's decided `bits` is wrong, taking them as independent."""
+    against = np.clip(np.where(bits, -llr, llr), -_MOST_LLR, _MOST_LLR, dtype=float)
+    return 1 - 1 / np.prod(1 + np.exp(against), axis=-1)

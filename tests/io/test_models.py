@@ -1,11 +1,13 @@
-"""Saved models. `python tests/io/test_models.py` writes the fixtures that are missing."""
+"""Saved models. `PYTHONPATH=bench python tests/io/test_models.py` writes any missing fixtures."""
 
 import io
 import json
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import ofdm_signals as plain
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -15,6 +17,7 @@ from sklearn.base import clone
 import mimolearn as ml
 from mimolearn import catalogue
 from mimolearn.io.models import FORMAT_VERSION, load_with_metadata
+from mimolearn.ofdm.receivers.amplifiers import features
 from mimolearn.positioning import DistributedAntennas, RecGP
 
 QAM = ml.qam(16)
@@ -31,6 +34,7 @@ VARIANTS = {
         "cells": lambda truth: {"adc": truth.adc},
     },
     "narrowband/tracking": {"cells": lambda truth: {"adc": truth.adc}},
+    "ofdm/hardware_aware": {"cells": lambda truth: {"adc": truth.adc, "rounds": 6}},
 }
 CASES = {
     f"{kind.replace('/', '-')}-{variant}".rstrip("-"): (kind, settings)
@@ -57,6 +61,19 @@ def fitted_receiver(part, settings):
     return receiver, {"received": received[150:], "symbols": frame.symbols[150:]}
 
 
+def used_ofdm_receiver(part, settings):
+    """One that has seen a frame, where it learns from that, and the frame."""
+    rng = np.random.default_rng(0)
+    layout = plain.layout(rng, "overlaid", 2, symbols=6, fft=32, used=24, prefix=4)
+    samples = plain.transmit(rng, layout, 16, plain.rapp(5))[1]
+    received = plain.propagate(rng, samples, plain.multipath(rng, 8, 2, 2))
+    received, full_scale = plain.quantize(received + plain.noise(rng, layout, (216, 8), 25), 4)
+    grid = ml.ofdm.Grid(**layout._asdict(), constellation=QAM, spacing_hz=15e3)
+    receiver = part.cls(grid, **settings(SimpleNamespace(adc=ml.ADC(4, full_scale))))
+    getattr(receiver, "track", receiver.receive)(received)
+    return receiver, {"frame": received}
+
+
 def fitted_localizer(part, settings):
     rng = np.random.default_rng(0)
     layout, places = DistributedAntennas.random(4, side_m=60, rng=rng), rng.uniform(0, 60, (26, 2))
@@ -70,12 +87,19 @@ def fitted_localizer(part, settings):
 
 def fitted(case):
     kind, settings = CASES[case]
-    fit = {"narrowband": fitted_receiver, "positioning": fitted_localizer}[kind.split("/")[0]]
-    return fit(catalogue.models()[kind], settings)
+    fit = {
+        "narrowband": fitted_receiver,
+        "ofdm": used_ofdm_receiver,
+        "positioning": fitted_localizer,
+    }
+    return fit[kind.split("/")[0]](catalogue.models()[kind], settings)
 
 
 def outputs(model, inputs):
     """What a model gives at once, with no further learning."""
+    if "frame" in inputs:
+        curves = [each.best()[0][:, :-1] @ features() for each in getattr(model, "evidence_", [])]
+        return [model.receive(inputs["frame"]).indices, *(each[:, ::32] for each in curves)]
     if "rss" not in inputs:
         return [model.equalize(inputs["received"][:3]), model.llr(inputs["received"][:20])]
     found = list(model.predict(inputs["rss"], return_cov=True))
@@ -88,6 +112,8 @@ def carried_on(model, inputs):
     """What a model gives as it goes on learning."""
     if "rss" in inputs:
         return []
+    if "frame" in inputs:
+        return [getattr(model, "track", model.receive)(inputs["frame"]).llr for _ in range(2)]
     received, symbols = inputs["received"], inputs["symbols"]
     found = [model.track(received[:300])] if hasattr(model, "track") else []
     if hasattr(model, "partial_fit"):
@@ -123,7 +149,7 @@ def test_files_of_every_released_format_keep_opening(path, tmp_path):
 
 def test_each_catalogued_model_has_a_fixture():
     found = {path.stem for path in FIXTURES.glob(f"v{FORMAT_VERSION}/*.model")}
-    assert found == set(CASES), "run python tests/io/test_models.py"
+    assert found == set(CASES), "run PYTHONPATH=bench python tests/io/test_models.py"
 
 
 def test_every_catalogued_receiver_and_localizer_can_be_saved():
@@ -287,5 +313,8 @@ if __name__ == "__main__":
         if not (folder / f"{case}.model").exists():
             model, inputs = fitted(case)
             ml.save(model, folder / f"{case}.model")
-            inputs = {name: inputs[name][:20] for name in {"received", "rss"} & set(inputs)}
+            inputs = {
+                name: inputs[name][: None if name == "frame" else 20]
+                for name in {"received", "rss", "frame"} & set(inputs)
+            }
             np.savez_compressed(folder / case, *outputs(model, inputs), **inputs)

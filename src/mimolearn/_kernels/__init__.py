@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from .cpu import runnable_builds
 
-FAMILIES = ("common", "narrowband", "positioning")
+FAMILIES = ("common", "narrowband", "ofdm", "positioning")
 RUNNABLE = runnable_builds()
 BUILD = os.environ.get("MIMOLEARN_KERNELS", "").strip().lower() or RUNNABLE[-1]
 if BUILD not in RUNNABLE:
@@ -29,6 +29,7 @@ def load(family: str, build: str = BUILD) -> ModuleType:
 if TYPE_CHECKING:
     from . import common as common
     from . import narrowband as narrowband
+    from . import ofdm as ofdm
     from . import positioning as positioning
 else:
 

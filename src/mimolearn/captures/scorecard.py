@@ -2,19 +2,12 @@
 
 import numpy as np
 
-from ..modulation import Constellation
+from ..modulation import Constellation, predicted_errors
 from ..text_table import text_table
 from .sent import Truth
 from .source import Block
 
-_MOST_LLR = 60  # keeps a product of eight odds finite; exp(-60) is as good as no error
 _RARE = 10  # a point hardly occurs if the average one is decided this many times as often
-
-
-def predicted_errors(llr: np.ndarray, bits: np.ndarray) -> np.ndarray:
-    """(T, K) chances that any of a symbol's decided `bits` is wrong, taking them as independent."""
-    against = np.clip(np.where(bits, -llr, llr), -_MOST_LLR, _MOST_LLR, dtype=float)
-    return 1 - 1 / np.prod(1 + np.exp(against), axis=-1)
 
 
 class Scorecard:
@@ -33,10 +26,7 @@ class Scorecard:
         self._squares += np.sum(np.abs(block.symbols - self.qam.points[sent]) ** 2, axis=0)
         self.symbol_errors += np.sum(sent != decided, axis=0)
         self.bit_errors += np.bitwise_count(sent ^ decided).sum(axis=0, dtype=np.int64)
-        if block.predicted_ser is None:
-            self._predicted_errors += predicted_errors(block.llr, self.qam.bits(decided)).sum(0)
-        else:
-            self._predicted_errors += count * block.predicted_ser
+        self._predicted_errors += predicted_errors(block.llr, self.qam.bits(decided)).sum(axis=0)
         self.first_lost[block.lost & (self.first_lost < 0)] = self.rows
         self.lost_rows += count * block.lost
         self._uses += np.bincount(decided.ravel(), minlength=self.qam.order)

@@ -1,6 +1,6 @@
 """What a converter's output says about its input."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -87,3 +87,19 @@ def linearize(
 def _by_antenna(values: np.ndarray) -> np.ndarray:
     sums = values.sum(axis=0)
     return sums[::2] + sums[1::2]
+
+
+def checked_adc(adc: Any) -> ADC | None:
+    if not (adc is None or isinstance(adc, ADC)):
+        raise InputError(
+            f"adc must be an ADC (in a sweep, truth.adc) or None, got {type(adc).__name__}"
+        )
+    return adc
+
+
+def known_bias(adc: ADC | None, antennas: int) -> np.ndarray:
+    if adc is None:
+        return np.zeros(antennas, complex)
+    if adc.antennas not in (None, antennas):
+        raise InputError(f"adc has {adc.antennas} antennas but received has {antennas}")
+    return np.full(antennas, adc.bias)

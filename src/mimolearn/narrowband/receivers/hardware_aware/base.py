@@ -1,6 +1,6 @@
 """What the receivers that decide on distorted points share."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -101,19 +101,3 @@ class ModelReceiver(Receiver):
         else:
             raise InputError("the converter is missing")
         return receiver
-
-
-def checked_adc(adc: Any) -> ADC | None:
-    if not (adc is None or isinstance(adc, ADC)):
-        raise InputError(
-            f"adc must be an ADC (in a sweep, truth.adc) or None, got {type(adc).__name__}"
-        )
-    return adc
-
-
-def known_bias(adc: ADC | None, antennas: int) -> np.ndarray:
-    if adc is None:
-        return np.zeros(antennas, complex)
-    if adc.antennas not in (None, antennas):
-        raise InputError(f"adc has {adc.antennas} antennas but received has {antennas}")
-    return np.full(antennas, adc.bias)

@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 from ...._checks import complex_matrix, real_number, whole_number
 from ....errors import InputError
 from ....hardware import ADC
-from ....inference.cells import Cells
+from ....inference.cells import Cells, checked_adc, known_bias
 from ....inference.detectors import MOST_ROUNDS, GaussianEP, LinearDetector, Model, QuantizedEP
 from ....inference.evidence import Alphabets
 from ....modulation import Constellation
 from ....state import saved
-from .base import ROUNDS, ModelReceiver, checked_adc, known_bias
+from .base import ROUNDS, ModelReceiver
 
 
 class _Informed(ModelReceiver):

@@ -10,9 +10,10 @@ from ....inference.cells import Cells, Linearized, linearize
 from ....inference.detectors import Detector, Model
 from ....inference.evidence import Alphabets
 from ....inference.gain_curves import GainCurves
+from ....inference.pooling import pooled
 from ....state import ANTENNAS, LIVE_ANTENNAS, USERS, Array, Fields, Maybe, Sizes, saved
 from .beamspace import sparsified
-from .regression import NO_OFFSET, REGRESSORS, Regression, Statistics, pooled, with_constant
+from .regression import NO_OFFSET, REGRESSORS, Regression, Statistics, with_constant
 
 _MOST_STEPS = 30
 _QUANTIZED_STEPS = 14

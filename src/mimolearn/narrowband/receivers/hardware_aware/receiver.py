@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ...._checks import complex_matrix, joined, parts, whole_number
 from ....errors import InputError
 from ....hardware import ADC
-from ....inference.cells import Cells
+from ....inference.cells import Cells, checked_adc, known_bias
 from ....inference.detectors import (
     MOST_ROUNDS,
     Detector,
@@ -22,7 +22,7 @@ from ....inference.detectors import (
 from ....modulation import Constellation
 from ....state import Choice, Maybe, Number, saved
 from ..base import require_separable, training_pair
-from .base import ROUNDS, ModelReceiver, checked_adc, known_bias
+from .base import ROUNDS, ModelReceiver
 from .learning import Estimate, em_step, learn_linear, learn_quantized
 from .regression import with_constant
 from .ring_search import find_unseen_rings

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ...._checks import finite, joined
 from ....hardware import ADC
-from ....inference.cells import Cells
+from ....inference.cells import Cells, checked_adc
 from ....inference.detectors import GaussianEP, Model, QuantizedEP
 from ....inference.evidence import Alphabets, Detection, Evidence
 from ....inference.gain_curves import GainCurves
@@ -30,7 +30,6 @@ from ....state import (
 )
 from ...frames import separating_rows
 from ..base import Receiver, require_separable, training_pair
-from ..hardware_aware.base import checked_adc
 from ..hardware_aware.learning import Estimate
 from ..hardware_aware.receiver import HardwareAwareReceiver
 from ..hardware_aware.ring_search import find_unseen_rings, has_unseen_rings

@@ -1,0 +1,161 @@
+"""Learning a frame's linear model from its pilots, with decisions only for the oscillators."""
+
+import numpy as np
+
+from ..grid import Grid
+from .channel import Sums
+from .equalizer import Streams
+from .frame import FrameModel
+from .offsets import common_offset, offset_from_pilots, offsets_from_prefixes
+from .oscillators import Oscillators, anchors
+from .symbols import Estimates
+from .windows import Windows, best_advance
+
+_COHERENT = 12  # symbols on each side of a user's anchor whose pilots give the first channel
+_STILL = 2  # the same, before any offset is known: farther pilots could cancel
+_FIRST_SNR = 100.0  # what the first profile expects; the first update replaces it
+_MOST_NOISE_STEPS = 6
+_SETTLED = 0.03  # a smaller relative change of the noise ends them
+_LOUD = 10.0  # times the median power, which a Gaussian sample passes once in a thousand
+_OBVIOUS = 10.0  # times the variance of the signal's own mean
+_MOST_PASSES = 4  # of cancelling inter-carrier interference, each worth 10 dB or more
+
+
+def acquire(
+    grid: Grid, received: np.ndarray, carrier_offset: float
+) -> tuple[FrameModel, Estimates]:
+    """The model of (length, N) samples, and LMMSE estimates of the elements under it."""
+    dc = _obvious_dc(received)
+    offset = common_offset(grid, received - dc, carrier_offset)
+    model = FrameModel(
+        grid, received, Windows(grid, 0, carrier_offset if offset is None else offset), dc
+    )
+    elements = model.elements
+    has_pilots = np.count_nonzero(elements.pilots, axis=0).T > 0
+    distance = np.abs(np.arange(grid.symbols) - anchors(elements)[:, None]).min(axis=0)
+    first = has_pilots & (distance <= _COHERENT)
+
+    rate_var = _first_channel(model, first, has_pilots & (distance <= _STILL))
+    _learn_interference(model, first)
+    model.learn_bursts(model.equalize(model.pilots_prior()))
+    streams = model.equalize(model.pilots_prior())
+    outputs = model.estimates(streams)
+    model.oscillators.acquire(
+        # Pilots often have lower peaks than the data, and so less distortion.
+        outputs._replace(variance=outputs.variance + np.maximum(model.transmit_var, 0.01)),
+        rate_var,
+        np.ptp(model.windows.times[first.any(axis=0)]),
+    )
+    for number in range(_MOST_PASSES):
+        estimates = _followed(model, streams)
+        leaks = model.cancel_leakage(elements.posterior(*estimates)[0])
+        if number == 0 or leaks:
+            model.learn_dc(streams)
+            model.transform()
+            _learn_interference(model, has_pilots)
+            streams = model.equalize(model.pilots_prior())
+        if not leaks:
+            break
+    # On the data, the residual also holds the channel's error, and any bursts.
+    model.subcarrier_floor = model.subcarrier_scale = 1 + model.channel.error.sum(axis=1)
+    model.learn_noise(model.equalize(model.pilots_prior()), 0.0)
+    return model, _followed(model, model.equalize(model.pilots_prior()))
+
+
+def _obvious_dc(received: np.ndarray) -> np.ndarray:
+    """The antennas' means, unless the signal's own mean could explain them."""
+    # Weighted, so that a few loud samples do not decide.
+    power = np.mean(np.abs(received) ** 2, axis=1)
+    weight = 1 / np.maximum(power, _LOUD * np.median(power[power > 0]))
+    mean = np.average(received, 0, weight)
+    variance = np.average(np.abs(received - mean) ** 2, 0, weight)
+    return mean * (len(received) * np.mean(np.abs(mean) ** 2 / variance) > _OBVIOUS)
+
+
+def _first_channel(model: FrameModel, counted: np.ndarray, nearest: np.ndarray) -> np.ndarray:
+    """Fit the channel, the carrier offsets and the windows. Returns the offsets' variances.
+
+    Until the offsets are roughly known, only the `nearest` of the `counted` pilots are used.
+    """
+    grid, basis = model.grid, model.basis
+    typical = np.tile(_FIRST_SNR * basis.typical_profile, (grid.users, 1))
+    rate = np.zeros(grid.users)
+
+    def fit(profile: np.ndarray, updates: int, counted: np.ndarray = counted) -> np.ndarray:
+        model.oscillators = Oscillators(grid, model.elements, model.windows.times, rate)
+        sent = (model.elements.pilots * model.oscillators.rotation()).T
+        sums = Sums.of(sent, model.spectrum[model.windows.used], counted.astype(float))
+        model.channel = basis.fit(sums, profile, updates, distortion=model.distortion(counted))
+        return sent
+
+    fit(typical, 3, nearest)
+    common = model.windows.carrier_offset
+    mean, variance = offsets_from_prefixes(
+        grid, model.received - model.dc, model.channel.response, common
+    )
+    rate, rate_var = mean.copy(), variance.copy()
+    sent = fit(typical, 3, nearest)
+    for step in range(2):
+        if step:
+            # Afresh: scattered pilots can take an offset that was left in for a delay.
+            sent = fit(typical, 3)
+        response = model.channel.response
+        residual = model.spectrum[model.windows.used] - sent @ response.transpose(0, 2, 1)
+        for user in range(grid.users):
+            symbols = np.flatnonzero((counted & (sent[..., user] != 0)).any(axis=0))
+            own = residual[:, symbols] + sent[:, symbols, user, None] * response[:, None, :, user]
+            pilots = (model.elements.pilots[user, symbols].T * counted[:, symbols])[..., None]
+            profile = model.channel.profile[user]
+            scale = np.sqrt(profile / (1 + profile * np.sum(np.abs(pilots) ** 2)))
+            matched = pilots.conj() * own / np.sqrt(model.channel.noise_var)
+            taps = np.tensordot(basis.steering.conj() * scale, matched, (0, 0))
+            rate[user], rate_var[user] = offset_from_pilots(
+                taps.transpose(1, 0, 2).reshape(len(symbols), -1),
+                model.windows.times[symbols],
+                (mean[user], variance[user]),
+                grid.fft_size,
+            )
+    # Offsets that chance explains are dropped, and the rest are centred, which leaks least.
+    offsets = (rate + common) * ((rate + common) ** 2 > 9 * rate_var)
+    common = float(np.median(offsets))
+    rate = offsets - common
+    advance = best_advance(grid, basis.delays, model.channel.profile.sum(axis=0))
+    model.cut(Windows(grid, advance, common))
+    fit(model.channel.profile + 1e-3 * typical, 4)
+    model.noise_var = model.channel.noise_var
+    return rate_var
+
+
+def _learn_interference(model: FrameModel, counted: np.ndarray) -> None:
+    """Refit the channel on the `counted` pilots, and split what it leaves into the transmitters'
+    noise, interferers and the antennas' noise."""
+    basis, users, pilots = model.basis, model.grid.users, model.elements.pilots
+    sent = (pilots * model.oscillators.rotation()).T
+    for step in range(_MOST_NOISE_STEPS):
+        if not step or model.interferers.size:
+            received = model.spectrum[model.windows.used]
+            if model.interferers.size:
+                others = model.equalize(model.pilots_prior(), counted).mean[..., users:]
+                received -= others @ model.interferers.transpose(0, 2, 1)
+            sums = Sums.of(sent, received, model.weight(counted))
+            profile = model.channel.profile + 0.1 / sums.elements
+            model.channel = basis.fit(sums, profile, 3, distortion=model.distortion(counted))
+            model.learn_interferers(model.equalize(model.pilots_prior(), counted))
+        streams, before = model.equalize(model.pilots_prior(), counted), model.noise_var
+        # The fit drew the channel towards the pilots' errors; this takes that back.
+        outputs, kept = model.estimates(streams), 1 - model.channel.leverage
+        outputs = outputs._replace(symbols=pilots + (outputs.symbols - pilots) / np.sqrt(kept))
+        model.learn_transmit_noise(model.with_transmit_noise(outputs), (pilots != 0) & counted.T)
+        model.learn_noise(streams, model.channel.leverage)
+        if np.abs(np.log(model.noise_var / before).mean()) < _SETTLED:
+            return
+
+
+def _followed(model: FrameModel, streams: Streams) -> Estimates:
+    """Smooth the oscillators and learn the transmitters' noise, both from soft decisions."""
+    for _ in range(3):
+        outputs = model.estimates(streams)
+        for _ in range(3):
+            model.learn_transmit_noise(model.with_transmit_noise(outputs))
+        model.oscillators.smooth(model.with_transmit_noise(outputs), model.windows.carrier_offset)
+    return model.with_transmit_noise(model.estimates(streams))

@@ -1,0 +1,212 @@
+"""Each user's amplifier and IQ modulator, learned from the symbols that it sent.
+
+    u = filter(x + image * conj(x))
+    z = u * (1 + sum over b of coefficients[b] * features_b(|u|))
+
+u has unit mean power. The features make the gain a Gaussian process over the amplitude, whose
+linear part is left to the channel. The filter is the roll-off before the amplifier, which weakens
+the band's edges but not the distortion that lands there.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from ...state import USERS, Array, saved
+from ..grid import Grid
+from .symbols import Estimates
+
+GAIN_STEP = 1 / 128  # of the tables over amplitude
+AMPLITUDES = np.arange(0, 5, GAIN_STEP)  # an OFDM sample passes 4 once in ten million
+TERMS = 10
+# A real amplifier acts on the continuous signal, for which twice the FFT's rate is enough. A
+# simulated one, or a digital clipper, may act on the FFT's own samples.
+OVERSAMPLINGS = (1, 2)
+_LENGTH = 1.2  # of the Gaussian process, in rms amplitudes: amplifiers bend over about this much
+# Prior deviations of the coefficients, from a faint bend to hard limiting. The evidence picks.
+_DEVIATIONS = np.array([0.01, 0.03, 0.1, 0.3, 1.0])
+_IMAGE_DEVIATION = 0.03  # an image 30 dB down is usual in cheap modulators
+# The filter's logarithm is a polynomial over the band, of this degree and with coefficients of
+# about this size: a roll-off of a few dB at the edges.
+_FILTER_DEGREE, _FILTER_DEVIATION = 6, 0.1
+_LEAST_EVIDENCE = 4.0  # nats by which a fault must beat clean hardware before it is modelled
+
+
+@cache
+def features() -> np.ndarray:
+    """The (TERMS, amplitudes) leading modes of a Matérn process, weighted as OFDM excites them."""
+    r = AMPLITUDES[1::8]
+    weight = r**3 * np.exp(-(r**2))
+    weight /= weight.sum()
+
+    def kernel(amplitudes: np.ndarray) -> np.ndarray:
+        gap = np.sqrt(5) / _LENGTH * np.abs(amplitudes[:, None] - r)
+        return (1 + gap * (1 + gap / 3)) * np.exp(-gap)
+
+    # Taking out the weighted mean leaves Bussgang's gain at 1.
+    centring = np.eye(len(r)) - weight[:, None]
+    columns = (kernel(AMPLITUDES) - weight @ kernel(r)) @ centring
+    root = np.sqrt(weight + 1e-3 * weight.max())  # rare peaks count a little too
+    variances, vectors = np.linalg.eigh(root[:, None] * columns[1::8] * root)
+    variances, vectors = variances[::-1][:TERMS], vectors[:, ::-1][:, :TERMS]
+    # Saved coefficients refer to these features, so their signs must not depend on LAPACK.
+    table = (columns @ (root[:, None] * vectors) / np.sqrt(variances)).T
+    return table * np.sign(table[:, :1])
+
+
+class Amplifiers(NamedTuple):
+    """What has been learned of the transmitters."""
+
+    coefficients: np.ndarray  # (K, TERMS), all zero for a linear amplifier
+    image: np.ndarray  # (K,)
+    filter: np.ndarray  # (K, 1, U), real
+    oversampling: int  # of the rate at which the amplifiers act
+
+    @classmethod
+    def ideal(cls, grid: Grid) -> "Amplifiers":
+        users, flat = grid.users, np.ones((grid.users, 1, len(grid.used)))
+        return cls(np.zeros((users, TERMS), complex), np.zeros(users, complex), flat, 1)
+
+    @property
+    def amplitudes(self) -> np.ndarray:
+        """The inputs at which `gain` is given, over their rms."""
+        return AMPLITUDES
+
+    def gain(self) -> np.ndarray:
+        """The (K, amplitudes) complex gain, scaled so that its linear part is 1."""
+        return 1 + self.coefficients @ features()
+
+    def distortion(self) -> np.ndarray:
+        """Each user's distortion power over its signal's, for a Gaussian input."""
+        weight = AMPLITUDES**3 * np.exp(-(AMPLITUDES**2))
+        return np.abs(self.gain() - 1) ** 2 @ weight / weight.sum()
+
+
+class Spectrum:
+    """The used subcarriers within an FFT that is `oversampling` times as long as the grid's."""
+
+    def __init__(self, grid: Grid, oversampling: int) -> None:
+        self.size = oversampling * grid.fft_size
+        self.used = (grid.used - grid.fft_size // 2) % self.size
+        self.rms = np.sqrt(grid.mean_power / oversampling)  # of a unitary transform's samples
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        whole = np.zeros((*values.shape[:-1], self.size), values.dtype)
+        whole[..., self.used] = values
+        return whole
+
+
+def mirrored(grid: Grid, elements: np.ndarray) -> np.ndarray:
+    """The (K, S, U) spectrum of the conjugate signal."""
+    spectrum = Spectrum(grid, 1)
+    return spectrum.spread(elements)[..., -spectrum.used % spectrum.size].conj()
+
+
+@saved(
+    information=Array(complex, USERS, TERMS + 1, TERMS + 1), score=Array(complex, USERS, TERMS + 1)
+)
+class Evidence(NamedTuple):
+    """A quadratic log-likelihood of each user's coefficients, and then its image."""
+
+    information: np.ndarray  # (K, TERMS + 1, TERMS + 1)
+    score: np.ndarray  # (K, TERMS + 1), at zero
+
+    @classmethod
+    def none(cls, users: int) -> "Evidence":
+        score = np.zeros((users, TERMS + 1), complex)
+        return cls(np.zeros((*score.shape, TERMS + 1), complex), score)
+
+    def scaled(self, weight: np.ndarray) -> "Evidence":
+        return Evidence(self.information * weight[:, None, None], self.score * weight[:, None])
+
+    def plus(self, other: "Evidence") -> "Evidence":
+        return Evidence(self.information + other.information, self.score + other.score)
+
+    def best(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each user's posterior mean under its likeliest prior, and that prior's log evidence."""
+        deviations = np.zeros((len(_DEVIATIONS) + 1, 2, TERMS + 1))
+        deviations[1:, :, :TERMS] = _DEVIATIONS[:, None, None]
+        deviations[:, 1, TERMS] = _IMAGE_DEVIATION
+        deviations = deviations.reshape(-1, 1, TERMS + 1)
+        system = self.information * deviations[..., None] * deviations[..., None, :]
+        system += np.eye(TERMS + 1)
+        score = self.score * deviations
+        solution = np.linalg.solve(system, score[..., None])[..., 0]
+        evidence = np.vecdot(score, solution).real - np.linalg.slogdet(system)[1]
+        evidence -= _LEAST_EVIDENCE * np.count_nonzero(deviations[..., [0, -1]], axis=-1)
+        chosen = evidence.argmax(axis=0), np.arange(len(self.score))
+        return (solution * deviations)[chosen], evidence[chosen]
+
+
+def _inputs(grid: Grid, amplifiers: Amplifiers, sent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The amplifiers' input samples, and the place of each in the tables over amplitude."""
+    spectrum = Spectrum(grid, amplifiers.oversampling)
+    elements = amplifiers.filter * (sent + amplifiers.image[:, None, None] * mirrored(grid, sent))
+    inputs = fft.ifft(spectrum.spread(elements), norm="ortho")
+    places = np.rint(np.abs(inputs) / (spectrum.rms * GAIN_STEP)).astype(np.intp)
+    return inputs, np.minimum(places, len(AMPLITUDES) - 1)
+
+
+def better_filter(
+    grid: Grid, amplifiers: Amplifiers, sent: np.ndarray, outputs: Estimates
+) -> np.ndarray:
+    """One Newton step, from how much of the predicted distortion each subcarrier shows."""
+    inputs, places = _inputs(grid, amplifiers, sent)
+    bend = np.take_along_axis(amplifiers.gain()[:, None] - 1, places, axis=2)
+    distortion = fft.fft(bend * inputs, norm="ortho")
+    distortion = distortion[..., Spectrum(grid, amplifiers.oversampling).used] / amplifiers.filter
+    error = (
+        outputs.symbols - sent - amplifiers.image[:, None, None] * mirrored(grid, sent) - distortion
+    )
+    weight = 2 * np.sum(np.abs(distortion) ** 2 / outputs.variance, axis=1)
+    pull = weight * np.log(amplifiers.filter[:, 0])
+    pull -= 2 * np.sum((distortion.conj() * error).real / outputs.variance, axis=1)
+
+    band = grid.frequencies - grid.frequencies.mean()
+    basis = np.polynomial.legendre.legvander(band / (np.abs(band).max() or 1), _FILTER_DEGREE)
+    # The distortion's overall size belongs to the gain curve, so the constant is integrated out.
+    basis = (
+        basis[:, 1:]
+        - (weight @ basis[:, 1:] / (weight.sum(axis=1, keepdims=True) + 1e-30))[:, None]
+    )
+    basis *= _FILTER_DEVIATION
+    system = (basis.transpose(0, 2, 1) * weight[:, None]) @ basis + np.eye(_FILTER_DEGREE)
+    score = np.einsum("kud,ku->kd", basis, pull)
+    solution = np.linalg.solve(system, score[..., None])
+    evidence = (np.vecdot(score, solution[..., 0]) - np.linalg.slogdet(system)[1]) / 2
+    response = np.exp(
+        (basis @ solution)[..., 0].clip(-1, 1) * (evidence > _LEAST_EVIDENCE)[:, None]
+    )
+    return (response / np.sqrt(np.mean(response**2, axis=1, keepdims=True)))[:, None]
+
+
+def regress(grid: Grid, amplifiers: Amplifiers, sent: np.ndarray, outputs: Estimates) -> Evidence:
+    """What (K, S, U) estimates of the amplifiers' `outputs` say about their curves and images.
+
+    `sent` is the posterior mean of the symbols, and `amplifiers` are the last estimate. A common
+    gain is fitted too and then integrated out, since the channel takes it up.
+    """
+    used, (inputs, places) = (
+        Spectrum(grid, amplifiers.oversampling).used,
+        _inputs(grid, amplifiers, sent),
+    )
+    conjugate, precision = mirrored(grid, sent), 1 / outputs.variance
+    information = np.empty((grid.users, TERMS + 2, TERMS + 2), complex)
+    score = np.empty((grid.users, TERMS + 2), complex)
+    for user in range(grid.users):
+        terms = fft.fft(features()[:, places[user]] * inputs[user], norm="ortho")
+        terms = terms[..., used] / amplifiers.filter[user]
+        terms = np.concatenate([terms, conjugate[user, None], sent[user, None]])
+        terms = terms.reshape(TERMS + 2, -1)
+        weighted = terms.conj() * precision[user].ravel()
+        information[user], score[user] = (
+            weighted @ terms.T,
+            weighted @ outputs.symbols[user].ravel(),
+        )
+    coupling = information[:, :-1, -1] / (information[:, -1:, -1] + 1e-30)
+    return Evidence(
+        information[:, :-1, :-1] - coupling[..., None] * information[:, None, -1, :-1],
+        score[:, :-1] - coupling * score[:, -1:],
+    )

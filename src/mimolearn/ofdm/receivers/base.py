@@ -1,0 +1,127 @@
+"""What the OFDM receivers share: their input checks and their result."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..._checks import as_numbers, complex_matrix, real_number
+from ...errors import InputError
+from ...modulation import Constellation, predicted_errors
+from ...state import saved
+from ..grid import Grid, checked_grid
+from .amplifiers import Amplifiers
+from .confidence import judged
+from .frame import FrameModel
+from .symbols import Estimates
+
+MOST_SAMPLES = 2**25  # in a frame, over all antennas; a receiver needs about 200 bytes for each
+_MOST_SER = 0.25  # beyond this, decisions no longer guide the oscillators
+
+
+@dataclass(frozen=True, eq=False)
+class Reception:
+    """What a receiver makes of one frame, whose D data positions run by symbol, then frequency.
+
+    Attributes
+    ----------
+    indices : integer array, shape (D, K)
+    symbols : complex array, shape (D, K)
+        Unbiased estimates of what went into the amplifiers.
+    llr : array, shape (D, K, bits)
+        log P(1)/P(0).
+    predicted_ser : array, shape (K,)
+        As the LLRs expect it.
+    locked : bool array, shape (K,)
+        False where a user's symbols contradict the model, its phase may have slipped, or its
+        predicted SER passes 0.25. Its LLRs may then be wrong too.
+    carrier_offset : array, shape (K,)
+        In cycles a sample; times the FFT's size, that is subcarriers.
+    linear_symbols : complex array, shape (D, K)
+        The estimates before any hardware was allowed for.
+    amplifiers : Amplifiers
+        As learned: `gain()` at `amplitudes`, `distortion()` and `image`.
+    """
+
+    indices: np.ndarray
+    symbols: np.ndarray
+    llr: np.ndarray
+    predicted_ser: np.ndarray
+    locked: np.ndarray
+    carrier_offset: np.ndarray
+    linear_symbols: np.ndarray
+    amplifiers: Amplifiers
+
+
+@saved(grid=Grid)
+class Receiver(ABC):
+    """Recovers the users' symbols from one frame's time samples."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid = checked_grid(grid)
+
+    def __repr__(self) -> str:
+        return f"ofdm.{type(self).__name__}({self.grid})"
+
+    @property
+    def constellation(self) -> Constellation:
+        return self.grid.constellation
+
+    @abstractmethod
+    def receive(self, received: ArrayLike, *, carrier_offset: float = 0.0) -> Reception:
+        """Detect one frame. The receiver stays as it was.
+
+        Parameters
+        ----------
+        received : complex array, shape (grid.length, N)
+            From the frame's first sample, give or take the prefix.
+        carrier_offset : float
+            In cycles a sample. It is needed only beyond half a subcarrier, and only that roughly.
+        """
+
+    def _checked(self, received: ArrayLike, carrier_offset: float) -> tuple[np.ndarray, np.ndarray]:
+        """The samples in double precision, and which antennas carry a signal."""
+        real_number(carrier_offset, "carrier_offset", least=-0.5, most=0.5)
+        array = as_numbers(received, "received")
+        if array.size > MOST_SAMPLES:
+            raise InputError(f"received has shape {array.shape}: over {MOST_SAMPLES:,} samples")
+        array = complex_matrix(array, "received", "samples, antennas")
+        if len(array) != self.grid.length:
+            raise InputError(
+                f"received must have shape (samples, antennas) with the grid's {self.grid.length} "
+                f"samples, got {array.shape}; mimolearn.detect finds the frames in a longer capture"
+            )
+        live = np.any(array != array[0], axis=0)
+        if not live.any():
+            raise InputError("received holds no signal: every antenna is constant")
+        return array, live
+
+    def _reception(
+        self,
+        received: ArrayLike,
+        model: FrameModel,
+        estimates: Estimates,
+        linear: Estimates,
+        amplifiers: Amplifiers,
+    ) -> Reception:
+        """The result, in the precision of `received`."""
+        single = as_numbers(received, "received").dtype.char in "fF"
+        dtype, qam = np.complex64 if single else np.complex128, self.constellation
+        estimates, fits = judged(model, estimates)
+        symbols, variance, before = (
+            np.ascontiguousarray(each[:, model.elements.data].T)
+            for each in (*estimates, linear.symbols)
+        )
+        indices, llr = qam.nearest(symbols), qam.llr(symbols, variance)
+        predicted_ser = predicted_errors(llr, qam.bits(indices)).mean(axis=0)
+        return Reception(
+            indices,
+            symbols.astype(dtype, copy=False),
+            llr.astype(np.float32 if single else np.float64, copy=False),
+            predicted_ser,
+            fits & (predicted_ser < _MOST_SER),
+            model.windows.carrier_offset + model.oscillators.rate,
+            before.astype(dtype, copy=False),
+            amplifiers,
+        )

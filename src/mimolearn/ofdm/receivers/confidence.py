@@ -1,0 +1,95 @@
+"""How far a frame's estimates can be trusted, judged from the estimates themselves."""
+
+import numpy as np
+from scipy import ndimage
+
+from .frame import FrameModel
+from .offsets import offsets_from_prefixes
+from .symbols import OUTLIER, Estimates, credible
+
+_USELESS_VAR = 1e3  # of an estimate that says nothing
+_SHORTFALL = 8.0  # nats by which a stretch of symbols must lack the constellation's structure
+_FADED = 0.7  # of the structure that the frame's clearest symbols are expected to show
+_LONGEST_BURST = 2  # symbols
+_LEAST_EVIDENCE = 2.0  # nats for the constellation that a faded stretch must give
+# Radians. The data looks the same every quarter turn, so a jump of the phase this large may as
+# well have gone the other way.
+_AMBIGUOUS_JUMP = 0.45
+
+
+def judged(model: FrameModel, estimates: Estimates) -> tuple[Estimates, np.ndarray]:
+    """The estimates with the variances that they bear out, and which users fit the model."""
+    elements = model.elements
+    lost = _lost_symbols(model, estimates)
+    counted, scales = elements.data & ~lost[..., None], [np.ones((1, 1, 1))] * 2
+    # One scale for each subcarrier, and one for each symbol, by expectation maximisation.
+    for axis in (1, 2) * 3:
+        scaled = estimates._replace(variance=estimates.variance * scales[0] * scales[1])
+        ratio = np.sum(scaled.squared_errors(elements) / scaled.variance * counted, axis=axis)
+        count, old = counted.sum(axis=axis), scales[axis - 1]
+        ratio *= old.squeeze(axis)
+        scales[axis - 1] = np.expand_dims(credible(ratio / np.maximum(count, 1), count), axis)
+    variance = np.where(lost[..., None], _USELESS_VAR, estimates.variance * scales[0] * scales[1])
+    fits = ~(lost.any(axis=1) | _may_have_slipped(model) | _prefixes_disagree(model))
+    return Estimates(estimates.symbols, variance), fits
+
+
+def _lost_symbols(model: FrameModel, estimates: Estimates) -> np.ndarray:
+    """Which (K, S) symbols do not look like the constellation in noise of their variance.
+
+    A fitted variance can excuse any scatter, but only real symbols gather on the lattice, and by
+    as much as the noise's characteristic function says.
+    """
+    elements = model.elements
+    expected = np.exp(-(np.pi**2) * estimates.variance / elements.spacing**2) * elements.data
+    expected *= _on_lattice(model.grid.constellation.points, elements.spacing).mean()
+    # The log-likelihood ratio between half the expected measure and none, whose variance is 1/2.
+    seen = _on_lattice(estimates.symbols, elements.spacing)
+    shortfall = np.sum(expected * (expected / 4 - seen), axis=2)
+    # A symbol is lost if it lies in a stretch whose shortfall adds up.
+    total = np.cumsum(np.pad(shortfall, ((0, 0), (1, 0))), axis=1)
+    lowest_before = np.minimum.accumulate(total, axis=1)
+    highest_after = np.maximum.accumulate(total[:, ::-1], axis=1)[:, ::-1]
+    in_stretch = highest_after[:, 1:] - lowest_before[:, :-1] > _SHORTFALL
+    # Where the signal fades or turns to garbage, the noise that is learned excuses the lack. A
+    # short burst is only that, but a longer stretch must show that its symbols are still there.
+    has_data = np.flatnonzero(elements.data.any(axis=1))
+    clarity = expected.sum(axis=2)[:, has_data] / elements.data.sum(axis=1)[has_data]
+    faded = clarity < _FADED * np.quantile(clarity, 0.9, axis=1, keepdims=True)
+    evidence = np.sum(expected * (2 * seen - expected), axis=2)
+    faded |= ndimage.uniform_filter1d(evidence[:, has_data], 3) < -_LEAST_EVIDENCE / 2
+    for user, row in enumerate(faded):
+        for (run,) in ndimage.find_objects(ndimage.label(row)[0]):
+            symbols = has_data[run]
+            if len(symbols) > _LONGEST_BURST and evidence[user, symbols].sum() < _LEAST_EVIDENCE:
+                in_stretch[user, symbols] = True
+    return in_stretch & elements.data.any(axis=1)
+
+
+def _on_lattice(z: np.ndarray, spacing: float) -> np.ndarray:
+    """How near z is to QAM's levels, less the same for z turned by 45 degrees.
+
+    Its mean is zero for any scatter that is the same in every direction.
+    """
+    z = 2 * np.pi / spacing * np.stack([z * np.exp(0.25j * np.pi), z])
+    turned, straight = (np.cos(z.real) + np.cos(z.imag)) / 2
+    return turned - straight
+
+
+def _may_have_slipped(model: FrameModel) -> np.ndarray:
+    """Which users' phase jumps between two symbols that do not both have pilots."""
+    oscillators, has_pilots = model.oscillators, np.count_nonzero(model.elements.pilots, axis=2) > 0
+    steady = 2 * np.pi * np.outer(oscillators.rate, np.diff(oscillators.times))
+    jumps = np.abs(np.diff(oscillators.tracks[0]) - steady) > _AMBIGUOUS_JUMP
+    sends = np.count_nonzero(model.elements.occupied, axis=2) > 0
+    unchecked = sends[:, 1:] & sends[:, :-1] & ~(has_pilots[:, 1:] & has_pilots[:, :-1])
+    return np.any(jumps & unchecked, axis=1)
+
+
+def _prefixes_disagree(model: FrameModel) -> np.ndarray:
+    """A quarter turn a symbol leaves the data looking right, but the prefixes show the offset."""
+    rough, variance = offsets_from_prefixes(
+        model.grid, model.received - model.dc, model.channel.response, model.windows.carrier_offset
+    )
+    gap = np.abs(model.oscillators.rate - rough)
+    return (gap > 1 / (8 * model.oscillators.period)) & (gap**2 > OUTLIER**2 * variance)

@@ -1,0 +1,79 @@
+"""The converters' likelihood, as Gaussian stand-ins for the samples that went into them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...inference.cells import Cells, linearize
+from ...inference.pooling import pooled
+from .equalizer import Streams
+from .frame import FrameModel
+
+_DAMPING = 0.7  # the share of a new stand-in that is taken; with all of it, 1 bit oscillates
+_SIGNIFICANT = 2.5  # standard errors by which an unused subcarrier must exceed the noise
+_MOST_NOISE_STEP = 3.0  # the factor by which one round may move the noise's variance
+
+
+def bussgang(cells: Cells, received: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Stand-ins for (T, N) readings when nothing else is known, and their (N,) errors' variance."""
+    edges, power = cells.edges(received), np.mean(np.abs(received) ** 2, axis=0)
+    for _ in range(3):
+        seen = linearize(edges, np.zeros_like(received), power)
+        rounding = np.maximum(seen.variance - power, 1e-9 * power)
+        power = power * seen.misfit
+    return seen.samples, rounding
+
+
+class StandIns(NamedTuple):
+    """New values for the `FrameModel` attributes of these names."""
+
+    samples: np.ndarray
+    sample_var: np.ndarray
+    noise_var: np.ndarray
+
+
+class Converters:
+    """The cells that were read in a model's FFT windows."""
+
+    def __init__(self, cells: Cells, received: np.ndarray, model: FrameModel) -> None:
+        rows = model.windows.rows
+        low, high = cells.edges(received[rows.ravel()])
+        self.edges = low.reshape(len(rows), -1), high.reshape(len(rows), -1)
+        self.unused = np.setdiff1d(np.arange(len(rows)), model.windows.used)
+
+    def stand_ins(self, model: FrameModel, streams: Streams, leverage: float) -> StandIns:
+        """One update by expectation propagation. `leverage` is that of the channel's fit."""
+        predicted, variance = self._cavity(model, streams, leverage)
+        seen = linearize(self.edges, predicted.reshape(len(predicted), -1), variance.ravel())
+        sample_var = np.maximum(seen.variance.reshape(variance.shape) - variance, 1e-6 * variance)
+        new, old = _DAMPING / sample_var, (1 - _DAMPING) / model.sample_var
+        samples = (new * seen.samples.reshape(predicted.shape) + old * model.samples) / (new + old)
+
+        # Fisher scoring on the noise, which is one part of the prediction's variance.
+        share, error = model.noise_var / variance, seen.misfit_error.mean()
+        information = np.sum(share**2, axis=0)
+        step = np.sum((seen.misfit.reshape(variance.shape) - 1) * share, axis=0) / information
+        factor = np.clip(1 + step, 1 / _MOST_NOISE_STEP, _MOST_NOISE_STEP)
+        noise_var = pooled(model.noise_var * factor, error / np.sqrt(information))
+        return StandIns(samples, 1 / (new + old), noise_var)
+
+    def _cavity(
+        self, model: FrameModel, streams: Streams, leverage: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each converter's input as all other samples predict it, and the (S, N) variance."""
+        total, used = model.total_var, model.windows.used
+        score = np.empty_like(model.spectrum)
+        score[used] = streams.residual / total / model.subcarrier_scale[:, None, None]
+        free = (len(used) - streams.absorbed) * np.mean(1 / model.subcarrier_scale) * (1 - leverage)
+        # Unused subcarriers hold noise, and regrowth or neighbours whose power is measured.
+        empty = model.spectrum[self.unused]
+        excess = np.sum((np.abs(empty) ** 2 - total) * model.power / total**2, axis=(1, 2))
+        information = np.sum((model.power / total) ** 2)
+        excess *= (excess > _SIGNIFICANT * np.sqrt(information)) / information
+        empty_var = total + excess[:, None, None] * model.power
+        score[self.unused] = empty / empty_var
+        precision = (free / total + np.sum(1 / empty_var, axis=0)) / len(score)
+        return (
+            model.samples - model.windows.samples(score) / precision,
+            np.maximum(1 / precision - model.sample_var, model.noise_var),
+        )

@@ -1,0 +1,106 @@
+"""The recommended OFDM receiver."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..._checks import whole_number
+from ..._threads import one_blas_thread
+from ...hardware import ADC
+from ...inference.cells import Cells, checked_adc, known_bias
+from ...state import Fields, ListOf, Maybe, Number, Sizes, assembled, require, saved
+from ..grid import Grid
+from .acquisition import acquire
+from .amplifiers import OVERSAMPLINGS, Evidence
+from .base import Receiver, Reception
+from .converters import Converters, bussgang
+from .frame import FrameModel
+from .propagation import Propagation
+from .symbols import Estimates
+
+_MOST_ROUNDS = 1000
+_MEMORY = 0.9  # what a frame leaves of the earlier ones' evidence: amplifiers drift as they warm
+_NEGLIGIBLE_ROUNDING = 0.05  # of the noise: finer converters are not worth their likelihood
+_LEAST_THERMAL = 0.2  # of the linear receiver's noise, as a start for that before the converters
+
+
+@saved(
+    adc=Maybe(ADC),
+    rounds=Number(int, least=1, most=_MOST_ROUNDS),
+    evidence_=Maybe(ListOf(Evidence)),
+)
+class HardwareAwareReceiver(Receiver):
+    """Starts as `LMMSE` does, then learns each user's amplifier and IQ image and undoes them.
+
+    The channel is refitted on all of the frame, and the users are separated by expectation
+    propagation. Hardware is modelled only where the frame shows evidence of it.
+
+    Parameters
+    ----------
+    adc : ADC, optional
+        The converters' settings; where they are coarse, their exact likelihood is used.
+    rounds : int
+
+    Attributes
+    ----------
+    evidence_ : list or None
+        What `track` has learned of the amplifiers so far.
+    """
+
+    def __init__(self, grid: Grid, adc: ADC | None = None, *, rounds: int = 12) -> None:
+        super().__init__(grid)
+        self.adc = checked_adc(adc)
+        self.rounds = whole_number(rounds, "rounds", most=_MOST_ROUNDS)
+        self.evidence_: list[Evidence] | None = None
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
+        evidence = fields["evidence_"]
+        require(evidence is None or len(evidence) == len(OVERSAMPLINGS), "evidence_ is incomplete")
+        return assembled(cls, fields)
+
+    def with_adc(self, adc: ADC | None) -> Self:
+        """A new receiver like this one, behind these converters."""
+        return type(self)(self.grid, adc, rounds=self.rounds)
+
+    def receive(self, received: ArrayLike, *, carrier_offset: float = 0.0) -> Reception:
+        return self._receive(received, carrier_offset)[0]
+
+    def track(self, received: ArrayLike, *, carrier_offset: float = 0.0) -> Reception:
+        """As `receive`, and keep what this frame shows of the amplifiers for later ones."""
+        found, propagation = self._receive(received, carrier_offset)
+        earlier = self.evidence_ or [Evidence.none(self.grid.users)] * len(OVERSAMPLINGS)
+        self.evidence_ = [
+            propagation.evidence(each)
+            .scaled(_MEMORY * found.locked)
+            .plus(old.scaled(~found.locked))
+            for each, old in zip(OVERSAMPLINGS, earlier, strict=True)
+        ]
+        return found
+
+    @one_blas_thread()
+    def _receive(self, received: ArrayLike, carrier_offset: float) -> tuple[Reception, Propagation]:
+        model, linear, converters = self._acquire(received, carrier_offset)
+        propagation = Propagation(model, linear, converters, self.evidence_)
+        estimates = propagation.run(self.rounds)
+        amplifiers = propagation.transmitters.amplifiers
+        return self._reception(received, model, estimates, linear, amplifiers), propagation
+
+    def _acquire(
+        self, received: ArrayLike, carrier_offset: float
+    ) -> tuple[FrameModel, Estimates, Converters | None]:
+        samples, live = self._checked(received, carrier_offset)
+        known_bias(self.adc, len(live))
+        samples, cells = samples.compress(live, axis=1), Cells.of(self.adc, len(live))
+        if cells is None:
+            return *acquire(self.grid, samples, carrier_offset), None
+        cells = cells.at(live)
+        cells.require_levels(samples)
+        stand_ins, rounding = bussgang(cells, samples)
+        model, linear = acquire(self.grid, stand_ins, carrier_offset)
+        if np.max(rounding / model.noise_var) < _NEGLIGIBLE_ROUNDING:
+            return model, linear, None
+        model.sample_var = model.sample_var + rounding
+        model.noise_var = np.maximum(model.noise_var - rounding, _LEAST_THERMAL * model.noise_var)
+        return model, linear, Converters(cells, samples, model)

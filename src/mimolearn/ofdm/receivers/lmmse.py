@@ -1,0 +1,24 @@
+"""The usual OFDM receiver, done with care."""
+
+from numpy.typing import ArrayLike
+
+from ..._threads import one_blas_thread
+from .acquisition import acquire
+from .amplifiers import Amplifiers
+from .base import Receiver, Reception
+
+
+class LMMSE(Receiver):
+    """Linear MMSE on each subcarrier, with a channel that the pilots alone give.
+
+    The channel is smoothed by its learned delay profile, and interferers are rejected. Soft
+    decisions follow each user's phase, timing and gain, and cancel the inter-carrier interference
+    of its carrier offset. Amplifiers and converters count as noise.
+    """
+
+    @one_blas_thread()
+    def receive(self, received: ArrayLike, *, carrier_offset: float = 0.0) -> Reception:
+        samples, live = self._checked(received, carrier_offset)
+        model, estimates = acquire(self.grid, samples[:, live], carrier_offset)
+        ideal = Amplifiers.ideal(self.grid)
+        return self._reception(received, model, estimates, estimates, ideal)

@@ -1,0 +1,179 @@
+"""The hardware-aware receiver's rounds of expectation propagation over one frame.
+
+Each round goes from the antennas to the symbols and back. On the way it refits the amplifiers,
+the oscillators, the noise and the channel, by expectation maximisation.
+"""
+
+import numpy as np
+
+from .amplifiers import OVERSAMPLINGS, TERMS, Amplifiers, Evidence, better_filter, regress
+from .converters import Converters
+from .frame import FrameModel
+from .symbols import OUTLIER, Estimates
+from .transmitters import Transmitters
+
+_DAMPING = 0.7  # the share of a new prior on the amplifiers' outputs that is taken
+_PASSES = 3  # between symbols and amplifiers in a round; they cost less than the antennas' side
+# A symbol that is torn between two points would get a prior of infinite variance. It gets this
+# many times the antennas' variance and the other users' share; tuned for calibrated LLRs.
+_WIDEST = (1.0, 30.0)
+# Of the variance that the other users add to a linear estimate, which a decided symbol keeps when
+# it is cancelled. Without it, users whose channels are alike confirm each other's mistakes.
+_KEPT_VAR = 0.25
+_SETTLING = 3  # rounds before a frame's own evidence on the amplifiers is fit to compare
+_DECISIVE = 30.0  # nats by which an oversampling must lose to be tried no more
+_RECONSIDERING = (1, 4)  # rounds that look again for interferers and for paths that were dropped
+
+
+class Propagation:
+    """Runs on a model that the pilots have given, and changes it.
+
+    Parameters
+    ----------
+    estimates : Estimates
+        The linear receiver's.
+    earlier : list of Evidence, optional
+        On the amplifiers, from other frames; one for each of `OVERSAMPLINGS`.
+    """
+
+    def __init__(
+        self,
+        model: FrameModel,
+        estimates: Estimates,
+        converters: Converters | None,
+        earlier: list[Evidence] | None,
+    ) -> None:
+        self.model, self.converters, self.earlier = model, converters, earlier
+        self.transmitters = Transmitters(model.grid, model.elements, estimates)
+        self._prior, self._leverage = model.pilots_prior(), 0.0
+        self._oversamplings = list(OVERSAMPLINGS)
+        model.subcarrier_floor = 1.0  # the channel's error is now allowed for in `_outputs`
+        self._crowding = _crowding(model)
+
+    def run(self, rounds: int) -> Estimates:
+        """Unbiased estimates of what the users sent into their amplifiers."""
+        for self._round in range(rounds):
+            seen = self._seen = self._outputs()
+            self._learn_amplifiers()
+            estimates = self._decide()
+            if self._round < rounds - 1:
+                self.model.oscillators.smooth(estimates, self.model.windows.carrier_offset)
+                self._update_prior(seen)
+                self._learn_antennas()
+        return estimates
+
+    def evidence(self, oversampling: int) -> Evidence:
+        """On the amplifiers: this frame's, and earlier frames' where nothing has changed."""
+        transmitters, outputs = self.transmitters, self.model.with_transmit_noise(self._seen)
+        amplifiers = transmitters.amplifiers._replace(oversampling=oversampling)
+        own = regress(self.model.grid, amplifiers, transmitters.symbols[0], outputs)
+        if self.earlier is None:
+            return own
+        earlier = self.earlier[OVERSAMPLINGS.index(oversampling)]
+        if self._round < _SETTLING:
+            return own.plus(earlier)
+        unchanged = own.plus(earlier).best()[1] >= own.best()[1] + earlier.best()[1]
+        return own.plus(earlier.scaled(unchanged))
+
+    def _outputs(self) -> Estimates:
+        """What the antennas say of each output, as if the channel had been fitted without it."""
+        model = self.model
+        kept = 1 / (1 + model.channel.error.sum(axis=1)) if self._round else 1
+        streams = model.equalize(
+            (self._prior[0], np.maximum(self._prior[1], _KEPT_VAR * self._crowding))
+        )
+        seen = model.estimates(streams)
+        fitted_to = streams.mean[..., : model.grid.users].T / model.oscillators.rotation()
+        # Decisions that leave far more than noise are wrong together. Softened, they can recover.
+        antennas, misfit = len(model.noise_var), streams.misfit.T
+        scale = np.where(misfit > antennas + OUTLIER * np.sqrt(antennas), misfit / antennas, 1)
+        return Estimates(
+            fitted_to + (seen.symbols - fitted_to) / kept, seen.variance * scale / kept
+        )
+
+    def _learn_amplifiers(self) -> None:
+        model = self.model
+        self.transmitters.decide(model.with_transmit_noise(self._seen))
+        fits = {each: self.evidence(each).best() for each in self._oversamplings}
+        totals = {each: fit[1].sum() for each, fit in fits.items()}
+        best = max(totals, key=totals.__getitem__)
+        if self._round >= _SETTLING - 1:
+            self._oversamplings = [
+                each for each in totals if totals[each] > totals[best] - _DECISIVE
+            ]
+        values, transmitters = fits[best][0], self.transmitters
+        found = Amplifiers(
+            values[:, :TERMS], values[:, TERMS], transmitters.amplifiers.filter, best
+        )
+        if self._round and found.coefficients.any():
+            outputs = model.with_transmit_noise(self._seen)
+            found = found._replace(
+                filter=better_filter(model.grid, found, transmitters.symbols[0], outputs)
+            )
+        explained = transmitters.use(found)
+        # Half of it lies outside the used band, roughly; the next passes measure the rest.
+        model.explain_transmit_noise(explained / 2)
+
+    def _decide(self) -> Estimates:
+        model = self.model
+        for _ in range(_PASSES):
+            estimates = self.transmitters.update(model.with_transmit_noise(self._seen))
+            model.learn_transmit_noise(estimates)
+        return estimates
+
+    def _update_prior(self, seen: Estimates) -> None:
+        """The message to the antennas: the outputs' posterior, less what the antennas said."""
+        model, outputs = self.model, self.model.with_transmit_noise(seen)
+        mean, variance = self.transmitters.outputs(outputs)
+        self._gain = _hidden_gain(model, outputs, mean, variance)
+        # The transmitters' noise is part of what the antennas get.
+        share = seen.variance / outputs.variance
+        mean = seen.symbols + share * (mean - seen.symbols)
+        variance = share * model.transmit_var + share**2 * variance
+        widest = _WIDEST[0] * seen.variance + _WIDEST[1] * self._crowding
+        ratio = np.maximum(seen.variance / (variance + 1e-30) - 1, seen.variance / widest)
+        step = _DAMPING if self._round else 1
+        self._prior = (
+            self._prior[0] + step * (mean + (mean - seen.symbols) / ratio - self._prior[0]),
+            self._prior[1] + step * (seen.variance / ratio - self._prior[1]),
+        )
+        if model.cancel_leakage(mean):
+            model.transform()
+
+    def _learn_antennas(self) -> None:
+        model, reconsiders = self.model, self._round in _RECONSIDERING
+        streams = model.equalize(self._prior)
+        if (reconsiders or model.interferers.size) and model.learn_interferers(streams):
+            streams = model.equalize(self._prior)
+        stand_ins = self.converters and self.converters.stand_ins(model, streams, self._leverage)
+        model.learn_dc(streams)
+        model.learn_noise(streams, self._leverage)
+        if stand_ins:
+            model.samples, model.sample_var, model.noise_var = stand_ins
+        model.transform()
+        sums = model.sums(streams).scaled(1 / self._gain.T)
+        profile = model.channel.profile + reconsiders / sums.elements
+        model.channel = model.basis.fit(sums, profile, 2, model.typical_var, model.distortion())
+        self._leverage = model.channel.leverage
+
+
+def _crowding(model: FrameModel) -> np.ndarray:
+    """The (K, S, U) variance that a linear estimate of the data has because of the other users."""
+    mean, variance = model.pilots_prior()
+    together = model.estimates(model.equalize((mean, variance))).variance
+    alone = model.estimates(model.equalize((mean, 0 * variance))).variance
+    return np.clip(together - alone, 0, 1) * model.elements.data
+
+
+def _hidden_gain(
+    model: FrameModel, outputs: Estimates, mean: np.ndarray, variance: np.ndarray
+) -> np.ndarray:
+    """The (K, U) error of the channel's gain that the transmitters' noise has taken up.
+
+    Where that noise outweighs the antennas', a plain refit would remove it only slowly. Fitting
+    it apart is parameter-expanded expectation maximisation.
+    """
+    precision = model.elements.occupied / outputs.variance
+    energy = np.sum((np.abs(mean) ** 2 + variance) * precision, axis=1)
+    error = np.sum(mean.conj() * outputs.symbols * precision, axis=1) / (energy + 1e-30) - 1
+    return 1 + np.mean(model.transmit_var * precision, axis=1) * error

@@ -1,0 +1,83 @@
+"""From equalized symbols to their posteriors, and to noise variances that they bear out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ... import _kernels
+from ..._checks import parts
+from ...modulation import Constellation
+from ..grid import Grid
+
+OUTLIER = 4.0  # standard errors beyond which a variance is taken as measured
+
+
+class Elements:
+    """A grid's used subcarriers as the receivers see them.
+
+    Attributes
+    ----------
+    pilots : complex array, shape (K, S, U)
+    data, occupied : bool arrays, shape (S, U) and (K, S, U)
+    """
+
+    def __init__(self, grid: Grid) -> None:
+        self.pilots = np.ascontiguousarray(grid.pilots[:, grid.used].transpose(2, 0, 1))
+        self.data = np.ascontiguousarray(grid.data[:, grid.used])
+        self.occupied = self.data | (self.pilots != 0)
+        self.levels, self.spacing = axis_levels(grid.constellation)
+
+    def posterior(self, z: np.ndarray, noise_var: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and variance of what was sent, for (K, S, U) estimates in Gaussian noise."""
+        mean, variance = np.empty(z.shape, complex), np.empty(z.shape)
+        _kernels.ofdm.symbol_posterior(
+            parts(z.ravel()),
+            1 / noise_var.ravel(),
+            self.levels,
+            self.spacing,
+            parts(mean.reshape(-1)),
+            variance.reshape(-1),
+        )
+        return np.where(self.data, mean, self.pilots), variance * self.data
+
+
+class Estimates(NamedTuple):
+    """Unbiased (K, S, U) estimates of the resource elements, and their errors' variance."""
+
+    symbols: np.ndarray
+    variance: np.ndarray
+
+    def squared_errors(self, elements: Elements) -> np.ndarray:
+        """As the posterior expects them."""
+        mean, variance = elements.posterior(*self)
+        return np.abs(self.symbols - mean) ** 2 + variance
+
+    def missing_var(self, elements: Elements, where: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A step of expectation maximisation on a variance that the errors have beyond theirs.
+
+        Returns it for each (K, S) symbol, from the elements `where`, with its inverse variance.
+        """
+        weight = where / self.variance**2
+        excess = self.squared_errors(elements) - self.variance
+        information = weight.sum(axis=2)
+        return np.sum(weight * excess, axis=2) / (information + 1e-30), information
+
+
+def axis_levels(constellation: Constellation) -> tuple[int, float]:
+    """The number of levels on each real axis, and the distance between them."""
+    levels = np.unique(constellation.points.real)
+    return len(levels), float(levels[1] - levels[0])
+
+
+def credible(ratio: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """Measured ratios of variances, pulled to 1 as far as `count` samples each could explain them.
+
+    This is empirical Bayes along the last axis, except that a clear outlier stands.
+    """
+    sampling_var = 1 / np.maximum(count, 1e-9)
+    excess = np.where(count > 0, ratio - 1, 0)
+    outlier = np.log(np.maximum(1 + excess, 1e-9)) > OUTLIER * np.sqrt(sampling_var)
+    weight = count * ~outlier
+    spread = np.sum(weight * (excess**2 - sampling_var), axis=-1, keepdims=True)
+    spread = np.maximum(spread / np.maximum(weight.sum(axis=-1, keepdims=True), 1e-9), 0)
+    return 1 + excess * np.where(outlier, 1, spread / (spread + sampling_var))

@@ -1,0 +1,229 @@
+"""Expectation propagation between the symbols, in frequency, and the amplifiers, in time.
+
+Messages are joint Gaussians on an amplifier's input u and output z, with one covariance for each
+user and OFDM symbol. Keeping the pair joint is what leaves each subcarrier its own signal-to-noise
+ratio: for a linear amplifier the message just says z = u.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from ... import _kernels
+from ..._checks import parts
+from ..grid import Grid
+from .amplifiers import GAIN_STEP, Amplifiers, Spectrum, mirrored
+from .symbols import Elements, Estimates
+
+_DAMPING = 0.7  # the share of a new message that is taken
+# Of the noise. Sure decisions keep this much variance, without which the quadrature's small
+# errors would swamp the difference between a posterior and its prior.
+_LEAST_VAR = 0.02
+_LEAST_SHARE = 0.05  # of a posterior's precision that each of its two factors is credited with
+_LEAST_OBSERVED = 0.3  # of the antennas' precision on the output that reaches the amplifier
+_ASTRAY = 1.0  # mean square by which no amplifier moves the symbols
+_RESOLUTION = 16  # the quadrature resolves an output this many times surer than its input
+
+
+class Message(NamedTuple):
+    """exp(-precision |u|**2 + 2 Re(conj(shift) u) - |z - offset - slope u|**2 / variance)."""
+
+    precision: np.ndarray  # (K, S, 1)
+    shift: np.ndarray  # (K, S, samples or subcarriers)
+    slope: np.ndarray  # (K, S, 1)
+    offset: np.ndarray  # as `shift`
+    variance: np.ndarray  # (K, S, 1)
+
+    def transformed(self, transform: Callable[..., np.ndarray]) -> "Message":
+        return self._replace(
+            shift=transform(self.shift, norm="ortho"), offset=transform(self.offset, norm="ortho")
+        )
+
+
+class Moments(NamedTuple):
+    """A posterior's means, and its covariance averaged over each OFDM symbol."""
+
+    input: np.ndarray
+    output: np.ndarray
+    input_var: np.ndarray
+    slope: np.ndarray  # of z's regression on u
+    variance: np.ndarray  # of z about that line
+
+    def without(self, other: Message, most_var: np.ndarray, proper: bool) -> Message:
+        """The message that, times `other`, has these moments; or, once bounded, these means.
+
+        A `proper` one is a density of u that the quadrature can integrate over.
+        """
+        variance = 1 / np.maximum(1 / self.variance - 1 / other.variance, 1 / most_var)
+        slope = self.slope + (self.slope - other.slope) * variance / other.variance
+        gap = slope - other.slope
+        precision = 1 / self.input_var - other.precision
+        precision -= np.abs(gap) ** 2 / (variance + other.variance)
+        precision = np.maximum(precision, proper * _LEAST_SHARE / self.input_var)
+        if proper:
+            variance = np.maximum(variance, 1 / (_RESOLUTION * precision))
+        error = (self.output - other.offset - other.slope * self.input) / other.variance
+        shift = (precision + other.precision) * self.input - other.shift + gap.conj() * error
+        offset = self.output - slope * self.input + variance * error
+        return Message(precision, shift, slope, offset, variance)
+
+
+class Transmitters:
+    """The symbols and amplifiers behind (K, S, U) estimates of the amplifiers' outputs.
+
+    Attributes
+    ----------
+    symbols : tuple of arrays, shape (K, S, U)
+        The posterior mean and variance of what was sent.
+    """
+
+    def __init__(self, grid: Grid, elements: Elements, estimates: Estimates) -> None:
+        self.grid, self.elements = grid, elements
+        self.symbols = elements.posterior(*estimates)
+        self.amplifiers = Amplifiers.ideal(grid)
+        self._restart(np.ones((grid.users, 1, 1), bool))
+
+    def use(self, amplifiers: Amplifiers) -> np.ndarray:
+        """Take new amplifiers. Returns the (K,) distortion that they newly explain."""
+        before, self.amplifiers = self.amplifiers, amplifiers
+        changed = before.coefficients.any(axis=1) != amplifiers.coefficients.any(axis=1)
+        changed |= before.oversampling != amplifiers.oversampling
+        self._restart(changed[:, None, None])
+        return changed * (amplifiers.distortion() - before.distortion())
+
+    def _restart(self, where: np.ndarray) -> None:
+        """Bussgang's model: a gain of 1, and distortion as noise."""
+        self.spectrum = Spectrum(self.grid, self.amplifiers.oversampling)
+        shape = (self.grid.users, self.grid.symbols, 1)
+        vectors = np.zeros((*shape[:2], self.spectrum.size), complex)
+        distortion = self.amplifiers.distortion()[:, None, None] * self.spectrum.rms**2
+        power = np.mean(self.elements.occupied, axis=2, keepdims=True)
+        fresh = Message(
+            np.zeros(shape),
+            vectors,
+            np.ones(shape, complex),
+            vectors.copy(),
+            distortion * power + 1e-14,
+        )
+        if not where.all():
+            pairs = zip(fresh, self.message, strict=True)
+            fresh = Message(*(np.where(where, *pair) for pair in pairs))
+        self.message: Message = fresh
+
+    def decide(self, outputs: Estimates) -> Estimates:
+        """Update `symbols`, and return what everything but a symbol's own prior says about it."""
+        message, used, outputs = self.message, self.spectrum.used, self._filtered(outputs)
+        weight = message.slope.conj() / (message.variance + outputs.variance)
+        precision = message.precision + (weight * message.slope).real
+        shift = message.shift[..., used] + weight * (outputs.symbols - message.offset[..., used])
+        (image, image_var), response = self._image(), self.amplifiers.filter
+        estimates = Estimates(
+            shift / (precision * response) - image, 1 / (precision * response**2) + image_var
+        )
+        self.symbols = self.elements.posterior(*estimates)
+        return estimates
+
+    def update(self, outputs: Estimates) -> Estimates:
+        """Pass messages to the amplifiers and back, and `decide`."""
+        bent = np.flatnonzero(self.amplifiers.coefficients.any(axis=1))
+        estimates = self.decide(outputs)
+        if not len(bent):
+            return estimates
+        filtered = self._filtered(outputs)
+        posterior = Moments(*(each[bent] for each in self._in_frequency(filtered)))
+        old = Message(*(each[bent] for each in self.message))
+        observed = np.sum(1 / (filtered.variance[bent] + old.variance), axis=2, keepdims=True)
+        prior = posterior.without(old, self.spectrum.size / observed / _LEAST_OBSERVED, proper=True)
+        prior = prior.transformed(fft.ifft)
+        posterior = self._in_time(prior, bent)
+        new = posterior.without(prior, posterior.variance / _LEAST_SHARE, proper=False)
+        for whole, before, after in zip(self.message, old, new.transformed(fft.fft), strict=True):
+            whole[bent] = before + _DAMPING * (after - before)
+        estimates = self.decide(outputs)
+        # Sure but wrong decisions can contradict the amplifier, and send a symbol astray.
+        error = np.abs(estimates.symbols - outputs.symbols) ** 2 - outputs.variance
+        astray = ~(np.mean(error * self.elements.data, axis=2, keepdims=True) < _ASTRAY)
+        if astray.any():
+            self._restart(astray)
+            return self.decide(outputs)
+        return estimates
+
+    def outputs(self, outputs: Estimates) -> tuple[np.ndarray, np.ndarray]:
+        """The posterior mean and variance of what `outputs` are estimates of."""
+        mean, variance = self._outputs(self._filtered(outputs))
+        return mean / self.amplifiers.filter, variance / self.amplifiers.filter**2
+
+    def _filtered(self, outputs: Estimates) -> Estimates:
+        """The channel's estimate includes the filter, so the antennas' view has it divided out."""
+        response = self.amplifiers.filter
+        return Estimates(outputs.symbols * response, outputs.variance * response**2)
+
+    def _image(self) -> tuple[np.ndarray | float, np.ndarray | float]:
+        image = self.amplifiers.image[:, None, None]
+        if not image.any():
+            return 0.0, 0.0
+        mean, variance = (mirrored(self.grid, each) for each in self.symbols)
+        return image * mean, np.abs(image) ** 2 * variance
+
+    def _inputs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The posterior mean and variance of u on the used subcarriers."""
+        (image, image_var), response = self._image(), self.amplifiers.filter
+        return response * (self.symbols[0] + image), response**2 * (self.symbols[1] + image_var)
+
+    def _outputs(self, filtered: Estimates) -> tuple[np.ndarray, np.ndarray]:
+        """The same of z."""
+        message, (mean, variance) = self.message, self._inputs()
+        trust = filtered.variance / (filtered.variance + message.variance)
+        predicted = message.offset[..., self.spectrum.used] + message.slope * mean
+        return (
+            filtered.symbols + trust * (predicted - filtered.symbols),
+            trust * message.variance + np.abs(trust * message.slope) ** 2 * variance,
+        )
+
+    def _in_frequency(self, outputs: Estimates) -> Moments:
+        """On unused subcarriers the input is zero, and the output is not observed."""
+        message, spectrum, (inputs, input_var) = self.message, self.spectrum, self._inputs()
+        output = message.offset.copy()
+        output[..., spectrum.used] = self._outputs(outputs)[0]
+        trust = outputs.variance / (outputs.variance + message.variance)
+        least = _LEAST_VAR / np.mean(1 / outputs.variance, axis=2, keepdims=True)
+        input_var = np.maximum(input_var, least)
+
+        def average(values: np.ndarray) -> np.ndarray:
+            return values.sum(axis=2, keepdims=True) / spectrum.size
+
+        total = average(input_var)
+        mean_trust = average(trust * input_var) / total
+        about_line = np.abs(message.slope) ** 2 * average((trust - mean_trust) ** 2 * input_var)
+        return Moments(
+            spectrum.spread(inputs),
+            output,
+            total,
+            message.slope * mean_trust,
+            message.variance * (1 - average(1 - trust)) + about_line,
+        )
+
+    def _in_time(self, prior: Message, users: np.ndarray) -> Moments:
+        inputs, bends = np.empty_like(prior.shift), np.empty_like(prior.shift)
+        moments = np.empty((*inputs.shape[:2], 4))
+        for row, gain in enumerate(self.amplifiers.gain()[users]):
+            _kernels.ofdm.amplifier_posterior(
+                parts(prior.shift[row] / prior.precision[row]),
+                1 / prior.precision[row, :, 0],
+                parts(prior.offset[row]),
+                prior.variance[row, :, 0].copy(),
+                parts(prior.slope[row, :, 0].copy()),
+                parts(gain),
+                GAIN_STEP * self.spectrum.rms,
+                parts(inputs[row]),
+                parts(bends[row]),
+                moments[row],
+            )
+        input_var = np.maximum(moments[..., :1], 1e-6 / prior.precision)
+        slope = (moments[..., 2:3] + 1j * moments[..., 3:]) / input_var
+        variance = np.maximum(moments[..., 1:2] - np.abs(slope) ** 2 * input_var, 1e-6 * input_var)
+        return Moments(
+            inputs, bends + prior.slope * inputs, input_var, prior.slope + slope, variance
+        )
