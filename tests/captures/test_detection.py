@@ -142,21 +142,13 @@ def test_predicted_errors_add_up_the_other_labels(llr, sent: tuple[bool, bool, b
     assert predicted_errors(llr, np.array(sent)) == pytest.approx(expected, abs=1e-12)
 
 
-def test_a_sources_own_prediction_is_weighted_by_its_rows():
-    card = Scorecard(QAM, 1, None)
-    for rows, ser in ((10, 0.5), (30, 0.1)):
-        indices, lost = np.zeros((rows, 1), int), np.array([False])
-        card.add(Block(indices, QAM.points[indices], np.zeros((rows, 1, 4)), lost, np.array([ser])))
-    assert card.predicted_ser == pytest.approx([0.2])
-
-
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
         ({"capture": [[1j, 2], [3]]}, "`capture` must be a rectangular array"),
         ({"capture": None}, "`capture` must hold numbers"),
         ({"capture": np.ones((700, 24))}, "`capture` holds float64"),
-        ({"pilots": None}, "`pilots` is needed"),
+        ({"pilots": None}, "`pilots` or `grid` is needed"),
         ({"pilots": np.ones((9, 2, 2))}, "`pilots` must have shape"),
         ({"truth": np.ones((599, 3))}, "`truth` has shape"),
         ({"constellation": None}, "`constellation` is needed"),

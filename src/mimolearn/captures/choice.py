@@ -29,6 +29,11 @@ def is_fitted(receiver: Any) -> bool:
     return hasattr(receiver, "antennas_")
 
 
+def takes_frames(receiver: Any) -> bool:
+    """Whether it is an OFDM receiver, which carries its grid and needs no fitting."""
+    return hasattr(receiver, "receive")
+
+
 def named(parts: tuple[catalogue.Part, ...], name: str, *arguments: Any) -> Any:
     """The receiver of that name, made from `arguments`."""
     if spelling(name, [part.name for part in parts if part.takes("truth")]):
@@ -48,7 +53,7 @@ def saved(path: Path, constellation: Constellation | None) -> Any:
     from ..io.models import load
 
     model = load(path)
-    if not (hasattr(model, "constellation") and is_fitted(model)):
+    if not (hasattr(model, "constellation") and (is_fitted(model) or takes_frames(model))):
         raise InputError(f"{path} holds a {type(model).__name__}, not a fitted receiver")
     return _for_constellation(model, constellation, str(path))
 

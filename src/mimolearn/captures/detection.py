@@ -1,5 +1,6 @@
 """`detect`: from a capture to symbols, whatever the waveform."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,14 @@ from ..errors import InputError
 from ..io.recordings.captures import open_input
 from ..io.writing import PathLike, replacing
 from ..modulation import Constellation, checked_constellation, named_constellation
-from . import choice, narrowband
+from ..ofdm import Grid
+from . import choice, narrowband, ofdm
 from .outputs import Arrays, checked_path, checked_paths, npy_outputs
 from .result import Detected
 from .scorecard import Scorecard
 from .sent import Truth
 from .settings import Settings
-from .source import Log
+from .source import Log, Source
 
 
 def detect(
@@ -24,6 +26,7 @@ def detect(
     *,
     constellation: Constellation | str | None = None,
     pilots: ArrayLike | PathLike | None = None,
+    grid: Grid | PathLike | None = None,
     truth: ArrayLike | PathLike | None = None,
     receiver: Any = None,
     model: PathLike | None = None,
@@ -45,7 +48,7 @@ def detect(
     progress: bool = False,
     on_note: Callable[[str], object] | None = None,
 ) -> Detected:
-    """Find the pilots in a capture, remove its carrier offset, and detect the data that follows.
+    """Detect the data after the `pilots` in a capture, or in every OFDM frame of a `grid`.
 
     Inputs are arrays, which are never changed, or paths: .npy, .npz, .mat or SigMF, with FILE:NAME
     for one of several arrays. Time may be on either axis.
@@ -53,16 +56,20 @@ def detect(
     Parameters
     ----------
     capture : array of shape (samples, N), or path
-        IQ at one sample a symbol: complex, records of two fields, or real with an axis of length 2.
+        IQ at one sample a symbol, or at the grid's FFT rate: complex, records of two fields, or
+        real with an axis of length 2.
     constellation : Constellation, or a name such as "16qam"
-        Needed unless the receiver is an object or is saved.
+        Needed unless a `Grid`, a receiver object or a saved receiver gives it.
     pilots : array of shape (P, K), or path
         Indices, or symbols on the scale of unit-energy data. Needed unless the receiver is fitted.
+    grid : ofdm.Grid, or the path of a grid file
+        In place of `pilots`. The result's rows are each frame's data positions in turn.
     truth : array of shape (T, K) or (T, K, bits), or path, optional
         The data's indices, symbols or bits, to count errors against.
     receiver : str or receiver, optional
-        A name such as "hardware-aware"; the default, "auto", tracks the channel. An object is
-        copied. A fitted one carries on, and pilots update it only if it has `partial_fit`.
+        A name such as "hardware-aware"; the default, "auto", is the recommended one. An object is
+        copied. A fitted one carries on, and pilots update it only if it has `partial_fit`. An
+        OFDM receiver brings its own grid.
     model : path, optional
         A saved receiver, to use as a fitted `receiver` is.
     adc_bits : int, optional
@@ -72,11 +79,13 @@ def detect(
     data_length, repilot_length : int, optional
         After every `data_length` symbols, the first `repilot_length` pilots (default: all) recur.
     start : int, optional
-        The first pilot's sample. By default the first `search` samples are tried.
+        The first pilot's sample. By default the first `search` samples are tried. With a grid,
+        the search starts here and runs to the capture's end.
     length : int, optional
         The most data symbols to detect.
     carrier_offset : float, optional
-        In cycles a symbol, in place of the measured one; 0 removes none.
+        In cycles a symbol, in place of the measured one; 0 removes none. With a grid, in cycles
+        a sample, and only where the search starts.
     out, symbols, bits, llr : path, optional
         .npy files for the indices, estimates, bits and LLRs, written block by block.
     plot, save : path, optional
@@ -95,13 +104,14 @@ def detect(
         constellation = named_constellation(constellation, "`constellation`")
     elif constellation is not None:
         checked_constellation(constellation, "`constellation`")
-    _check_combination(constellation, pilots, receiver, model, settings)
+    _check_combination(constellation, pilots, grid, receiver, model, settings)
 
     stored = open_input(capture, "capture", "received")
     stored_pilots = None if pilots is None else open_input(pilots, "pilots", "pilots")
     stored_truth = None if truth is None else open_input(truth, "truth", "truth")
     inputs = [file for each in (stored, stored_pilots, stored_truth) if each for file in each.files]
     inputs += [] if model is None else [checked_path(model, "model")]
+    inputs += [Path(grid)] if isinstance(grid, str | os.PathLike) else []
     paths = checked_paths(
         inputs, out=out, symbols=symbols, bits=bits, llr=llr, plot=plot, save=save
     )
@@ -111,7 +121,17 @@ def detect(
         receiver = choice.copied(receiver, constellation)
 
     log = Log(on_note, progress)
-    source = narrowband.open_source(stored, stored_pilots, receiver, constellation, settings, log)
+    source: Source
+    if grid is None and not choice.takes_frames(receiver):
+        source = narrowband.open_source(
+            stored, stored_pilots, receiver, constellation, settings, log
+        )
+    elif pilots is None:
+        source = ofdm.Frames(
+            stored, ofdm.chosen_receiver(grid, receiver, constellation), settings, log
+        )
+    else:
+        raise InputError("`pilots` is for single-carrier captures; OFDM has its pilots in the grid")
 
     qam, shape = source.receiver.constellation, (source.rows, source.users)
     card = Scorecard(qam, source.users, Truth(stored_truth, qam, *shape) if stored_truth else None)
@@ -129,14 +149,16 @@ def detect(
 
 
 def _check_combination(
-    constellation: Any, pilots: Any, receiver: Any, model: Any, settings: Settings
+    constellation: Any, pilots: Any, grid: Any, receiver: Any, model: Any, settings: Settings
 ) -> None:
     if model is not None:
         for key, value in (("receiver", receiver), ("adc_bits", settings.adc_bits)):
             if value is not None:
                 raise InputError(f"`{key}` cannot change a saved receiver; drop it or `model`")
+    elif grid is not None or choice.takes_frames(receiver):
+        return
     elif pilots is None and not choice.is_fitted(receiver):
-        raise InputError("`pilots` is needed, unless `model` gives a saved receiver")
+        raise InputError("`pilots` or `grid` is needed, unless `model` gives a saved receiver")
     elif constellation is None and choice.is_name(receiver):
         raise InputError("`constellation` is needed, unless `model` gives a saved receiver")
     if settings.data_length and pilots is None:

@@ -12,17 +12,14 @@ from ..io.writing import PathLike, check_outputs
 from ..modulation import Constellation
 from .source import Block, Source
 
-_SUFFIXES = {"plot": (".png", ".pdf", ".svg"), "save": ()}  # the others are .npy
-
 
 def checked_paths(inputs: list[Path], **outputs: PathLike | None) -> dict[str, Path]:
     """The outputs that were given, by argument, once it is clear that each can be written."""
     paths = {key: checked_path(path, key) for key, path in outputs.items() if path is not None}
     check_outputs(inputs, paths)
     for key, path in paths.items():
-        suffixes = _SUFFIXES.get(key, (".npy",))
-        if suffixes and path.suffix.lower() not in suffixes:
-            raise InputError(f"`{key}` {path} must end in {' or '.join(suffixes)}")
+        if key not in ("plot", "save") and path.suffix.lower() != ".npy":
+            raise InputError(f"`{key}` {path} must end in .npy")
     return paths
 
 

@@ -65,7 +65,7 @@ class Detected:
         return self._kept().llr
 
     def plot(self) -> "Figure":
-        """Each user's learned points, over the last samples."""
+        """What the receiver learned of each user, over the last samples or the last frame."""
         return self._source.plot(self.evm)
 
     def __repr__(self) -> str:

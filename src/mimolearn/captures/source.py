@@ -18,7 +18,6 @@ class Block(NamedTuple):
     symbols: np.ndarray  # (T, K)
     llr: np.ndarray  # (T, K, bits), log P(1)/P(0)
     lost: np.ndarray  # (K,) bool: users whose decisions cannot be trusted
-    predicted_ser: np.ndarray | None = None  # (K,) over these rows; by default from `llr`
 
 
 class Source(Protocol):

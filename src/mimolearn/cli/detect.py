@@ -11,7 +11,10 @@ from ..captures.settings import Settings
 from ..modulation import MODULATIONS
 from . import with_flags
 
-_RECEIVERS = [choice.AUTO, *(part.name for part in choice.usable(catalogue.RECEIVERS))]
+_NARROWBAND, _OFDM = (
+    ", ".join(part.name for part in choice.usable(parts))
+    for parts in (catalogue.RECEIVERS, catalogue.OFDM_RECEIVERS)
+)
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _COUNT = click.IntRange(1)
 
@@ -19,17 +22,18 @@ _COUNT = click.IntRange(1)
 @click.command()
 @click.argument("capture")
 @click.option("--pilots", metavar="FILE", help="The (pilots, users) symbols sent before the data.")
+@click.option("--grid", type=_FILE, help="An OFDM frame's pilots, data and prefix (.npz, .mat).")
 @click.option("--modulation", "constellation", help=f"{', '.join(MODULATIONS.values())}.")
 @click.option("--out", type=_FILE, help="Write (symbols, users) indices to this .npy file.")
 @click.option("--symbols", type=_FILE, help="Write complex estimates to this .npy file.")
 @click.option("--bits", type=_FILE, help="Write bits to this .npy file.")
 @click.option("--llr", type=_FILE, help="Write log P(1)/P(0) of each bit to this .npy file.")
-@click.option("--plot", type=_FILE, help="Draw the learned constellations (.png, .pdf, .svg).")
+@click.option("--plot", type=_FILE, help="Draw what was learned (.png, .pdf, .svg).")
 @click.option("--truth", metavar="FILE", help="Count errors against these indices or symbols.")
 @click.option(
     "--receiver",
     metavar="NAME",
-    help=f"{', '.join(_RECEIVERS)}.  [default: auto, which tracks the channel]",
+    help=f"{choice.AUTO}, {_NARROWBAND}. With --grid: {_OFDM}.  [default: {choice.AUTO}]",
 )
 @click.option("--adc-bits", type=click.IntRange(1, 16), help="The converters' resolution.")
 @click.option(
@@ -47,15 +51,16 @@ _COUNT = click.IntRange(1)
 @click.option(
     "--carrier-offset",
     type=click.FloatRange(-0.5, 0.5),
-    help="Remove this offset, in cycles a symbol; 0 for none.  [default: measured]",
+    help="Cycles a sample to remove; with --grid, where to search.  [default: measured]",
 )
 @click.option("--save", type=_FILE, help="Save the receiver as it is at the end.")
 @click.option("--model", type=_FILE, help="Use a saved receiver; pilots are then optional.")
 def detect(**options: Any) -> int:
-    """Detect the symbols that follow the pilots in CAPTURE.
+    """Detect the symbols that follow the pilots in CAPTURE, or those of its OFDM frames.
 
-    Inputs are .npy, .npz, .mat or SigMF files, at one sample a symbol. FILE:NAME picks one of
-    several arrays. The exit status is 1 if lock was lost; the outputs are still written.
+    Inputs are .npy, .npz, .mat or SigMF files, at one sample a symbol or the grid's FFT rate.
+    FILE:NAME picks one of several arrays. The exit status is 1 if lock was lost; the outputs are
+    still written.
     """
     result = captures.detect(**options, keep=False, progress=True, on_note=_note)
     click.echo(result)
