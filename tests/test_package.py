@@ -61,4 +61,8 @@ def test_docs_run_and_their_links_resolve(page, tmp_path, monkeypatch, rough_loc
 
 def test_the_api_page_lists_every_public_name():
     text = (ROOT / "docs/api.md").read_text(encoding="utf-8")
-    assert [name for name in ml.__all__ + ml.positioning.__all__ if f"`{name}`" not in text] == []
+    assert [
+        name
+        for name in ml.__all__ + ml.ofdm.__all__ + ml.positioning.__all__
+        if f"`{name}`" not in text
+    ] == []

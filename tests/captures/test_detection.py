@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import mimolearn as ml
-from mimolearn.captures.scorecard import Scorecard, predicted_errors
-from mimolearn.captures.source import Block
+from mimolearn.captures.scorecard import predicted_errors
 from mimolearn.cli import main
 from mimolearn.cli.detect import detect as command
 
