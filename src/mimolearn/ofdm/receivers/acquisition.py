@@ -37,12 +37,14 @@ def acquire(
 
     rate_var = _first_channel(model, first, has_pilots & (distance <= _STILL))
     _learn_interference(model, first)
-    model.learn_bursts(model.equalize(model.pilots_prior()))
+    model.noise.learn_bursts(model.equalize(model.pilots_prior()))
     streams = model.equalize(model.pilots_prior())
     outputs = model.estimates(streams)
     model.oscillators.acquire(
         # Pilots often have lower peaks than the data, and so less distortion.
-        outputs._replace(variance=outputs.variance + np.maximum(model.transmit_var, 0.01)),
+        outputs._replace(
+            variance=outputs.variance + np.maximum(model.transmit_noise.variance, 0.01)
+        ),
         rate_var,
         np.ptp(model.windows.times[first.any(axis=0)]),
     )
@@ -57,8 +59,10 @@ def acquire(
         if not leaks:
             break
     # On the data, the residual also holds the channel's error, and any bursts.
-    model.subcarrier_floor = model.subcarrier_scale = 1 + model.channel.error.sum(axis=1)
-    model.learn_noise(model.equalize(model.pilots_prior()), 0.0)
+    model.noise.subcarrier_floor = model.noise.subcarrier_scale = 1 + model.channel.error.sum(
+        axis=1
+    )
+    model.noise.learn(model.equalize(model.pilots_prior()), 0.0)
     return model, _followed(model, model.equalize(model.pilots_prior()))
 
 
@@ -122,7 +126,7 @@ def _first_channel(model: FrameModel, counted: np.ndarray, nearest: np.ndarray) 
     advance = best_advance(grid, basis.delays, model.channel.profile.sum(axis=0))
     model.cut(Windows(grid, advance, common))
     fit(model.channel.profile + 1e-3 * typical, 4)
-    model.noise_var = model.channel.noise_var
+    model.noise.variance = model.channel.noise_var
     return rate_var
 
 
@@ -137,17 +141,19 @@ def _learn_interference(model: FrameModel, counted: np.ndarray) -> None:
             if model.interferers.size:
                 others = model.equalize(model.pilots_prior(), counted).mean[..., users:]
                 received -= others @ model.interferers.transpose(0, 2, 1)
-            sums = Sums.of(sent, received, model.weight(counted))
+            sums = Sums.of(sent, received, model.noise.weight(counted))
             profile = model.channel.profile + 0.1 / sums.elements
             model.channel = basis.fit(sums, profile, 3, distortion=model.distortion(counted))
             model.learn_interferers(model.equalize(model.pilots_prior(), counted))
-        streams, before = model.equalize(model.pilots_prior(), counted), model.noise_var
+        streams, before = model.equalize(model.pilots_prior(), counted), model.noise.variance
         # The fit drew the channel towards the pilots' errors; this takes that back.
         outputs, kept = model.estimates(streams), 1 - model.channel.leverage
         outputs = outputs._replace(symbols=pilots + (outputs.symbols - pilots) / np.sqrt(kept))
-        model.learn_transmit_noise(model.with_transmit_noise(outputs), (pilots != 0) & counted.T)
-        model.learn_noise(streams, model.channel.leverage)
-        if np.abs(np.log(model.noise_var / before).mean()) < _SETTLED:
+        model.transmit_noise.learn(
+            model.transmit_noise.added_to(outputs), (pilots != 0) & counted.T
+        )
+        model.noise.learn(streams, model.channel.leverage)
+        if np.abs(np.log(model.noise.variance / before).mean()) < _SETTLED:
             return
 
 
@@ -156,6 +162,8 @@ def _followed(model: FrameModel, streams: Streams) -> Estimates:
     for _ in range(3):
         outputs = model.estimates(streams)
         for _ in range(3):
-            model.learn_transmit_noise(model.with_transmit_noise(outputs))
-        model.oscillators.smooth(model.with_transmit_noise(outputs), model.windows.carrier_offset)
-    return model.with_transmit_noise(model.estimates(streams))
+            model.transmit_noise.learn(model.transmit_noise.added_to(outputs))
+        model.oscillators.smooth(
+            model.transmit_noise.added_to(outputs), model.windows.carrier_offset
+        )
+    return model.transmit_noise.added_to(model.estimates(streams))

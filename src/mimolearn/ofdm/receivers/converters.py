@@ -25,7 +25,7 @@ def bussgang(cells: Cells, received: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 class StandIns(NamedTuple):
-    """New values for the `FrameModel` attributes of these names."""
+    """A model's new samples, their errors' variance, and that of the noise before them."""
 
     samples: np.ndarray
     sample_var: np.ndarray
@@ -46,25 +46,29 @@ class Converters:
         predicted, variance = self._cavity(model, streams, leverage)
         seen = linearize(self.edges, predicted.reshape(len(predicted), -1), variance.ravel())
         sample_var = np.maximum(seen.variance.reshape(variance.shape) - variance, 1e-6 * variance)
-        new, old = _DAMPING / sample_var, (1 - _DAMPING) / model.sample_var
+        new, old = _DAMPING / sample_var, (1 - _DAMPING) / model.noise.sample_var
         samples = (new * seen.samples.reshape(predicted.shape) + old * model.samples) / (new + old)
 
         # Fisher scoring on the noise, which is one part of the prediction's variance.
-        share, error = model.noise_var / variance, seen.misfit_error.mean()
+        share, error = model.noise.variance / variance, seen.misfit_error.mean()
         information = np.sum(share**2, axis=0)
         step = np.sum((seen.misfit.reshape(variance.shape) - 1) * share, axis=0) / information
         factor = np.clip(1 + step, 1 / _MOST_NOISE_STEP, _MOST_NOISE_STEP)
-        noise_var = pooled(model.noise_var * factor, error / np.sqrt(information))
+        noise_var = pooled(model.noise.variance * factor, error / np.sqrt(information))
         return StandIns(samples, 1 / (new + old), noise_var)
 
     def _cavity(
         self, model: FrameModel, streams: Streams, leverage: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each converter's input as all other samples predict it, and the (S, N) variance."""
-        total, used = model.total_var, model.windows.used
+        total, used = model.noise.total, model.windows.used
         score = np.empty_like(model.spectrum)
-        score[used] = streams.residual / total / model.subcarrier_scale[:, None, None]
-        free = (len(used) - streams.absorbed) * np.mean(1 / model.subcarrier_scale) * (1 - leverage)
+        score[used] = streams.residual / total / model.noise.subcarrier_scale[:, None, None]
+        free = (
+            (len(used) - streams.absorbed)
+            * np.mean(1 / model.noise.subcarrier_scale)
+            * (1 - leverage)
+        )
         # Unused subcarriers hold noise, and regrowth or neighbours whose power is measured.
         empty = model.spectrum[self.unused]
         excess = np.sum((np.abs(empty) ** 2 - total) * model.power / total**2, axis=(1, 2))
@@ -75,5 +79,5 @@ class Converters:
         precision = (free / total + np.sum(1 / empty_var, axis=0)) / len(score)
         return (
             model.samples - model.windows.samples(score) / precision,
-            np.maximum(1 / precision - model.sample_var, model.noise_var),
+            np.maximum(1 / precision - model.noise.sample_var, model.noise.variance),
         )

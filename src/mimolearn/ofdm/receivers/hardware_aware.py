@@ -99,8 +99,10 @@ class HardwareAwareReceiver(Receiver):
         cells.require_levels(samples)
         stand_ins, rounding = bussgang(cells, samples)
         model, linear = acquire(self.grid, stand_ins, carrier_offset)
-        if np.max(rounding / model.noise_var) < _NEGLIGIBLE_ROUNDING:
+        if np.max(rounding / model.noise.variance) < _NEGLIGIBLE_ROUNDING:
             return model, linear, None
-        model.sample_var = model.sample_var + rounding
-        model.noise_var = np.maximum(model.noise_var - rounding, _LEAST_THERMAL * model.noise_var)
+        model.noise.sample_var = model.noise.sample_var + rounding
+        model.noise.variance = np.maximum(
+            model.noise.variance - rounding, _LEAST_THERMAL * model.noise.variance
+        )
         return model, linear, Converters(cells, samples, model)

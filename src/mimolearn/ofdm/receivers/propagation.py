@@ -20,6 +20,7 @@ _WIDEST = (1.0, 30.0)
 # Of the variance that the other users add to a linear estimate, which a decided symbol keeps when
 # it is cancelled. Without it, users whose channels are alike confirm each other's mistakes.
 _KEPT_VAR = 0.25
+_MUCH_WORSE = 2.0  # times the linear receiver's posterior variance
 _SETTLING = 3  # rounds before a frame's own evidence on the amplifiers is fit to compare
 _DECISIVE = 30.0  # nats by which an oversampling must lose to be tried no more
 _RECONSIDERING = (1, 4)  # rounds that look again for interferers and for paths that were dropped
@@ -46,25 +47,33 @@ class Propagation:
         self.model, self.converters, self.earlier = model, converters, earlier
         self.transmitters = Transmitters(model.grid, model.elements, estimates)
         self._prior, self._leverage = model.pilots_prior(), 0.0
+        self._linear = estimates
         self._oversamplings = list(OVERSAMPLINGS)
-        model.subcarrier_floor = 1.0  # the channel's error is now allowed for in `_outputs`
+        model.noise.subcarrier_floor = 1.0  # the channel's error is now allowed for in `_outputs`
         self._crowding = _crowding(model)
 
     def run(self, rounds: int) -> Estimates:
         """Unbiased estimates of what the users sent into their amplifiers."""
-        for self._round in range(rounds):
-            seen = self._seen = self._outputs()
+        for number in range(rounds):
+            self._round, self._seen = number, self._outputs(leaves_one_out=number > 0)
             self._learn_amplifiers()
             estimates = self._decide()
-            if self._round < rounds - 1:
+            if number < rounds - 1:
                 self.model.oscillators.smooth(estimates, self.model.windows.carrier_offset)
-                self._update_prior(seen)
-                self._learn_antennas()
-        return estimates
+                self._learn_antennas(self._update_prior())
+        # Should the rounds go astray for a user, it keeps the linear receiver's estimates.
+        ours, theirs = (
+            self.model.elements.posterior(*each)[1].sum(axis=(1, 2), keepdims=True)
+            for each in (estimates, self._linear)
+        )
+        kept = ours <= _MUCH_WORSE * theirs + 1
+        return Estimates(
+            *(np.where(kept, *pair) for pair in zip(estimates, self._linear, strict=True))
+        )
 
     def evidence(self, oversampling: int) -> Evidence:
         """On the amplifiers: this frame's, and earlier frames' where nothing has changed."""
-        transmitters, outputs = self.transmitters, self.model.with_transmit_noise(self._seen)
+        transmitters, outputs = self.transmitters, self.model.transmit_noise.added_to(self._seen)
         amplifiers = transmitters.amplifiers._replace(oversampling=oversampling)
         own = regress(self.model.grid, amplifiers, transmitters.symbols[0], outputs)
         if self.earlier is None:
@@ -75,17 +84,17 @@ class Propagation:
         unchanged = own.plus(earlier).best()[1] >= own.best()[1] + earlier.best()[1]
         return own.plus(earlier.scaled(unchanged))
 
-    def _outputs(self) -> Estimates:
+    def _outputs(self, leaves_one_out: bool) -> Estimates:
         """What the antennas say of each output, as if the channel had been fitted without it."""
         model = self.model
-        kept = 1 / (1 + model.channel.error.sum(axis=1)) if self._round else 1
+        kept = 1 / (1 + model.channel.error.sum(axis=1)) if leaves_one_out else 1
         streams = model.equalize(
             (self._prior[0], np.maximum(self._prior[1], _KEPT_VAR * self._crowding))
         )
         seen = model.estimates(streams)
         fitted_to = streams.mean[..., : model.grid.users].T / model.oscillators.rotation()
         # Decisions that leave far more than noise are wrong together. Softened, they can recover.
-        antennas, misfit = len(model.noise_var), streams.misfit.T
+        antennas, misfit = len(model.noise.variance), streams.misfit.T
         scale = np.where(misfit > antennas + OUTLIER * np.sqrt(antennas), misfit / antennas, 1)
         return Estimates(
             fitted_to + (seen.symbols - fitted_to) / kept, seen.variance * scale / kept
@@ -93,7 +102,7 @@ class Propagation:
 
     def _learn_amplifiers(self) -> None:
         model = self.model
-        self.transmitters.decide(model.with_transmit_noise(self._seen))
+        self.transmitters.decide(model.transmit_noise.added_to(self._seen))
         fits = {each: self.evidence(each).best() for each in self._oversamplings}
         totals = {each: fit[1].sum() for each, fit in fits.items()}
         best = max(totals, key=totals.__getitem__)
@@ -106,30 +115,34 @@ class Propagation:
             values[:, :TERMS], values[:, TERMS], transmitters.amplifiers.filter, best
         )
         if self._round and found.coefficients.any():
-            outputs = model.with_transmit_noise(self._seen)
+            outputs = model.transmit_noise.added_to(self._seen)
             found = found._replace(
                 filter=better_filter(model.grid, found, transmitters.symbols[0], outputs)
             )
         explained = transmitters.use(found)
         # Half of it lies outside the used band, roughly; the next passes measure the rest.
-        model.explain_transmit_noise(explained / 2)
+        model.transmit_noise.explain(explained / 2)
 
     def _decide(self) -> Estimates:
         model = self.model
         for _ in range(_PASSES):
-            estimates = self.transmitters.update(model.with_transmit_noise(self._seen))
-            model.learn_transmit_noise(estimates)
+            estimates = self.transmitters.update(model.transmit_noise.added_to(self._seen))
+            model.transmit_noise.learn(estimates)
         return estimates
 
-    def _update_prior(self, seen: Estimates) -> None:
-        """The message to the antennas: the outputs' posterior, less what the antennas said."""
-        model, outputs = self.model, self.model.with_transmit_noise(seen)
+    def _update_prior(self) -> np.ndarray:
+        """The message to the antennas: the outputs' posterior, less what the antennas said.
+
+        Returns the `_hidden_gain` that the posterior shows.
+        """
+        model, seen = self.model, self._seen
+        outputs = model.transmit_noise.added_to(seen)
         mean, variance = self.transmitters.outputs(outputs)
-        self._gain = _hidden_gain(model, outputs, mean, variance)
+        gain = _hidden_gain(model, outputs, mean, variance)
         # The transmitters' noise is part of what the antennas get.
         share = seen.variance / outputs.variance
         mean = seen.symbols + share * (mean - seen.symbols)
-        variance = share * model.transmit_var + share**2 * variance
+        variance = share * model.transmit_noise.variance + share**2 * variance
         widest = _WIDEST[0] * seen.variance + _WIDEST[1] * self._crowding
         ratio = np.maximum(seen.variance / (variance + 1e-30) - 1, seen.variance / widest)
         step = _DAMPING if self._round else 1
@@ -139,21 +152,22 @@ class Propagation:
         )
         if model.cancel_leakage(mean):
             model.transform()
+        return gain
 
-    def _learn_antennas(self) -> None:
+    def _learn_antennas(self, gain: np.ndarray) -> None:
         model, reconsiders = self.model, self._round in _RECONSIDERING
         streams = model.equalize(self._prior)
         if (reconsiders or model.interferers.size) and model.learn_interferers(streams):
             streams = model.equalize(self._prior)
         stand_ins = self.converters and self.converters.stand_ins(model, streams, self._leverage)
         model.learn_dc(streams)
-        model.learn_noise(streams, self._leverage)
+        model.noise.learn(streams, self._leverage)
         if stand_ins:
-            model.samples, model.sample_var, model.noise_var = stand_ins
+            model.samples, model.noise.sample_var, model.noise.variance = stand_ins
         model.transform()
-        sums = model.sums(streams).scaled(1 / self._gain.T)
+        sums = model.sums(streams).scaled(1 / gain.T)
         profile = model.channel.profile + reconsiders / sums.elements
-        model.channel = model.basis.fit(sums, profile, 2, model.typical_var, model.distortion())
+        model.channel = model.basis.fit(sums, profile, 2, model.noise.typical, model.distortion())
         self._leverage = model.channel.leverage
 
 
@@ -176,4 +190,4 @@ def _hidden_gain(
     precision = model.elements.occupied / outputs.variance
     energy = np.sum((np.abs(mean) ** 2 + variance) * precision, axis=1)
     error = np.sum(mean.conj() * outputs.symbols * precision, axis=1) / (energy + 1e-30) - 1
-    return 1 + np.mean(model.transmit_var * precision, axis=1) * error
+    return 1 + np.mean(model.transmit_noise.variance * precision, axis=1) * error

@@ -52,16 +52,6 @@ class Estimates(NamedTuple):
         mean, variance = elements.posterior(*self)
         return np.abs(self.symbols - mean) ** 2 + variance
 
-    def missing_var(self, elements: Elements, where: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A step of expectation maximisation on a variance that the errors have beyond theirs.
-
-        Returns it for each (K, S) symbol, from the elements `where`, with its inverse variance.
-        """
-        weight = where / self.variance**2
-        excess = self.squared_errors(elements) - self.variance
-        information = weight.sum(axis=2)
-        return np.sum(weight * excess, axis=2) / (information + 1e-30), information
-
 
 def axis_levels(constellation: Constellation) -> tuple[int, float]:
     """The number of levels on each real axis, and the distance between them."""

@@ -1,0 +1,123 @@
+"""The variances of what the model does not explain: at the antennas, and at the transmitters."""
+
+import numpy as np
+
+from ...inference.pooling import pooled
+from .channel import LEAST_NOISE
+from .equalizer import Streams
+from .symbols import OUTLIER, Elements, Estimates, credible
+
+_MOST_STEP = 10.0  # the factor by which one step may move the antennas' noise
+FIRST_TRANSMIT_VAR = 0.03  # generous, so that distortion is not taken for an interferer
+_RARE = 0.25  # if more of a user's symbols stand out, it is their usual error that has grown
+
+
+class AntennaNoise:
+    """Its variance is (symbol_scale[s] variance[n] + sample_var[s, n]) subcarrier_scale[f].
+
+    Attributes
+    ----------
+    variance : array, shape (N,)
+    symbol_scale, subcarrier_scale : arrays, shape (S,) and (U,)
+        1, or `subcarrier_floor`, except in bursts and under tones.
+    sample_var : array, shape (S, N)
+        Of the stand-ins for coarse converters' inputs; otherwise 0.
+    """
+
+    def __init__(self, symbols: int, subcarriers: int, power: np.ndarray) -> None:
+        self.variance, self._least = power, LEAST_NOISE * power
+        self.symbol_scale, self.subcarrier_scale = np.ones(symbols), np.ones(subcarriers)
+        self.subcarrier_floor: np.ndarray | float = 1.0
+        self.sample_var = np.zeros((symbols, len(power)))
+
+    @property
+    def total(self) -> np.ndarray:
+        """(S, N), before the subcarriers' scale."""
+        return np.outer(self.symbol_scale, self.variance) + self.sample_var
+
+    @property
+    def typical(self) -> np.ndarray:
+        """(N,), over the symbols."""
+        return 1 / np.mean(1 / self.total, axis=0)
+
+    @property
+    def symbol_weight(self) -> np.ndarray:
+        return np.mean(self.typical / self.total, axis=1)
+
+    def weight(self, counted: np.ndarray | bool) -> np.ndarray:
+        """The (U, S) weights of the `counted` elements, against `typical` noise."""
+        return counted * self.symbol_weight / self.subcarrier_scale[:, None]
+
+    def learn(self, streams: Streams, leverage: float) -> None:
+        """Move all variances to where the residual of a fit with `leverage` puts them."""
+        total, counted = self.total, streams.weight > 0
+        squares = np.abs(streams.residual) ** 2 / (total * (1 - leverage))
+        squares *= (counted / self.subcarrier_scale[:, None])[..., None]
+        energy = squares.sum(axis=0)
+        freedom = np.maximum(counted.sum(axis=0)[:, None] - streams.absorbed, 0)
+        # Fisher scoring. Where the converters' rounding drowns the noise, a symbol says little.
+        share = 1 - self.sample_var / total
+        information = np.sum(freedom * share**2, axis=0) + 1
+        step = np.sum((energy - freedom) * share, axis=0) / information
+        factor = np.clip(1 + step, 1 / _MOST_STEP, _MOST_STEP)
+        self.variance = np.maximum(pooled(self.variance * factor, information**-0.5), self._least)
+        self.symbol_scale = _raised(self.symbol_scale, energy.sum(axis=1), freedom.sum(axis=1))
+        freedom = np.maximum(counted.sum(axis=1) * len(factor) - streams.absorbed_by_subcarrier, 0)
+        self.subcarrier_scale = self.subcarrier_floor * _raised(
+            self.subcarrier_scale / self.subcarrier_floor, squares.sum(axis=(1, 2)), freedom
+        )
+
+    def learn_bursts(self, streams: Streams) -> None:
+        """Only the symbols' scale, for which the rest of the model need not be right yet."""
+        energy = np.sum(np.abs(streams.residual) ** 2 / self.total, axis=(0, 2))
+        freedom = np.sum(len(streams.residual) - streams.absorbed, axis=1)
+        self.symbol_scale = _raised(self.symbol_scale, energy, freedom)
+
+
+def _raised(scale: np.ndarray, energy: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """A new scale that is 1, except where the noise is credibly above its median."""
+    shown = freedom >= 1
+    if not (shown & (energy > 0)).any():
+        return scale
+    measured = scale * energy / np.maximum(freedom, 1)
+    usual = np.median(measured[shown & (energy > 0)])
+    return np.where(shown, np.maximum(credible(measured / usual, freedom * shown), 1), scale)
+
+
+class TransmitNoise:
+    """What each user sends beyond its symbols, such as distortion that is not modelled.
+
+    Attributes
+    ----------
+    usual : array, shape (K, 1)
+    variance : array, shape (K, S, 1)
+        The usual one, except in a symbol whose error stands out, as when a rare peak is clipped.
+    """
+
+    def __init__(self, elements: Elements) -> None:
+        self.elements = elements
+        self.variance = np.full((*elements.pilots.shape[:2], 1), FIRST_TRANSMIT_VAR)
+        self.usual = self.variance[:, 0]
+
+    def added_to(self, outputs: Estimates) -> Estimates:
+        return Estimates(outputs.symbols, outputs.variance + self.variance)
+
+    def learn(self, estimates: Estimates, where: np.ndarray | None = None) -> None:
+        """One step of expectation maximisation, on estimates whose variance includes this noise.
+
+        It uses the elements `where`, by default the data.
+        """
+        weight = (self.elements.data if where is None else where) / estimates.variance**2
+        excess = estimates.squared_errors(self.elements) - estimates.variance
+        information = weight.sum(axis=2)
+        wanted = self.variance[..., 0] + np.sum(weight * excess, axis=2) / (information + 1e-30)
+        stands_out = (wanted - self.usual) * np.sqrt(information) > OUTLIER
+        stands_out &= np.mean(stands_out, axis=1, keepdims=True) < _RARE
+        weight = information * ~stands_out + 1e-300
+        self.usual = np.average(wanted, 1, weight, keepdims=True).clip(0, 1)
+        self.variance = np.where(stands_out, wanted.clip(0, 1), self.usual)[..., None]
+
+    def explain(self, variance: np.ndarray) -> None:
+        """Take out a (K,) variance, which may be negative, that the model now accounts for."""
+        self.usual = np.maximum(self.usual - variance[:, None], 0)
+        self.variance = np.maximum(self.variance - variance[:, None, None], 0)
