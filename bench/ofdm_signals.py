@@ -26,7 +26,7 @@ def qam_points(order):
 def layout(rng, pattern, users, symbols=14, fft=256, used=144, prefix=18):
     """`symbols` counts those with data, plus two."""
     band = np.arange(used) + fft // 2 - used // 2
-    user, training = np.arange(users), 2 * users if pattern == "in turn" else 2
+    user, training = np.arange(users), {"in turn": 2 * users, "in time": users}.get(pattern, 2)
     pilots = np.zeros((symbols - 2 + training, fft, users), complex)
     values = rng.choice(qam_points(4), (len(pilots), used, users))
     on_comb = (np.arange(used)[:, None] % users == user) * np.sqrt(users)
@@ -42,6 +42,14 @@ def layout(rng, pattern, users, symbols=14, fft=256, used=144, prefix=18):
         signs = np.exp(2j * np.pi * np.outer(np.arange(used), user // 2) / -(-users // 2))
         pilots[2, band] = values[0, :, :1] * signs
         pilots[3, band] = values[1, :, :1] * signs * (-1.0) ** user
+    elif pattern == "in time":
+        codes = np.exp(2j * np.pi * np.outer(user, user) / users)
+        pilots[:users, band] = codes[:, None] * values[0, :, :1]
+    elif pattern == "Zadoff-Chu":
+        n = np.arange(used)[:, None]
+        pilots[3, band] = np.exp(-7j * np.pi * n**2 / used + 2j * np.pi * n * user / users)
+    elif pattern == "constant comb":
+        pilots[0, band] = on_comb
     elif pattern == "scattered":
         place = (np.arange(used) + 5 * np.arange(len(pilots))[:, None]) % (4 * users + 3)
         pilots[:, band] = values * (place[..., None] == user)

@@ -14,7 +14,7 @@ def over_the_air():
 
     def send(
         seed=0, pattern="in turn", antennas=6, users=2, order=16, snr_db=22, symbols=14, gaps=(0,),
-        amplifier=None, oversampling=1, image=0.0, clock_error=0.0, taps=4, **path,
+        amplifier=None, oversampling=1, image=0.0, clock_error=0.0, taps=4, gains_db=0.0, **path,
     ):  # fmt: skip
         rng, qam = np.random.default_rng(seed), ml.qam(order)
         layout = plain.layout(rng, pattern, users, symbols, fft=64, used=52, prefix=16)
@@ -25,6 +25,7 @@ def over_the_air():
             sent.append(frame[0])
             pieces += [np.zeros((gap, users)), frame[1]]
         channel = plain.multipath(rng, antennas, users, taps)
+        channel *= 10 ** (np.array(gains_db) / 20)
         received = plain.propagate(rng, np.concatenate(pieces), channel, **path)
         received += plain.noise(rng, layout, received.shape, snr_db)
         sent = np.concatenate(sent)

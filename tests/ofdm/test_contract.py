@@ -38,6 +38,38 @@ def test_any_pilots_with_each_users_own_offset_and_timing(make, over_the_air, pa
     assert np.mean(np.abs(found.symbols - frame.sent) ** 2) < 4e-3  # alone and in step, 1e-3
 
 
+@pytest.mark.parametrize("spread", [0, 0.02])
+def test_codes_over_symbols_do_not_confirm_false_offsets(make, over_the_air, spread):
+    offsets = spread * np.array([1, -1, 0.3, 0]) / 64
+    frame = over_the_air(0, "in time", 8, 4, order=256, snr_db=34, offsets=offsets)
+    assert not errors(make(frame.grid).receive(frame.received), frame)
+
+
+@pytest.mark.parametrize("pattern", ["far apart", "codes"])
+def test_a_weak_user_beside_a_strong_one(make, over_the_air, pattern):
+    frame = over_the_air(0, pattern, 8, 3, gains_db=[20, 0, 0], offsets=[1e-4, -3e-4, 2e-4])
+    assert not errors(make(frame.grid).receive(frame.received), frame)
+
+
+def test_a_tone_on_a_comb(make, over_the_air, noise):
+    frame = over_the_air(0, "far apart", 8)
+    tone = 3 * np.exp(0.37j * np.arange(frame.grid.length))[:, None] * noise(0, 8)
+    assert errors(make(frame.grid).receive(frame.received + tone), frame) <= 4
+
+
+def test_pilots_among_the_data_reveal_a_dropped_symbol(make, over_the_air):
+    frame = over_the_air(0, "in turn", symbols=22)
+    pilots, data, prefix = frame.layout
+    data[:, 10::12], rng = False, np.random.default_rng(0)
+    pilots[4:, 10:58:12] = rng.choice([-1, 1], (20, 4, 2))
+    grid = ofdm.Grid(pilots=pilots, data=data, prefix=prefix, constellation=ml.qam(16))
+    received = grid.modulate(rng.integers(0, 16, (grid.data_length, 2))) @ plain.gaussian(rng, 2, 6)
+    received += 0.05 * plain.gaussian(rng, *received.shape)
+    assert make(grid).receive(received).locked.all()
+    found = make(grid).receive(np.vstack([received[:960], received[1040:], received[-80:]]))
+    assert not found.locked.any() and found.predicted_ser.min() > 0.3
+
+
 def test_phase_noise_and_sampling_drift(make, over_the_air):
     frame = over_the_air(symbols=120, clock_error=[6e-5, -6e-5], phase_noise=0.04 * 120**0.5)
     assert not errors(make(frame.grid).receive(frame.received), frame)
@@ -94,6 +126,7 @@ def test_is_never_sure_of_garbage(make, over_the_air, noise, spoil):
     found = make(frame.grid).receive(spoil(frame.received, noise(1, *frame.received.shape)))
     wrong = np.mean(found.indices != frame.indices, axis=0) > 0.03
     assert not np.any(wrong & found.locked)
+    assert np.all(found.predicted_ser[wrong] > 0.1)
 
 
 def test_a_loud_sample_costs_its_own_symbol(make, over_the_air):

@@ -21,10 +21,13 @@ def test_every_frame_is_found(over_the_air, noise, pattern):
     assert result.locked.all() and "missing after frame 1" in " ".join(result.notes)
 
 
-@pytest.mark.parametrize("subcarriers", [0.7, -1.5, 5])
-def test_a_large_common_offset(over_the_air, subcarriers):
-    capture = over_the_air(gaps=[300], offsets=subcarriers / 64)
-    np.testing.assert_array_equal(detect(capture.received, capture.grid).indices, capture.indices)
+@pytest.mark.parametrize("pattern", ["in turn", "Zadoff-Chu", "constant comb"])
+def test_each_frame_has_a_large_offset_of_its_own(over_the_air, pattern):
+    capture = over_the_air(0, pattern, gaps=[300] * 4)
+    subcarriers = np.repeat([0.7, -0.7, -1.5, 4], len(capture.received) // 4)
+    turned = np.exp(2j * np.pi * np.cumsum(subcarriers) / 64)[:, None]
+    result = detect(capture.received * turned, capture.grid)
+    np.testing.assert_array_equal(result.indices, capture.indices)
 
 
 def test_a_weak_frame_beside_a_strong_one(over_the_air):

@@ -16,6 +16,8 @@ _GROUP_PILOTS, _LONGEST_GROUP = 24, 5
 _SCRAMBLES = 48  # versions of the pilots with random phases, which show what chance gives
 _PILOTS_A_PATH = 3  # in a symbol, for each delay that the band resolves
 _MOST_OWN_OFFSET = 0.2  # subcarriers by which a user may differ from the rest
+_SIGNIFICANT = 4.0  # standard deviations
+_MOST_OFFSET = 8  # subcarriers of carrier offset that are searched
 _RISE = 0.3  # of a user's strongest path: an earlier path this strong marks its arrival
 _SILENT = 1e-4  # of a typical score: below this there is only padding
 # The prefixes look the same from any symbol, so they may back the pilots but never outvote them.
@@ -55,6 +57,7 @@ class Signature:
         self.grid = grid
         self.resolution = grid.fft_size / (np.ptp(grid.used) + 1)
         self.spread = int(max(grid.guard, grid.fft_size / 16, 4 * self.resolution))
+        self.most_offset = min(_MOST_OFFSET, grid.fft_size // 8)
         self.groups = [_groups(grid.pilots[..., user]) for user in range(grid.users)]
         waveforms, templates = grid.waveform(grid.pilots), dict[tuple[int, bytes], Template]()
         for user, groups in enumerate(self.groups):
@@ -110,6 +113,11 @@ class Signature:
 
     def _prefix_scores(self, streams: np.ndarray) -> np.ndarray:
         """The prefixes show the symbols' timing, where a few pilots among data may not."""
+        scores = np.abs(self._repetition(streams)) ** 2
+        return ndimage.maximum_filter1d(scores, self.spread // 2 + 1, mode="constant")
+
+    def _repetition(self, streams: np.ndarray) -> np.ndarray:
+        """For each start, the prefixes' correlation with their copies, in standard deviations."""
         grid, starts = self.grid, len(streams) - self.grid.length + 1
         products = np.vecdot(streams[: -grid.fft_size], streams[grid.fft_size :])
         running = np.cumsum(np.pad([products, np.abs(products) ** 2], ((0, 0), (1, 0))), axis=1)
@@ -118,8 +126,30 @@ class Signature:
             sums += (
                 running[:, end : end + starts] - running[:, end - prefix : end - prefix + starts]
             )
-        scores = np.abs(sums[0]) ** 2 / (sums[1].real + _SILENT)
-        return ndimage.maximum_filter1d(scores, self.spread // 2 + 1, mode="constant")
+        return sums[0] / np.sqrt(np.abs(sums[1]) + _SILENT)
+
+    def blind_offset(self, streams: np.ndarray, near: int, expected: float) -> float:
+        """The carrier offset of symbols near this start, without their pilots.
+
+        The prefixes give its fraction of a subcarrier, and the band's edges the whole ones. Combs
+        and Zadoff-Chu sequences cannot: shifted in frequency, they still fit.
+        """
+        grid, size = self.grid, self.grid.fft_size
+        first = max(near - size // 2, 0)
+        repetition = self._repetition(streams[first : near + size // 2 + grid.length])
+        best = int(np.abs(repetition).argmax())
+        if abs(repetition[best]) < _SIGNIFICANT:
+            return expected
+        offset = expected + np.angle(repetition[best] * np.exp(-2j * np.pi * expected * size)) / (
+            2 * np.pi * size
+        )
+        windows = Windows(grid, 0, offset)
+        spectrum = windows.spectrum(streams[first + best + windows.rows])
+        level = np.log(np.mean(np.abs(spectrum) ** 2, axis=(1, 2)) + _SILENT)
+        shifts = np.arange(-self.most_offset, self.most_offset + 1)
+        in_band = level[(windows.used + shifts[:, None]) % size].sum(axis=1)
+        in_band -= _SIGNIFICANT * np.sqrt(2 * np.abs(shifts) / spectrum[0].size)
+        return offset + shifts[in_band.argmax()] / size
 
     def arrivals(self, profiles: np.ndarray, near: int) -> np.ndarray:
         """Where each user's first strong path arrives, within a spread of start `near`."""

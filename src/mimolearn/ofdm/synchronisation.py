@@ -20,7 +20,7 @@ _OVERWHELMING = 200.0  # nats that a frame at another offset, or mirrored, does 
 _PROMISING = 20.0  # a score that noise alone seldom reaches
 _PRESENT = 8.0  # nats at which a user of a certain frame is heard well enough to time it
 _CLEARLY_BETTER = 1.3  # the factor by which another whole subcarrier of offset must fit better
-_MOST_OFFSET = 8  # subcarriers of carrier offset that are searched
+_MISTUNED = 0.3  # subcarriers by which an offset must differ for the pilots to be sought again
 # A frame that the capture's start has cut can pass for a whole one that lacks a user. This breaks
 # the tie.
 _CUT_BONUS = 1.05
@@ -127,32 +127,71 @@ class FrameSearch:
         if not streams.size:
             return
         profiles = signature.profiles(streams, carrier_offset)
-        scores = signature.scores(streams, profiles)
-        scores[: max(self.first - origin - signature.spread, 0)] *= _CUT_BONUS
-        scores[: max(free - origin, 0)] = 0
+        # Starts that overlap no frame found so far, and how much each is favoured.
+        vacant = np.ones(profiles.shape[1])
+        vacant[: max(self.first - origin - signature.spread, 0)] = _CUT_BONUS
+        vacant[: max(free - origin, 0)] = 0
+        scores = signature.scores(streams, profiles) * vacant
         untried = scores.copy()
         while untried[near := int(untried.argmax())] > _PROMISING:
-            arrivals = signature.arrivals(profiles, near)
-            start = int(np.sort(arrivals)[(len(arrivals) - 1) // 2])
-            frame = streams[start : start + length]
-            measured = common_offset(self.grid, frame, carrier_offset) if frame.any() else None
-            offset, surprise = self._fit(frame, measured, carrier_offset)
-            is_best = scores[near] == scores[_around(near, length // 2)].max()
-            if _together(surprise) > _CERTAIN or (
-                measured is not None
-                and is_best
-                and (signature.is_sparse or _together(surprise) > _PRESENT)
-                and self._has_clean_data(frame, offset)
-            ):
-                start = int(arrivals[surprise >= min(_PRESENT, surprise.max())].min())
-                rivals = scores.copy()
-                rivals[_around(near, self.grid.fft_size // 2 + signature.spread)] = 0
-                has_rival = rivals[_around(near, length // 2)].max() > _RIVAL * scores[near]
-                ambiguous = has_rival and surprise.min() < _PRESENT < _CERTAIN < surprise.max()
-                yield Frame(origin + start, offset, _together(surprise), bool(ambiguous))
-                untried[_around(start, length - 2 * signature.spread)] = 0
+            frame = self._examine(streams, profiles, scores, near, carrier_offset)
+            # Each frame may come from other radios, with an offset of its own.
+            offset = signature.blind_offset(streams, near, carrier_offset)
+            if abs(offset - carrier_offset) * self.grid.fft_size > _MISTUNED:
+                other = self._retuned(streams, vacant, near, offset)
+                if other and not (frame and frame.surprise > _CLEARLY_BETTER * other.surprise):
+                    frame = other
+            if frame is not None:
+                yield frame._replace(start=origin + frame.start)
+                taken = _around(frame.start, length - 2 * signature.spread)
+                untried[taken] = vacant[taken] = 0
             # Few pilots can leave the right start a symbol or two from the best score.
             untried[_around(near, 2 * signature.spread if signature.is_sparse else length // 4)] = 0
+
+    def _retuned(
+        self, streams: np.ndarray, vacant: np.ndarray, near: int, offset: float
+    ) -> Frame | None:
+        """The best frame that overlaps the one at `near`, at another carrier offset."""
+        starts = _around(near, self.grid.length - 2 * self.signature.spread)
+        streams = streams[starts.start : starts.stop + self.grid.length - 1]
+        profiles = self.signature.profiles(streams, offset)
+        scores = self.signature.scores(streams, profiles) * vacant[starts]
+        if scores.max() <= _PROMISING:
+            return None
+        frame = self._examine(streams, profiles, scores, int(scores.argmax()), offset)
+        return frame and frame._replace(start=starts.start + frame.start)
+
+    def _examine(
+        self,
+        streams: np.ndarray,
+        profiles: np.ndarray,
+        scores: np.ndarray,
+        near: int,
+        expected: float,
+    ) -> Frame | None:
+        """The frame that starts near this sample of `streams`, if there is one."""
+        signature, length = self.signature, self.grid.length
+        arrivals = signature.arrivals(profiles, near)
+        start = int(np.sort(arrivals)[(len(arrivals) - 1) // 2])
+        frame = streams[start : start + length]
+        measured = common_offset(self.grid, frame, expected) if frame.any() else None
+        offset, surprise = self._fit(frame, measured, expected)
+        if _together(surprise) <= _CERTAIN and not (
+            measured is not None
+            and scores[near] == scores[_around(near, length // 2)].max()
+            and (signature.is_sparse or _together(surprise) > _PRESENT)
+            and self._has_clean_data(frame, offset)
+        ):
+            return None
+        rivals = scores.copy()
+        rivals[_around(near, self.grid.fft_size // 2 + signature.spread)] = 0
+        has_rival = rivals[_around(near, length // 2)].max() > _RIVAL * scores[near]
+        return Frame(
+            int(arrivals[surprise >= min(_PRESENT, surprise.max())].min()),
+            offset,
+            _together(surprise),
+            bool(has_rival and surprise.min() < _PRESENT < _CERTAIN < surprise.max()),
+        )
 
     def _fit(
         self, frame: np.ndarray, measured: float | None, expected: float
@@ -194,7 +233,7 @@ class FrameSearch:
                 1 if shift or mirrored else _CLEARLY_BETTER
             )
 
-        most = min(_MOST_OFFSET, grid.fft_size // 8)
+        most = signature.most_offset
         shifts = sorted(np.arange(-most, most + 0.5, 0.5), key=abs)
         shifts.append(grid.fft_size // 2)
         mirrored, shift = max(product((False, True), shifts), key=lambda each: score(*each[::-1]))

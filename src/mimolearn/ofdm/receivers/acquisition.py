@@ -1,5 +1,7 @@
 """Learning a frame's linear model from its pilots, with decisions only for the oscillators."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..grid import Grid
@@ -18,6 +20,9 @@ _MOST_NOISE_STEPS = 6
 _SETTLED = 0.03  # a smaller relative change of the noise ends them
 _LOUD = 10.0  # times the median power, which a Gaussian sample passes once in a thousand
 _OBVIOUS = 10.0  # times the variance of the signal's own mean
+_CLEAR = 0.025  # of the points' squared spacing: an error variance that leaves no errors to mend
+_NOTICED = 0.3  # of the errors' variance
+_ROUGH_OFFSET = 0.002  # subcarriers: the error of an offset that is tried
 _MOST_PASSES = 4  # of cancelling inter-carrier interference, each worth 10 dB or more
 
 
@@ -26,16 +31,61 @@ def acquire(
 ) -> tuple[FrameModel, Estimates]:
     """The model of (length, N) samples, and LMMSE estimates of the elements under it."""
     dc = _obvious_dc(received)
-    offset = common_offset(grid, received - dc, carrier_offset)
-    model = FrameModel(
-        grid, received, Windows(grid, 0, carrier_offset if offset is None else offset), dc
-    )
+    common = common_offset(grid, received - dc, carrier_offset)
+    common = carrier_offset if common is None else common
+    best = _attempt(FrameModel(grid, received, Windows(grid, 0, common), dc), None)
+    # Pilots can mistake an offset for another user, or for its alias, and then confirm it. So the
+    # offsets that the data shows are tried too, and one that all users share.
+    tried = [best.offsets]
+    for shares in (False, True, False):
+        offsets = best.model.windows.carrier_offset + best.model.oscillators.data_rate()
+        if shares:
+            offsets = np.full(grid.users, common)
+        if all(best.would_notice(offsets - each) for each in tried) and not (
+            shares and best.is_clear
+        ):
+            tried.append(offsets)
+            other = _attempt(FrameModel(grid, received, Windows(grid, 0, common), dc), offsets)
+            best = min(best, other, key=lambda each: np.log(each.variance).sum())
+    return best.model, best.estimates
+
+
+class _Attempt(NamedTuple):
+    model: FrameModel
+    estimates: Estimates
+    offsets: np.ndarray  # (K,), that the first channel was fitted with
+    pilot_span: float  # samples
+
+    @property
+    def variance(self) -> np.ndarray:
+        """Each user's typical error on the data."""
+        return np.median(self.estimates.variance[:, self.model.elements.data], axis=1)
+
+    @property
+    def is_clear(self) -> bool:
+        return bool(np.all(self.variance < _CLEAR * self.model.elements.spacing**2))
+
+    def would_notice(self, change: np.ndarray) -> bool:
+        """Whether other offsets would turn the pilots enough to show beside the errors."""
+        return bool(
+            np.max((np.pi * change * self.pilot_span) ** 2) > _NOTICED * self.variance.min()
+        )
+
+
+def _attempt(model: FrameModel, offsets: np.ndarray | None) -> _Attempt:
+    """Learn the model from the users' carrier `offsets`, or from an estimate of them."""
+    grid = model.grid
     elements = model.elements
     has_pilots = np.count_nonzero(elements.pilots, axis=0).T > 0
     distance = np.abs(np.arange(grid.symbols) - anchors(elements)[:, None]).min(axis=0)
     first = has_pilots & (distance <= _COHERENT)
 
-    rate_var = _first_channel(model, first, has_pilots & (distance <= _STILL))
+    model.noise.discount_tones(model.spectrum[model.windows.used])
+    rate_var = np.full(grid.users, (_ROUGH_OFFSET / grid.fft_size) ** 2)
+    if offsets is None:
+        offsets, rate_var = _first_offsets(model, first, has_pilots & (distance <= _STILL))
+    _first_channel(model, first, offsets)
+    pilot_span = np.ptp(model.windows.times[first.any(axis=0)])
     _learn_interference(model, first)
     model.noise.learn_bursts(model.equalize(model.pilots_prior()))
     streams = model.equalize(model.pilots_prior())
@@ -46,7 +96,7 @@ def acquire(
             variance=outputs.variance + np.maximum(model.transmit_noise.variance, 0.01)
         ),
         rate_var,
-        np.ptp(model.windows.times[first.any(axis=0)]),
+        pilot_span,
     )
     for number in range(_MOST_PASSES):
         estimates = _followed(model, streams)
@@ -63,7 +113,8 @@ def acquire(
         axis=1
     )
     model.noise.learn(model.equalize(model.pilots_prior()), 0.0)
-    return model, _followed(model, model.equalize(model.pilots_prior()))
+    estimates = _followed(model, model.equalize(model.pilots_prior()))
+    return _Attempt(model, estimates, offsets, pilot_span)
 
 
 def _obvious_dc(received: np.ndarray) -> np.ndarray:
@@ -76,33 +127,45 @@ def _obvious_dc(received: np.ndarray) -> np.ndarray:
     return mean * (len(received) * np.mean(np.abs(mean) ** 2 / variance) > _OBVIOUS)
 
 
-def _first_channel(model: FrameModel, counted: np.ndarray, nearest: np.ndarray) -> np.ndarray:
-    """Fit the channel, the carrier offsets and the windows. Returns the offsets' variances.
+def _fit_pilots(
+    model: FrameModel, counted: np.ndarray, rate: np.ndarray, afresh: bool = True
+) -> np.ndarray:
+    """Fit the channel with these offsets from the common one. Returns the (U, S, K) regressors."""
+    model.oscillators = Oscillators(model.grid, model.elements, model.windows.times, rate)
+    sent = (model.elements.pilots * model.oscillators.rotation()).T
+    sums = Sums.of(sent, model.spectrum[model.windows.used], model.noise.weight(counted))
+    profile = np.tile(_FIRST_SNR * model.basis.typical_profile, (model.grid.users, 1))
+    if not afresh:
+        profile = model.channel.profile + profile / 1000
+    model.channel = model.basis.fit(sums, profile, 3, distortion=model.distortion(counted))
+    return sent
 
-    Until the offsets are roughly known, only the `nearest` of the `counted` pilots are used.
+
+def _first_channel(model: FrameModel, counted: np.ndarray, offsets: np.ndarray) -> None:
+    """Place the FFT windows by a first fit, and centre the offsets, which leaks least."""
+    _fit_pilots(model, counted, offsets - model.windows.carrier_offset)
+    advance = best_advance(model.grid, model.basis.delays, model.channel.profile.sum(axis=0))
+    model.cut(Windows(model.grid, advance, float(np.median(offsets))))
+    _fit_pilots(model, counted, offsets - model.windows.carrier_offset, afresh=False)
+    model.noise.variance = model.channel.noise_var
+
+
+def _first_offsets(
+    model: FrameModel, counted: np.ndarray, nearest: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each user's carrier offset and its variance, from the prefixes and then the pilots.
+
+    Until the offsets are roughly known, only the `nearest` of the `counted` pilots are fitted.
     """
     grid, basis = model.grid, model.basis
-    typical = np.tile(_FIRST_SNR * basis.typical_profile, (grid.users, 1))
-    rate = np.zeros(grid.users)
-
-    def fit(profile: np.ndarray, updates: int, counted: np.ndarray = counted) -> np.ndarray:
-        model.oscillators = Oscillators(grid, model.elements, model.windows.times, rate)
-        sent = (model.elements.pilots * model.oscillators.rotation()).T
-        sums = Sums.of(sent, model.spectrum[model.windows.used], counted.astype(float))
-        model.channel = basis.fit(sums, profile, updates, distortion=model.distortion(counted))
-        return sent
-
-    fit(typical, 3, nearest)
+    _fit_pilots(model, nearest, np.zeros(grid.users))
     common = model.windows.carrier_offset
     mean, variance = offsets_from_prefixes(
         grid, model.received - model.dc, model.channel.response, common
     )
     rate, rate_var = mean.copy(), variance.copy()
-    sent = fit(typical, 3, nearest)
-    for step in range(2):
-        if step:
-            # Afresh: scattered pilots can take an offset that was left in for a delay.
-            sent = fit(typical, 3)
+    for fitted in (nearest, counted):
+        sent = _fit_pilots(model, fitted, rate.copy())
         response = model.channel.response
         residual = model.spectrum[model.windows.used] - sent @ response.transpose(0, 2, 1)
         for user in range(grid.users):
@@ -119,15 +182,8 @@ def _first_channel(model: FrameModel, counted: np.ndarray, nearest: np.ndarray) 
                 (mean[user], variance[user]),
                 grid.fft_size,
             )
-    # Offsets that chance explains are dropped, and the rest are centred, which leaks least.
-    offsets = (rate + common) * ((rate + common) ** 2 > 9 * rate_var)
-    common = float(np.median(offsets))
-    rate = offsets - common
-    advance = best_advance(grid, basis.delays, model.channel.profile.sum(axis=0))
-    model.cut(Windows(grid, advance, common))
-    fit(model.channel.profile + 1e-3 * typical, 4)
-    model.noise.variance = model.channel.noise_var
-    return rate_var
+    # Offsets that chance explains are dropped.
+    return (rate + common) * ((rate + common) ** 2 > 9 * rate_var), rate_var
 
 
 def _learn_interference(model: FrameModel, counted: np.ndarray) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import log_expit
 
 from ..._checks import as_numbers, complex_matrix, real_number
 from ...errors import InputError
@@ -17,6 +18,9 @@ from .frame import FrameModel
 from .symbols import Estimates
 
 MOST_SAMPLES = 2**25  # in a frame, over all antennas; a receiver needs about 200 bytes for each
+# The weight of the chance that users' decisions are wrong together, so that cancelling them has
+# not helped. Tuned for the tails of the LLRs on loaded arrays.
+_WRONG_TOGETHER = 0.1
 _MOST_SER = 0.25  # beyond this, decisions no longer guide the oscillators
 
 
@@ -104,8 +108,12 @@ class Receiver(ABC):
         estimates: Estimates,
         linear: Estimates,
         amplifiers: Amplifiers,
+        crowding: np.ndarray | None = None,
     ) -> Reception:
-        """The result, in the precision of `received`."""
+        """The result, in the precision of `received`.
+
+        `crowding` is the variance that cancelling the other users' decisions has removed.
+        """
         single = as_numbers(received, "received").dtype.char in "fF"
         dtype, qam = np.complex64 if single else np.complex128, self.constellation
         estimates, fits = judged(model, estimates)
@@ -114,6 +122,8 @@ class Receiver(ABC):
             for each in (*estimates, linear.symbols)
         )
         indices, llr = qam.nearest(symbols), qam.llr(symbols, variance)
+        if crowding is not None:
+            llr = _mixed(llr, qam.llr(symbols, variance + crowding[:, model.elements.data].T))
         predicted_ser = predicted_errors(llr, qam.bits(indices)).mean(axis=0)
         return Reception(
             indices,
@@ -125,3 +135,15 @@ class Receiver(ABC):
             before.astype(dtype, copy=False),
             amplifiers,
         )
+
+
+def _mixed(sharp: np.ndarray, wide: np.ndarray) -> np.ndarray:
+    """The LLRs of a mixture of two posteriors, in which `wide` gives the heavy tail."""
+    one, zero = (
+        np.logaddexp(
+            np.log1p(-_WRONG_TOGETHER) + log_expit(sign * sharp),
+            np.log(_WRONG_TOGETHER) + log_expit(sign * wide),
+        )
+        for sign in (1, -1)
+    )
+    return one - zero

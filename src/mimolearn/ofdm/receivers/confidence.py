@@ -9,6 +9,7 @@ from .symbols import OUTLIER, Estimates, credible
 
 _USELESS_VAR = 1e3  # of an estimate that says nothing
 _SHORTFALL = 8.0  # nats by which a stretch of symbols must lack the constellation's structure
+_PILOT_VOTE = 1.5  # the most nats that one pilot counts for, since its noise may be impulsive
 _FADED = 0.7  # of the structure that the frame's clearest symbols are expected to show
 _LONGEST_BURST = 2  # symbols
 _LEAST_EVIDENCE = 2.0  # nats for the constellation that a faded stretch must give
@@ -20,7 +21,8 @@ _AMBIGUOUS_JUMP = 0.45
 def judged(model: FrameModel, estimates: Estimates) -> tuple[Estimates, np.ndarray]:
     """The estimates with the variances that they bear out, and which users fit the model."""
     elements = model.elements
-    lost = _lost_symbols(model, estimates)
+    lost = _lost_symbols(model, estimates) | _contradicted(model, estimates) | _after_slips(model)
+    lost = (lost | _prefixes_disagree(model)[:, None]) & elements.data.any(axis=1)
     counted, scales = elements.data & ~lost[..., None], [np.ones((1, 1, 1))] * 2
     # One scale for each subcarrier, and one for each symbol, by expectation maximisation.
     for axis in (1, 2) * 3:
@@ -30,8 +32,7 @@ def judged(model: FrameModel, estimates: Estimates) -> tuple[Estimates, np.ndarr
         ratio *= old.squeeze(axis)
         scales[axis - 1] = np.expand_dims(credible(ratio / np.maximum(count, 1), count), axis)
     variance = np.where(lost[..., None], _USELESS_VAR, estimates.variance * scales[0] * scales[1])
-    fits = ~(lost.any(axis=1) | _may_have_slipped(model) | _prefixes_disagree(model))
-    return Estimates(estimates.symbols, variance), fits
+    return Estimates(estimates.symbols, variance), ~lost.any(axis=1)
 
 
 def _lost_symbols(model: FrameModel, estimates: Estimates) -> np.ndarray:
@@ -46,11 +47,7 @@ def _lost_symbols(model: FrameModel, estimates: Estimates) -> np.ndarray:
     # The log-likelihood ratio between half the expected measure and none, whose variance is 1/2.
     seen = _on_lattice(estimates.symbols, elements.spacing)
     shortfall = np.sum(expected * (expected / 4 - seen), axis=2)
-    # A symbol is lost if it lies in a stretch whose shortfall adds up.
-    total = np.cumsum(np.pad(shortfall, ((0, 0), (1, 0))), axis=1)
-    lowest_before = np.minimum.accumulate(total, axis=1)
-    highest_after = np.maximum.accumulate(total[:, ::-1], axis=1)[:, ::-1]
-    in_stretch = highest_after[:, 1:] - lowest_before[:, :-1] > _SHORTFALL
+    in_stretch = _in_stretch(shortfall)
     # Where the signal fades or turns to garbage, the noise that is learned excuses the lack. A
     # short burst is only that, but a longer stretch must show that its symbols are still there.
     has_data = np.flatnonzero(elements.data.any(axis=1))
@@ -63,7 +60,7 @@ def _lost_symbols(model: FrameModel, estimates: Estimates) -> np.ndarray:
             symbols = has_data[run]
             if len(symbols) > _LONGEST_BURST and evidence[user, symbols].sum() < _LEAST_EVIDENCE:
                 in_stretch[user, symbols] = True
-    return in_stretch & elements.data.any(axis=1)
+    return in_stretch
 
 
 def _on_lattice(z: np.ndarray, spacing: float) -> np.ndarray:
@@ -76,14 +73,33 @@ def _on_lattice(z: np.ndarray, spacing: float) -> np.ndarray:
     return turned - straight
 
 
-def _may_have_slipped(model: FrameModel) -> np.ndarray:
-    """Which users' phase jumps between two symbols that do not both have pilots."""
+def _in_stretch(shortfall: np.ndarray) -> np.ndarray:
+    """Which (K, S) symbols lie in a stretch over which this adds up to `_SHORTFALL`."""
+    total = np.cumsum(np.pad(shortfall, ((0, 0), (1, 0))), axis=1)
+    lowest_before = np.minimum.accumulate(total, axis=1)
+    highest_after = np.maximum.accumulate(total[:, ::-1], axis=1)[:, ::-1]
+    return highest_after[:, 1:] - lowest_before[:, :-1] > _SHORTFALL
+
+
+def _contradicted(model: FrameModel, estimates: Estimates) -> np.ndarray:
+    """Symbols whose pilots are nearer to nothing than to the grid's, as when a symbol is lost."""
+    pilots, (symbols, variance) = model.elements.pilots, estimates
+    against = (np.abs(symbols - pilots) ** 2 - np.abs(symbols) ** 2) / variance
+    against = np.clip(against * (pilots != 0), -_PILOT_VOTE / 3, _PILOT_VOTE).sum(axis=2)
+    stretches = _in_stretch(against)
+    # A stretch is not carried on into symbols without pilots, or into a preamble that fits.
+    return stretches & (np.count_nonzero(pilots, axis=2) > 0)
+
+
+def _after_slips(model: FrameModel) -> np.ndarray:
+    """Symbols beyond a jump of the phase that no pilots settle, as seen from the user's anchor."""
     oscillators, has_pilots = model.oscillators, np.count_nonzero(model.elements.pilots, axis=2) > 0
     steady = 2 * np.pi * np.outer(oscillators.rate, np.diff(oscillators.times))
     jumps = np.abs(np.diff(oscillators.tracks[0]) - steady) > _AMBIGUOUS_JUMP
     sends = np.count_nonzero(model.elements.occupied, axis=2) > 0
     unchecked = sends[:, 1:] & sends[:, :-1] & ~(has_pilots[:, 1:] & has_pilots[:, :-1])
-    return np.any(jumps & unchecked, axis=1)
+    passed = np.cumsum(np.pad(jumps & unchecked, ((0, 0), (1, 0))), axis=1)
+    return passed != np.take_along_axis(passed, oscillators.anchors[:, None], axis=1)
 
 
 def _prefixes_disagree(model: FrameModel) -> np.ndarray:

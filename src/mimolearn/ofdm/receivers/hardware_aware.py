@@ -85,7 +85,10 @@ class HardwareAwareReceiver(Receiver):
         propagation = Propagation(model, linear, converters, self.evidence_)
         estimates = propagation.run(self.rounds)
         amplifiers = propagation.transmitters.amplifiers
-        return self._reception(received, model, estimates, linear, amplifiers), propagation
+        found = self._reception(
+            received, model, estimates, linear, amplifiers, propagation.crowding
+        )
+        return found, propagation
 
     def _acquire(
         self, received: ArrayLike, carrier_offset: float

@@ -8,6 +8,8 @@ from .equalizer import Streams
 from .symbols import OUTLIER, Elements, Estimates, credible
 
 _MOST_STEP = 10.0  # the factor by which one step may move the antennas' noise
+_LOUD = 2.0  # times the median subcarrier's power; fading seldom passes it
+_GUESSED_SNR = 30.0
 FIRST_TRANSMIT_VAR = 0.03  # generous, so that distortion is not taken for an interferer
 _RARE = 0.25  # if more of a user's symbols stand out, it is their usual error that has grown
 
@@ -66,6 +68,12 @@ class AntennaNoise:
         self.subcarrier_scale = self.subcarrier_floor * _raised(
             self.subcarrier_scale / self.subcarrier_floor, squares.sum(axis=(1, 2)), freedom
         )
+
+    def discount_tones(self, spectrum: np.ndarray) -> None:
+        """Before there is a model, distrust the subcarriers of (U, S, N) that are far too loud."""
+        power = np.mean(np.abs(spectrum) ** 2 / self.variance, axis=(1, 2))
+        excess = np.maximum(power / (np.median(power) + 1e-300) - _LOUD, 0)
+        self.subcarrier_scale = 1 + _GUESSED_SNR * excess
 
     def learn_bursts(self, streams: Streams) -> None:
         """Only the symbols' scale, for which the rest of the model need not be right yet."""

@@ -21,10 +21,13 @@ def _prefix_rows(grid: Grid) -> np.ndarray:
     return (np.arange(grid.length) < grid.body_starts[symbol])[: grid.length - grid.fft_size]
 
 
-def _whitening(received: np.ndarray) -> np.ndarray:
-    """Gives each strong direction equal weight, so that no one source decides, nor noise."""
+def _whitening(received: np.ndarray, floor: float) -> np.ndarray:
+    """Gives each strong direction equal weight, so that no one source decides.
+
+    Those under `floor` times the mean count for less.
+    """
     values, vectors = np.linalg.eigh(received.T @ received.conj() / len(received))
-    return vectors.conj() / np.sqrt(np.maximum(values, 0) + values.mean())
+    return vectors.conj() / np.sqrt(np.maximum(values, 0) + floor * values.mean())
 
 
 def _repetition(grid: Grid, samples: np.ndarray) -> tuple[np.ndarray, int]:
@@ -40,7 +43,7 @@ def common_offset(grid: Grid, received: np.ndarray, expected: float) -> float | 
     """The offset, within half a subcarrier of `expected`, at which the prefixes repeat, if any."""
     if not grid.prefix.any():
         return None
-    samples = received @ _whitening(received)
+    samples = received @ _whitening(received, 1.0)
     repetition, count = _repetition(grid, samples)
     correlation = np.trace(repetition) * np.exp(-2j * np.pi * expected * grid.fft_size)
     by_chance = np.sum(np.mean(np.abs(samples) ** 2, axis=0) ** 2) / count
@@ -61,7 +64,7 @@ def offsets_from_prefixes(
     prior_var = (2 * np.pi * _USER_SPREAD) ** 2
     if not grid.prefix.any():
         return np.zeros(users), np.full(users, prior_var / cycle**2)
-    whitening = _whitening(received)
+    whitening = _whitening(received, 1e-4)  # a weak user's direction must count in full
     samples, channel = received @ whitening, channel.transpose(2, 0, 1) @ whitening
     repetition, count = _repetition(grid, samples)
     repetition *= np.exp(-1j * cycle * common)

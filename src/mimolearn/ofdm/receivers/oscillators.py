@@ -50,6 +50,12 @@ class Oscillators:
         phase, ramp, gain = self.tracks[..., None]
         return np.exp(gain + 1j * (phase + ramp * self.frequency))
 
+    def data_rate(self) -> np.ndarray:
+        """As `rate`, from the symbols with data alone."""
+        has_data = self.elements.data.any(axis=1)
+        times = self.times[has_data] - self.times[has_data].mean()
+        return self.tracks[0][:, has_data] @ times / (2 * np.pi * times @ times + 1e-30)
+
     def acquire(self, estimates: Estimates, rate_var: np.ndarray, pilot_span: float) -> None:
         """Follow phase and timing outwards from each user's anchor with a Kalman filter.
 

@@ -50,7 +50,7 @@ class Propagation:
         self._linear = estimates
         self._oversamplings = list(OVERSAMPLINGS)
         model.noise.subcarrier_floor = 1.0  # the channel's error is now allowed for in `_outputs`
-        self._crowding = _crowding(model)
+        self.crowding = _crowding(model)
 
     def run(self, rounds: int) -> Estimates:
         """Unbiased estimates of what the users sent into their amplifiers."""
@@ -89,7 +89,7 @@ class Propagation:
         model = self.model
         kept = 1 / (1 + model.channel.error.sum(axis=1)) if leaves_one_out else 1
         streams = model.equalize(
-            (self._prior[0], np.maximum(self._prior[1], _KEPT_VAR * self._crowding))
+            (self._prior[0], np.maximum(self._prior[1], _KEPT_VAR * self.crowding))
         )
         seen = model.estimates(streams)
         fitted_to = streams.mean[..., : model.grid.users].T / model.oscillators.rotation()
@@ -143,7 +143,7 @@ class Propagation:
         share = seen.variance / outputs.variance
         mean = seen.symbols + share * (mean - seen.symbols)
         variance = share * model.transmit_noise.variance + share**2 * variance
-        widest = _WIDEST[0] * seen.variance + _WIDEST[1] * self._crowding
+        widest = _WIDEST[0] * seen.variance + _WIDEST[1] * self.crowding
         ratio = np.maximum(seen.variance / (variance + 1e-30) - 1, seen.variance / widest)
         step = _DAMPING if self._round else 1
         self._prior = (
