@@ -148,7 +148,8 @@ class Signature:
         level = np.log(np.mean(np.abs(spectrum) ** 2, axis=(1, 2)) + _SILENT)
         shifts = np.arange(-self.most_offset, self.most_offset + 1)
         in_band = level[(windows.used + shifts[:, None]) % size].sum(axis=1)
-        in_band -= _SIGNIFICANT * np.sqrt(2 * np.abs(shifts) / spectrum[0].size)
+        # A standard deviation in favour of staying.
+        in_band -= np.sqrt(2 * np.abs(shifts) / spectrum[0].size)
         return offset + shifts[in_band.argmax()] / size
 
     def arrivals(self, profiles: np.ndarray, near: int) -> np.ndarray:

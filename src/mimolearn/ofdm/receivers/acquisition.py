@@ -16,6 +16,7 @@ from .windows import Windows, best_advance
 _COHERENT = 12  # symbols on each side of a user's anchor whose pilots give the first channel
 _STILL = 2  # the same, before any offset is known: farther pilots could cancel
 _FIRST_SNR = 100.0  # what the first profile expects; the first update replaces it
+_SPARSITY = 0.3  # settles the aliases of sparse pilots in the first few updates
 _MOST_NOISE_STEPS = 6
 _SETTLED = 0.03  # a smaller relative change of the noise ends them
 _LOUD = 10.0  # times the median power, which a Gaussian sample passes once in a thousand
@@ -137,7 +138,7 @@ def _fit_pilots(
     profile = np.tile(_FIRST_SNR * model.basis.typical_profile, (model.grid.users, 1))
     if not afresh:
         profile = model.channel.profile + profile / 1000
-    model.channel = model.basis.fit(sums, profile, 3, distortion=model.distortion(counted))
+    model.channel = model.basis.fit(sums, profile, 3, None, model.distortion(counted), _SPARSITY)
     return sent
 
 

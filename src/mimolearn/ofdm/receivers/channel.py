@@ -89,11 +89,14 @@ class DelayBasis:
         updates: int,
         noise_var: np.ndarray | None = None,
         distortion: np.ndarray | None = None,
+        sparsity: float = 0.0,
     ) -> Channel:
         """The posterior mean after `updates` of the profile, and of the noise if it is None.
 
         `distortion` is the (N, N) covariance of what the users send beyond the regressors. It
         arrives through their channels, and would otherwise pass for paths at every delay.
+        Paths that the data cannot tell apart share their power as the profile does, unless some
+        `sparsity` hands it to the likeliest.
         """
         users, count = profile.shape
         by_lag = (self._lags @ sums.gram.reshape(len(sums.gram), -1)).reshape(-1, users, users)
@@ -112,6 +115,7 @@ class DelayBasis:
             profile = _better_profile(
                 _snr(taps.mean, noise, distortion), taps.determined, len(noise)
             )
+            profile *= (1 + sparsity) * taps.determined / (taps.determined + sparsity + 1e-300)
         response = np.tensordot(self.steering, taps.mean.transpose(1, 2, 0), 1)
         error = np.vecdot(self.steering, self.steering @ taps.covariance).real.T
         leverage = min(taps.determined.sum() / sums.elements, _MOST_LEVERAGE)

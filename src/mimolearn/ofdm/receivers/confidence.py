@@ -95,7 +95,12 @@ def _after_slips(model: FrameModel) -> np.ndarray:
     """Symbols beyond a jump of the phase that no pilots settle, as seen from the user's anchor."""
     oscillators, has_pilots = model.oscillators, np.count_nonzero(model.elements.pilots, axis=2) > 0
     steady = 2 * np.pi * np.outer(oscillators.rate, np.diff(oscillators.times))
-    jumps = np.abs(np.diff(oscillators.tracks[0]) - steady) > _AMBIGUOUS_JUMP
+    steps = np.abs(np.diff(oscillators.tracks[0]) - steady)
+    # Where all steps are large, one is suspect only if the other way round is about as likely.
+    usual = 1.48 * np.median(steps, axis=1, keepdims=True) if steps.size else 0
+    jumps = (steps > _AMBIGUOUS_JUMP) & (
+        (steps > OUTLIER * usual) | (np.pi / 2 - steps < OUTLIER * usual)
+    )
     sends = np.count_nonzero(model.elements.occupied, axis=2) > 0
     unchecked = sends[:, 1:] & sends[:, :-1] & ~(has_pilots[:, 1:] & has_pilots[:, :-1])
     passed = np.cumsum(np.pad(jumps & unchecked, ((0, 0), (1, 0))), axis=1)
