@@ -55,7 +55,7 @@ def saved(path: Path, constellation: Constellation | None) -> Any:
     model = load(path)
     if not (hasattr(model, "constellation") and (is_fitted(model) or takes_frames(model))):
         raise InputError(f"{path} holds a {type(model).__name__}, not a fitted receiver")
-    return _for_constellation(model, constellation, str(path))
+    return for_constellation(model, constellation, str(path))
 
 
 def copied(receiver: Any, constellation: Constellation | None) -> Any:
@@ -65,10 +65,11 @@ def copied(receiver: Any, constellation: Constellation | None) -> Any:
             "`receiver` must be a name, or a receiver such as MMSE(qam(16)), "
             f"not {getattr(receiver, '__name__', type(receiver).__name__)}"
         )
-    return copy.deepcopy(_for_constellation(receiver, constellation, "`receiver`"))
+    return copy.deepcopy(for_constellation(receiver, constellation, "`receiver`"))
 
 
-def _for_constellation(receiver: Any, constellation: Constellation | None, name: str) -> Any:
-    if constellation and constellation.order != receiver.constellation.order:
-        raise InputError(f"{name} is for {receiver.constellation.order}-QAM; drop `constellation`")
-    return receiver
+def for_constellation(given: Any, constellation: Constellation | None, name: str) -> Any:
+    """Pass on a receiver or a grid, unless `constellation` contradicts its own."""
+    if constellation and constellation.order != given.constellation.order:
+        raise InputError(f"{name} is for {given.constellation.order}-QAM; drop `constellation`")
+    return given

@@ -4,9 +4,21 @@ import numpy as np
 
 from ..errors import InputError
 from ..hardware import ADC
+from .settings import Settings
 
 _LEVEL_TOLERANCE = 0.1  # in steps, for levels that were rounded when they were stored
 _MOST_STRAY = 0.002  # the share of values that may lie off the levels, as glitches do
+
+
+def stated_converter(
+    samples: np.ndarray, own: ADC | None, settings: Settings
+) -> tuple[ADC | None, np.ndarray | complex]:
+    """As `converter`, for a receiver's `own` converters or else for those that `settings` give."""
+    if own is not None and own.bits is not None:
+        return own, converter(samples, own.bits, own.full_scale)[1]
+    if settings.adc_bits is not None:
+        return converter(samples, settings.adc_bits, settings.adc_full_scale)
+    return own, 0j
 
 
 def converter(

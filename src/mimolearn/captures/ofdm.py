@@ -18,7 +18,7 @@ from ..ofdm import Grid, Reception
 from ..ofdm.receivers.base import MOST_SAMPLES
 from ..ofdm.synchronisation import Frame, FrameSearch
 from . import choice
-from .levels import converter
+from .levels import stated_converter
 from .settings import Settings
 from .source import Block, Log
 
@@ -48,9 +48,7 @@ def _grid(grid: Any, constellation: Constellation | None) -> Grid:
         return read_grid(grid, constellation)
     if not isinstance(grid, Grid):
         raise InputError(f"`grid` must be an ofdm.Grid or a path, got {type(grid).__name__}")
-    if constellation and constellation.order != grid.constellation.order:
-        raise InputError(f"`grid` is for {grid.constellation.order}-QAM; drop `constellation`")
-    return grid
+    return choice.for_constellation(grid, constellation, "`grid`")
 
 
 def _same(a: Grid, b: Grid) -> bool:
@@ -78,19 +76,15 @@ class Frames:
         self.users = self.grid.users
         self.rows = min(len(self._frames) * self.grid.data_length, settings.length or 2**62)
         self._list_frames()
-        self._shift: np.ndarray | float = 0.0
-        adc = getattr(receiver, "adc", None)
-        if settings.adc_bits:
-            adc, self._shift = converter(self._read(0), settings.adc_bits, settings.adc_full_scale)
-            receiver = receiver.with_adc(adc)
-        elif adc is not None and adc.bits:
-            self._shift = converter(self._read(0), adc.bits, adc.full_scale)[1]
-        self.receiver = receiver
+        own_adc = getattr(receiver, "adc", None)
+        adc, self._shift = stated_converter(self._read(self._frames[0]), own_adc, settings)
+        self.receiver = receiver if adc is own_adc else receiver.with_adc(adc)
 
     def blocks(self) -> Iterator[Block]:
         receive = getattr(self.receiver, "track", self.receiver.receive)
         for number, frame in enumerate(self._frames):
-            found: Reception = receive(self._read(number), carrier_offset=frame.carrier_offset)
+            samples = self._read(frame) + self._shift
+            found: Reception = receive(samples, carrier_offset=frame.carrier_offset)
             if not number:
                 self._note_offsets(found.carrier_offset)
             self._last = found
@@ -104,9 +98,8 @@ class Frames:
         title = Path(self.capture.name).name if self.capture.stored.files else ""
         return plot_reception(self._last, self.grid.constellation, title)
 
-    def _read(self, number: int) -> np.ndarray:
-        start = self._frames[number].start
-        return self.capture.read(start, start + self.grid.length) + self._shift
+    def _read(self, frame: Frame) -> np.ndarray:
+        return self.capture.read(frame.start, frame.start + self.grid.length)
 
     def _find(self, settings: Settings) -> list[Frame]:
         capture, first, cut = self.capture, settings.start or 0, []

@@ -12,7 +12,7 @@ from ...io.recordings.captures import Capture
 from ...modulation import Constellation
 from ...narrowband.receivers import HardwareAwareReceiver
 from ..choice import is_fitted
-from ..levels import converter
+from ..levels import stated_converter
 from ..settings import Settings
 from ..source import Log
 from .acquisition import Acquired
@@ -71,11 +71,8 @@ def corrected(
     """The corrected samples, and `receiver` with the converters that still describe them."""
     capture, samples = found.capture, Samples(found.capture, found.start)
     head = capture.read(found.start, min(found.start + capture.block_rows, capture.rows))
-    adc = own_adc = getattr(receiver, "adc", None)
-    if own_adc is not None and own_adc.bits is not None:
-        _, samples.shift = converter(head, own_adc.bits, own_adc.full_scale)
-    elif settings.adc_bits is not None:
-        adc, samples.shift = converter(head, settings.adc_bits, settings.adc_full_scale)
+    own_adc = getattr(receiver, "adc", None)
+    adc, samples.shift = stated_converter(head, own_adc, settings)
     coarse_bits = _coarse_bits(adc, head + samples.shift)
 
     given = settings.carrier_offset
