@@ -140,10 +140,9 @@ class Evidence(NamedTuple):
         return (solution * deviations)[chosen], evidence[chosen]
 
 
-def _inputs(grid: Grid, amplifiers: Amplifiers, sent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The amplifiers' input samples, and the place of each in the tables over amplitude."""
-    spectrum = Spectrum(grid, amplifiers.oversampling)
-    elements = amplifiers.filter * (sent + amplifiers.image[:, None, None] * mirrored(grid, sent))
+def _inputs(spectrum: Spectrum, elements: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The samples of the `elements` that drive the amplifiers, and the place of each in the tables
+    over amplitude."""
     inputs = fft.ifft(spectrum.spread(elements), norm="ortho")
     places = np.rint(np.abs(inputs) / (spectrum.rms * GAIN_STEP)).astype(np.intp)
     return inputs, np.minimum(places, len(AMPLITUDES) - 1)
@@ -153,13 +152,12 @@ def better_filter(
     grid: Grid, amplifiers: Amplifiers, sent: np.ndarray, outputs: Estimates
 ) -> np.ndarray:
     """One Newton step, from how much of the predicted distortion each subcarrier shows."""
-    inputs, places = _inputs(grid, amplifiers, sent)
+    spectrum = Spectrum(grid, amplifiers.oversampling)
+    image = amplifiers.image[:, None, None] * mirrored(grid, sent)
+    inputs, places = _inputs(spectrum, amplifiers.filter * (sent + image))
     bend = np.take_along_axis(amplifiers.gain()[:, None] - 1, places, axis=2)
-    distortion = fft.fft(bend * inputs, norm="ortho")
-    distortion = distortion[..., Spectrum(grid, amplifiers.oversampling).used] / amplifiers.filter
-    error = (
-        outputs.symbols - sent - amplifiers.image[:, None, None] * mirrored(grid, sent) - distortion
-    )
+    distortion = fft.fft(bend * inputs, norm="ortho")[..., spectrum.used] / amplifiers.filter
+    error = outputs.symbols - sent - image - distortion
     weight = 2 * np.sum(np.abs(distortion) ** 2 / outputs.variance, axis=1)
     pull = weight * np.log(amplifiers.filter[:, 0])
     pull -= 2 * np.sum((distortion.conj() * error).real / outputs.variance, axis=1)
@@ -188,16 +186,15 @@ def regress(grid: Grid, amplifiers: Amplifiers, sent: np.ndarray, outputs: Estim
     `sent` is the posterior mean of the symbols, and `amplifiers` are the last estimate. A common
     gain is fitted too and then integrated out, since the channel takes it up.
     """
-    used, (inputs, places) = (
-        Spectrum(grid, amplifiers.oversampling).used,
-        _inputs(grid, amplifiers, sent),
-    )
+    spectrum = Spectrum(grid, amplifiers.oversampling)
     conjugate, precision = mirrored(grid, sent), 1 / outputs.variance
+    image = amplifiers.image[:, None, None] * conjugate
+    inputs, places = _inputs(spectrum, amplifiers.filter * (sent + image))
     information = np.empty((grid.users, TERMS + 2, TERMS + 2), complex)
     score = np.empty((grid.users, TERMS + 2), complex)
     for user in range(grid.users):
         terms = fft.fft(features()[:, places[user]] * inputs[user], norm="ortho")
-        terms = terms[..., used] / amplifiers.filter[user]
+        terms = terms[..., spectrum.used] / amplifiers.filter[user]
         terms = np.concatenate([terms, conjugate[user, None], sent[user, None]])
         terms = terms.reshape(TERMS + 2, -1)
         weighted = terms.conj() * precision[user].ravel()

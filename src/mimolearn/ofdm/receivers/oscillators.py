@@ -53,8 +53,7 @@ class Oscillators:
     def data_rate(self) -> np.ndarray:
         """As `rate`, from the symbols with data alone."""
         has_data = self.elements.data.any(axis=1)
-        times = self.times[has_data] - self.times[has_data].mean()
-        return self.tracks[0][:, has_data] @ times / (2 * np.pi * times @ times + 1e-30)
+        return _rate(self.tracks[0][:, has_data], self.times[has_data])
 
     def acquire(self, estimates: Estimates, rate_var: np.ndarray, pilot_span: float) -> None:
         """Follow phase and timing outwards from each user's anchor with a Kalman filter.
@@ -110,8 +109,7 @@ class Oscillators:
             slope_var.repeat(users),
         )
         self.tracks = tracks.reshape(self.tracks.shape) + still
-        times = self.times - self.times.mean()
-        self.rate = self.tracks[0] @ times / (2 * np.pi * times @ times + 1e-30)
+        self.rate = _rate(self.tracks[0], self.times)
 
     def _filter(
         self, likelihood: PhaseLikelihood, rate_var: np.ndarray, step_var: float, pilot_span: float
@@ -153,6 +151,12 @@ class Oscillators:
 def anchors(elements: Elements) -> np.ndarray:
     """Each user's first symbol with the most pilots, to which its channel's phase refers."""
     return np.count_nonzero(elements.pilots, axis=2).argmax(axis=1)
+
+
+def _rate(phases: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The least-squares slope of (K, S) phases, in cycles a sample."""
+    times = times - times.mean()
+    return phases @ times / (2 * np.pi * times @ times + 1e-30)
 
 
 def _smoothed(
