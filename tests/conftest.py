@@ -1,4 +1,5 @@
 import gc
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,23 @@ def rough_localizers(monkeypatch):
         "radio_map.trend.ROUNDS": 5,
     }.items():
         monkeypatch.setattr(f"mimolearn.positioning.{constant}", value)
+
+
+@pytest.fixture
+def file_size_limit():
+    """Make writes past a size fail inside a block, as they do on a full disk."""
+    resource = pytest.importorskip("resource")
+
+    @contextmanager
+    def limit(size):
+        before = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+    return limit
 
 
 @pytest.fixture(scope="session")

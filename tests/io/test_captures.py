@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from mimolearn.io.recordings.arrays import npy_writer, open_array
+from mimolearn.io.recordings.arrays import open_array
 from mimolearn.io.recordings.captures import open_input, readings
 
 PAIRS = np.random.default_rng(0).integers(-100, 100, (50, 5, 2), dtype=np.int16)
@@ -83,13 +83,3 @@ def test_damaged_files_are_named(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ValueError, match=name):
         open_array(tmp_path / name, "received")
-
-
-def test_a_failed_write_keeps_the_old_file(tmp_path):
-    with npy_writer(tmp_path / "a.npy", IQ.shape, np.complex64) as write:
-        write(IQ[:9])
-        write(IQ[9:])
-    with pytest.raises(KeyboardInterrupt), npy_writer(tmp_path / "a.npy", (9,), int):
-        raise KeyboardInterrupt
-    np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), IQ)
-    assert len(list(tmp_path.iterdir())) == 1

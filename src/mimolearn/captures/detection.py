@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError
 from ..io.recordings.captures import open_input
-from ..io.writing import PathLike, replacing
+from ..io.writing import PathLike, write_figure
 from ..modulation import Constellation, checked_constellation, named_constellation
 from ..ofdm import Grid
 from . import choice, narrowband, ofdm
@@ -171,5 +171,4 @@ def _write_receiver_and_plot(result: Detected, paths: dict[str, Path]) -> None:
 
         save(result.receiver, paths["save"])
     if "plot" in paths:
-        with replacing(paths["plot"]) as temporary:
-            result.plot().savefig(temporary)
+        write_figure(result.plot(), paths["plot"])

@@ -7,19 +7,21 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from ..io.recordings.arrays import npy_writer
+from ..io import kinds
+from ..io.replacing import replacing_all
 from ..io.writing import PathLike, check_outputs
 from ..modulation import Constellation
 from .source import Block, Source
+
+_DTYPES = {"out": np.int64, "symbols": np.complex64, "bits": np.uint8, "llr": np.float32}
+_KINDS = {key: kinds.array(dtype) for key, dtype in _DTYPES.items()}
+_KINDS |= {"plot": kinds.PLOT, "save": kinds.MODEL}
 
 
 def checked_paths(inputs: list[Path], **outputs: PathLike | None) -> dict[str, Path]:
     """The outputs that were given, by argument, once it is clear that each can be written."""
     paths = {key: checked_path(path, key) for key, path in outputs.items() if path is not None}
-    check_outputs(inputs, paths)
-    for key, path in paths.items():
-        if key not in ("plot", "save") and path.suffix.lower() != ".npy":
-            raise InputError(f"`{key}` {path} must end in .npy")
+    check_outputs(inputs, **{key: (path, _KINDS[key]) for key, path in paths.items()})
     return paths
 
 
@@ -37,22 +39,23 @@ def npy_outputs(
     """Yield a function that appends a block to each file. They appear only if all goes well."""
     shape = (source.rows, source.users)
     per_bit = (*shape, qam.bits_per_symbol)
-    kinds: dict[str, tuple[tuple[int, ...], type, Callable[[Block], np.ndarray]]] = {
-        "out": (shape, np.int64, lambda block: block.indices),
-        "symbols": (shape, np.complex64, lambda block: block.symbols),
-        "bits": (per_bit, np.uint8, lambda block: qam.bits(block.indices)),
-        "llr": (per_bit, np.float32, lambda block: block.llr),
+    contents: dict[str, tuple[tuple[int, ...], Callable[[Block], np.ndarray]]] = {
+        "out": (shape, lambda block: block.indices),
+        "symbols": (shape, lambda block: block.symbols),
+        "bits": (per_bit, lambda block: qam.bits(block.indices)),
+        "llr": (per_bit, lambda block: block.llr),
     }
-    with ExitStack() as stack:
-        writers = [
-            (stack.enter_context(npy_writer(paths[key], size, dtype)), pick)
-            for key, (size, dtype, pick) in kinds.items()
-            if key in paths
-        ]
+    paths = {key: path for key, path in paths.items() if key in contents}
+    with replacing_all(paths.values()) as drafts, ExitStack() as stack:
+        files = {key: stack.enter_context(drafts[path].open("wb")) for key, path in paths.items()}
+        for key, file in files.items():
+            descr, size = np.dtype(_DTYPES[key]).str, tuple(map(int, contents[key][0]))
+            header = {"descr": descr, "fortran_order": False, "shape": size}
+            np.lib.format.write_array_header_1_0(file, header)
 
         def write(block: Block) -> None:
-            for append, pick in writers:
-                append(pick(block))
+            for key, file in files.items():
+                file.write(contents[key][1](block).astype(_DTYPES[key], copy=False).tobytes())
 
         yield write
 

@@ -6,11 +6,12 @@ import click
 
 from .. import catalogue
 from ..errors import InputError
+from ..io import kinds
 from ..io.surveys.localizers import SurveyLocalizer, localizer_class, require_heard
-from ..io.surveys.locations import Locations
+from ..io.surveys.locations import Locations, positions_table
 from ..io.surveys.reading import Survey, read_surveys
 from ..io.tables.files import split_part
-from ..io.writing import check_outputs, replacing, write_csv
+from ..io.writing import check_outputs, write_csv, write_figure
 from . import with_flags
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -86,11 +87,13 @@ def locate(
     if floor is not None:
         localizer_class(method, floors=True)  # before the files, which may be slow to read
     inputs = [split_part(file)[0] for file in files] + ([model] if model else [])
-    check_outputs(inputs, {"out": out, "plot": plot, "save": save})
+    any_table = kinds.table("a table of positions", bool)  # its columns are not known yet
+    check_outputs(inputs, out=(out, any_table), plot=(plot, kinds.PLOT), save=(save, kinds.MODEL))
     testing: Survey | None
     if model is not None:
         localizer = SurveyLocalizer.load(model, position=position, latlon=latlon, floor=floor)
         testing = localizer.read_test(files[0], missing=missing, keep=keep, metres=metres)
+        check_outputs([], out=(out, positions_table(testing)))
         _note(*testing.notes)
     else:
         training, testing = read_surveys(
@@ -104,6 +107,7 @@ def locate(
             keep=keep,
             metres=metres,
         )
+        check_outputs([], out=(out, positions_table(training)))
         _note(*training.notes)
         if testing is not None:
             _note(*testing.notes)
@@ -121,8 +125,7 @@ def locate(
     if plot is not None:
         from ..plots.positioning import plot_survey  # slow to import
 
-        with replacing(plot) as temporary:
-            plot_survey(localizer, found).savefig(temporary, format=plot.suffix[1:].lower())
+        write_figure(plot_survey(localizer, found), plot)
 
 
 def _check_usage(n_files: int, model: Path | None, save: Path | None) -> None:

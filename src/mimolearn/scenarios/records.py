@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import InputError
-from ..io.writing import replacing
+from ..io.replacing import write_files
 from .points import digest
 from .schema import SWEEPABLE, normal_form
 from .tables import Table, within
@@ -47,8 +47,7 @@ def record_id(record: Table) -> str:
 def write_record(path: Path, record: Table, channels_file: Path | None) -> None:
     file = channels_file and str(channels_file)
     stored = {"format": FORMAT, "id": record_id(record), "channels_file": file} | record
-    with replacing(path) as temporary:
-        temporary.write_text(json.dumps(stored, indent=1) + "\n", encoding="utf-8")
+    write_files({path: json.dumps(stored, indent=1).encode() + b"\n"})
 
 
 def read_record(path: Path) -> Record:

@@ -1,14 +1,13 @@
 """What a scenario's run returns, and its table and figure."""
 
-import filecmp
-import shutil
-from contextlib import suppress
+import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
-from ..io.writing import replacing, write_csv
+from ..io.replacing import locked, write_files
+from ..io.writing import as_csv, as_png
 from ..simulation.results import Result, Row, rates_table
 from .scenario import Scenario
 from .schema import SWEEPABLE
@@ -103,34 +102,26 @@ def _columns(values: dict[str, float]) -> dict[str, float]:
 
 def write_results(result: ScenarioResult, folder: Path) -> list[Path]:
     """Write the table and figure to the scenario's folder, and beside it if that loses nothing."""
-    table, figure = folder / "ser.csv", folder / "ser.png"
-    top_table, top_figure = folder.parent / table.name, folder.parent / figure.name
-    # What an earlier run of this scenario copied there may differ, as in its version.
-    table_is_ours, figure_is_ours = _same(table, top_table), _same(figure, top_figure)
-    write_csv(result.to_frame(), table)
-    with replacing(figure) as temporary:
-        result.plot().savefig(temporary)
-    extra = []
+    own = {folder / "ser.csv": as_csv(result.to_frame()), folder / "ser.png": as_png(result.plot())}
+    extra = {}
     if len(by_position := result.by_position()):
-        extra.append(folder / "ser_by_position.csv")
-        write_csv(by_position, extra[0])
-
-    if figure_is_ours or not top_figure.exists() or _same(figure, top_figure):
-        if table_is_ours:
-            _copy(table, top_table)
-        # Exclusive creation decides between runs that finish at the same moment.
-        with suppress(FileExistsError), top_table.open("xb") as file:
-            file.write(table.read_bytes())
-        if _same(table, top_table):
-            _copy(figure, top_figure)
-            return [top_table, top_figure, *extra]
-    return [table, figure, *extra]
+        extra[folder / "ser_by_position.csv"] = as_csv(by_position)
+    with locked(folder.parent):  # decides between runs that finish at the same moment
+        copies = {folder.parent / path.name: content for path, content in own.items()}
+        if not all(_is_free(path, new, folder / path.name) for path, new in copies.items()):
+            copies = {}
+        write_files(copies | own | extra)
+    return [*(copies or own), *extra]
 
 
-def _copy(source: Path, target: Path) -> None:
-    with replacing(target) as temporary:
-        shutil.copyfile(source, temporary)
-
-
-def _same(first: Path, second: Path) -> bool:
-    return first.is_file() and second.is_file() and filecmp.cmp(first, second, shallow=False)
+def _is_free(copy: Path, new: bytes, earlier: Path) -> bool:
+    """Whether `copy` is absent, or is all or the start of what this scenario writes or wrote."""
+    if not copy.exists():
+        return True
+    if not (copy.is_file() and os.access(copy, os.R_OK | os.W_OK)):
+        return False
+    # What an earlier run of this scenario wrote may differ, as in its version.
+    contents = [new, earlier.read_bytes() if earlier.is_file() else b""]
+    with copy.open("rb") as file:
+        held = file.read(max(map(len, contents)) + 1)
+    return any(content.startswith(held) for content in contents)

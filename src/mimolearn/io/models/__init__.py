@@ -4,6 +4,7 @@ import io
 import json
 import zipfile
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ import numpy as np
 from ... import catalogue
 from ...errors import InputError
 from ...state import Sizes
-from ..writing import PathLike, replacing
+from ..kinds import MODEL
+from ..replacing import replacing
+from ..writing import PathLike, check_outputs
 from .codec import decode, encode, kind_of
 from .format1 import as_format_2
 
@@ -21,8 +24,9 @@ _INDEX = "model.json"
 
 
 def save(model: Any, path: PathLike, *, metadata: dict[str, Any] | None = None) -> None:
-    """Store a fitted receiver or localizer. An old file at `path` stays until the new one is whole.
+    """Store a fitted receiver or localizer. An old model stays until the new one is whole.
 
+    A file of another kind at `path` is refused, as is a suffix such as .csv that names one.
     `metadata` is anything of your own that JSON can hold; `load_with_metadata` returns it.
     """
     cls, name = type(model), type(model).__name__
@@ -43,7 +47,8 @@ def save(model: Any, path: PathLike, *, metadata: dict[str, Any] | None = None) 
         "metadata": _checked_metadata(metadata or {}),
         "model": {"kind": kind, **fields},
     }
-    with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+    check_outputs([], path=(Path(path), MODEL))
+    with replacing(Path(path)) as draft, zipfile.ZipFile(draft, "w") as archive:
         archive.writestr(_INDEX, json.dumps(index, indent=1))
         for entry, array in arrays.items():
             with archive.open(entry, "w", force_zip64=True) as file:

@@ -12,7 +12,7 @@ from ...errors import InputError
 from ..damage import check_limit, reading
 from ..extras import optional
 from ..matlab import LazyArray, as_complex, read_variables
-from ..writing import PathLike, replacing
+from ..writing import PathLike
 
 _SIGMF_SUFFIXES = (".sigmf", ".sigmf-meta", ".sigmf-data")
 _MOST_MAT_BYTES = 2**32
@@ -90,17 +90,6 @@ def read_arrays(path: PathLike, names: Collection[str], *, max_bytes: int) -> di
         if not isinstance(array, np.ndarray) or array.dtype.kind not in "biufc":
             raise InputError(f"{path}: {key} must be a full array of numbers")
     return {name: arrays[key] for name, key in keys.items()}
-
-
-@contextmanager
-def npy_writer(
-    path: PathLike, shape: tuple[int, ...], dtype: type
-) -> Iterator[Callable[[np.ndarray], object]]:
-    """Yield a function that appends rows. The file appears only if the block succeeds."""
-    with replacing(path) as temporary, open(temporary, "wb") as file:
-        header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
-        np.lib.format.write_array_header_1_0(file, header)
-        yield lambda rows: file.write(rows.astype(dtype, copy=False).tobytes())
 
 
 def _require_file(path: Path) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from .. import kinds
 from .reading import Survey
 
 
@@ -61,6 +62,19 @@ class Locations:
         if self.errors_m is not None:
             lines.extend(_error_lines(self.errors_m[located]))
         return "\n".join(lines)
+
+
+def positions_table(survey: Survey) -> kinds.Kind:
+    """The kind of `Locations.table` for this survey. A survey itself has other columns too."""
+
+    def is_header(names: list[str]) -> bool:
+        if names[-1] == "error_m":
+            return len(names) <= 5  # after x, y, z and the floor
+        # An earlier run may have had a floor or a height that this one has not.
+        others = set(names) - {*survey.position_names, survey.floor_name}
+        return names[:2] == list(survey.position_names[:2]) and (len(names) == 3 or not others)
+
+    return kinds.table("a table of positions", is_header)
 
 
 def _floor_cell(label: str) -> str | float:
