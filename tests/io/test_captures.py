@@ -1,11 +1,10 @@
-import json
-
 import numpy as np
 import pytest
 from scipy.io import savemat
 
 from mimolearn.io.recordings.arrays import open_array
-from mimolearn.io.recordings.captures import open_input, readings
+from mimolearn.io.recordings.captures import readings
+from mimolearn.io.recordings.inputs import open_input
 
 PAIRS = np.random.default_rng(0).integers(-100, 100, (50, 5, 2), dtype=np.int16)
 IQ = PAIRS @ [1, 1j]
@@ -51,35 +50,29 @@ def test_matlab_v73(tmp_path):
     assert_reads(tmp_path / "c.mat:run.y")
 
 
+def test_a_small_signal_in_the_widest_integers():
+    assert_reads(PAIRS.astype("u8") + np.uint64(2**63))
+
+
+@pytest.mark.parametrize("suffix", [".mat", ".npz"])
 @pytest.mark.parametrize(
-    ("datatype", "values"),
-    [("ci16_le", PAIRS), ("cf64_be", PAIRS.astype(">f8")), ("cu8", (PAIRS + 128).astype("u1"))],
+    ("array", "expected"),
+    [
+        *((each, IQ[:, :1]) for each in (PAIRS[:, :1], PAIRS[None, :, 0], IQ[None, None, :, 0])),
+        *((each, IQ) for each in (IQ[:, None], IQ.T[None], PAIRS[:, None], PAIRS.T[:, :, None])),
+    ],
 )
-def test_sigmf(tmp_path, datatype, values):
-    sigmf = pytest.importorskip("sigmf")
-    values.tofile(tmp_path / "c.sigmf-data")
-    header = {"core:datatype": datatype, "core:num_channels": 5, "core:version": "1.2.0"}
-    meta = {"global": header, "captures": [{"core:sample_start": 0}], "annotations": []}
-    (tmp_path / "c.sigmf-meta").write_text(json.dumps(meta))
-    sigmf.fromfile(tmp_path / "c.sigmf-meta").archive(tmp_path / "packed.sigmf")
-    for name in ("c", "c.sigmf-meta", "c.sigmf-data", "packed.sigmf"):
-        assert_reads(tmp_path / name)
-    (tmp_path / "c.sigmf-data").unlink()
-    with pytest.raises(ValueError, match=r"c\.sigmf-data"):
-        open_array(tmp_path / "c.sigmf-meta", "received")
-
-
-def test_real_sigmf_is_refused(measured):
-    pytest.importorskip("sigmf")
-    with pytest.raises(ValueError, match="real samples"):
-        open_array(measured("sigmf-logo/sigmf_logo.sigmf-meta"), "received")
+def test_axes_of_length_one(tmp_path, suffix, array, expected):
+    savemat(tmp_path / "c.mat", {"y": array})
+    np.savez(tmp_path / "c.npz", y=array)
+    assert_reads(tmp_path / f"c{suffix}", expected)
 
 
 @pytest.mark.parametrize("content", [b"", b"1,2\n3,4\n" * 40])
-@pytest.mark.parametrize("name", ["c.npy", "c.npz", "c.mat", "c.sigmf", "c.sigmf-meta", "c.csv"])
+@pytest.mark.parametrize(
+    "name", ["c.npy", "c.npz", "c.mat", "c.sigmf", "c.sigmf-meta", "c.sigmf-collection", "c.csv"]
+)
 def test_damaged_files_are_named(tmp_path, name, content):
-    if "sigmf" in name:
-        pytest.importorskip("sigmf")
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ValueError, match=name):
         open_array(tmp_path / name, "received")

@@ -1,14 +1,14 @@
 """`detect`: from a capture to symbols, whatever the waveform."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
-from ..io.recordings.captures import open_input
+from ..io.recordings.inputs import open_capture, open_input
 from ..io.writing import PathLike, write_figure
 from ..modulation import Constellation, checked_constellation, named_constellation
 from ..ofdm import Grid
@@ -22,11 +22,13 @@ from .source import Log, Source
 
 
 def detect(
-    capture: ArrayLike | PathLike,
+    capture: ArrayLike | PathLike | Sequence[PathLike],
     *,
     constellation: Constellation | str | None = None,
     pilots: ArrayLike | PathLike | None = None,
     grid: Grid | PathLike | None = None,
+    format: str | None = None,
+    antennas: int | None = None,
     truth: ArrayLike | PathLike | None = None,
     receiver: Any = None,
     model: PathLike | None = None,
@@ -55,7 +57,7 @@ def detect(
 
     Parameters
     ----------
-    capture : array of shape (samples, N), or path
+    capture : array of shape (samples, N), path, or list of paths of one antenna each
         IQ at one sample a symbol, or at the grid's FFT rate: complex, records of two fields, or
         real with an axis of length 2.
     constellation : Constellation, or a name such as "16qam"
@@ -64,6 +66,10 @@ def detect(
         Indices, or symbols on the scale of unit-energy data. Needed unless the receiver is fitted.
     grid : ofdm.Grid, or the path of a grid file
         In place of `pilots`. The result's rows are each frame's data positions in turn.
+    format : str, optional
+        The samples' type in raw IQ files, by SigMF's name ("cf32", "ci16") or UHD's ("sc16").
+    antennas : int, optional
+        N. A single raw file needs it; any other capture is checked against it.
     truth : array of shape (T, K) or (T, K, bits), or path, optional
         The data's indices, symbols or bits, to count errors against.
     receiver : str or receiver, optional
@@ -106,10 +112,11 @@ def detect(
         checked_constellation(constellation, "`constellation`")
     _check_combination(constellation, pilots, grid, receiver, model, settings)
 
-    stored = open_input(capture, "capture", "received")
+    stored = open_capture(capture, format, antennas)
     stored_pilots = None if pilots is None else open_input(pilots, "pilots", "pilots")
     stored_truth = None if truth is None else open_input(truth, "truth", "truth")
-    inputs = [file for each in (stored, stored_pilots, stored_truth) if each for file in each.files]
+    opened = [each for each in (stored, stored_pilots, stored_truth) if each]
+    inputs = [file for each in opened for file in each.files]
     inputs += [] if model is None else [checked_path(model, "model")]
     inputs += [Path(grid)] if isinstance(grid, str | os.PathLike) else []
     paths = checked_paths(
@@ -121,6 +128,8 @@ def detect(
         receiver = choice.copied(receiver, constellation)
 
     log = Log(on_note, progress)
+    for note in (note for each in opened for note in each.notes):
+        log.note(note)
     source: Source
     if grid is None and not choice.takes_frames(receiver):
         source = narrowband.open_source(

@@ -10,9 +10,9 @@ import numpy as np
 
 from .. import catalogue
 from ..errors import InputError
-from ..io.recordings.arrays import StoredArray
 from ..io.recordings.captures import Capture, readings
 from ..io.recordings.grids import read_grid
+from ..io.recordings.stored import StoredArray
 from ..modulation import Constellation
 from ..ofdm import Grid, Reception
 from ..ofdm.receivers.base import MOST_SAMPLES

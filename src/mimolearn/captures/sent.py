@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..errors import InputError
-from ..io.recordings.arrays import StoredArray
-from ..io.recordings.captures import unpacked
+from ..io.recordings.captures import is_complex, unpacked
+from ..io.recordings.stored import StoredArray
 from ..modulation import Constellation
 from ..narrowband.receivers.base import require_separable
 
@@ -14,6 +14,8 @@ _CHECKED_ROWS = 2**14  # of the truth at once
 
 def read_pilots(stored: StoredArray, constellation: Constellation) -> np.ndarray:
     """(P, K) pilots from symbols, or from indices into the constellation."""
+    if stored.shape[-1:] != (2,) or is_complex(stored):  # or else it may be one user's I and Q
+        stored = stored.squeezed(2)
     if len(stored.shape) not in (1, 2) or not np.prod(stored.shape):
         raise InputError(f"{stored.name} must have shape (pilots, users), got {stored.shape}")
     if np.prod(stored.shape) > _MOST_PILOT_VALUES:
@@ -42,7 +44,6 @@ class Truth:
     def __init__(
         self, stored: StoredArray, constellation: Constellation, rows: int, users: int
     ) -> None:
-        self._stored, self._constellation, self._users = stored, constellation, users
         shapes = {
             (users, rows): 1,
             (rows, users): 0,
@@ -50,11 +51,13 @@ class Truth:
         }
         if users == 1:
             shapes[(rows,)] = 0
+        stored = next((s for s in map(stored.squeezed, (3, 2)) if s.shape in shapes), stored)
         if stored.shape not in shapes:
             raise InputError(
                 f"{stored.name} has shape {stored.shape}, but there are {rows} data symbols for "
                 f"each of {users} users; the truth leaves out the pilots, and `length` stops early"
             )
+        self._stored, self._constellation, self._users = stored, constellation, users
         self._axis = shapes[stored.shape]
         # A bad value must not surface after the slow work.
         for start in range(0, rows, _CHECKED_ROWS):

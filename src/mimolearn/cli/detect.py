@@ -20,10 +20,12 @@ _COUNT = click.IntRange(1)
 
 
 @click.command()
-@click.argument("capture")
+@click.argument("capture", nargs=-1, required=True)
 @click.option("--pilots", metavar="FILE", help="The (pilots, users) symbols sent before the data.")
 @click.option("--grid", type=_FILE, help="An OFDM frame's pilots, data and prefix (.npz, .mat).")
 @click.option("--modulation", "constellation", help=f"{', '.join(MODULATIONS.values())}.")
+@click.option("--format", metavar="TYPE", help="Raw IQ: cf32, ci16, cu8, ..., or UHD's fc32, sc16.")
+@click.option("--antennas", type=_COUNT, help="How many are interleaved in one raw file.")
 @click.option("--out", type=_FILE, help="Write (symbols, users) indices to this .npy file.")
 @click.option("--symbols", type=_FILE, help="Write complex estimates to this .npy file.")
 @click.option("--bits", type=_FILE, help="Write bits to this .npy file.")
@@ -59,8 +61,8 @@ def detect(**options: Any) -> int:
     """Detect the symbols that follow the pilots in CAPTURE, or those of its OFDM frames.
 
     Inputs are .npy, .npz, .mat or SigMF files, at one sample a symbol or the grid's FFT rate.
-    FILE:NAME picks one of several arrays. The exit status is 1 if lock was lost; the outputs are
-    still written.
+    FILE:NAME picks one of several arrays. Raw IQ needs --format. Several CAPTURE files are one
+    antenna each. The exit status is 1 if lock was lost; the outputs are still written.
     """
     result = captures.detect(**options, keep=False, progress=True, on_note=_note)
     click.echo(result)

@@ -6,8 +6,8 @@ import numpy as np
 
 from ... import catalogue
 from ...errors import InputError
-from ...io.recordings.arrays import StoredArray
 from ...io.recordings.captures import readings
+from ...io.recordings.stored import StoredArray
 from ...modulation import Constellation
 from ...narrowband.frames import Schedule
 from .. import choice

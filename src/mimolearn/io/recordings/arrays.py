@@ -1,32 +1,26 @@
-"""Reading and writing users' arrays, in pieces where the format allows."""
+"""Reading users' arrays, in pieces where the format allows."""
 
 import math
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ...errors import InputError
 from ..damage import check_limit, reading
-from ..extras import optional
 from ..matlab import LazyArray, as_complex, read_variables
 from ..writing import PathLike
+from . import sigmf
+from .stored import StoredArray, chosen, require_file
 
-_SIGMF_SUFFIXES = (".sigmf", ".sigmf-meta", ".sigmf-data")
+SUFFIXES = (".npy", ".npz", ".mat", *sigmf.SUFFIXES)
 _MOST_MAT_BYTES = 2**32
 
 
-class StoredArray(NamedTuple):
-    """An array in a file. ``read(axis, start, stop)`` gives a slice along one axis."""
-
-    name: str
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    read: Callable[[int, int, int], np.ndarray]
-    files: tuple[Path, ...]
-    time_first: bool = False  # whether the format itself says so
+class UnknownFormatError(InputError):
+    """A file's name says nothing of its format."""
 
 
 def read_npy(path: PathLike) -> np.memmap:
@@ -45,16 +39,20 @@ def open_array(source: PathLike, usual_name: str) -> StoredArray:
         path = path.with_name(file)
     if not path.exists() and Path(f"{path}.sigmf-meta").exists():
         path = Path(f"{path}.sigmf-meta")
-    _require_file(path)
+    require_file(path)
     suffix = path.suffix.lower()
     if suffix in (".npz", ".mat"):
         reader = _open_npz if suffix == ".npz" else _open_mat
-        return reader(path, lambda names: _chosen(path, names, name, usual_name))
-    if suffix not in (".npy", *_SIGMF_SUFFIXES):
-        raise InputError(f"{path} must be a .npy, .npz, .mat or SigMF file")
+        return reader(path, lambda names: chosen(path, names, name, usual_name))
+    if suffix in sigmf.SUFFIXES:
+        return sigmf.open_sigmf(path, name, usual_name)
+    if path.with_suffix("").suffix.lower() == ".sigmf":
+        raise InputError(f"{path} is a compressed SigMF archive; unpack it first")
+    if suffix != ".npy":
+        raise UnknownFormatError(f"{path} is not named as a .npy, .npz, .mat or SigMF file")
     if name is not None:
         raise InputError(f"{path} holds one array without a name, so leave out :{name}")
-    return _open_npy(path) if suffix == ".npy" else _open_sigmf(path)
+    return _open_npy(path)
 
 
 def read_arrays(path: PathLike, names: Collection[str], *, max_bytes: int) -> dict[str, np.ndarray]:
@@ -65,7 +63,7 @@ def read_arrays(path: PathLike, names: Collection[str], *, max_bytes: int) -> di
     expand past `max_bytes` are refused first; before version 7.3, the whole .mat file counts.
     """
     path = Path(path)
-    _require_file(path)
+    require_file(path)
     if path.suffix.lower() == ".npz":
         with _npz(path) as archive:
             keys = _keys(path, archive.files, names)
@@ -92,11 +90,6 @@ def read_arrays(path: PathLike, names: Collection[str], *, max_bytes: int) -> di
     return {name: arrays[key] for name, key in keys.items()}
 
 
-def _require_file(path: Path) -> None:
-    if not path.is_file():
-        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
-
-
 def _keys(path: Path, stored: Collection[str], names: Collection[str]) -> dict[str, str]:
     """Where each name is stored: in the struct that holds the most of them, or else at the top."""
     wanted = {name.casefold(): name for name in names}
@@ -112,23 +105,6 @@ def _keys(path: Path, stored: Collection[str], names: Collection[str]) -> dict[s
         both = " and ".join(", ".join(keys.values()) for keys in (best, others[0]))
         raise InputError(f"{path} holds both {both}; keep one set, in one place")
     return structs[""] | best
-
-
-def _chosen(path: Path, names: Collection[str], name: str | None, usual_name: str) -> str:
-    if name is not None and name in names:
-        return name
-    if name is None and len(names) == 1:
-        return next(iter(names))
-    matches = [each for each in names if each.casefold() == (name or usual_name).casefold()]
-    if len(matches) == 1:
-        return matches[0]
-    if names and name is not None:
-        raise InputError(f"{path} has no array {name!r}; it holds {', '.join(names)}")
-    if not names:
-        raise InputError(f"{path} holds no array of numbers")
-    raise InputError(
-        f"{path} holds {', '.join(names)}; say which is {usual_name!r} by writing {path}:NAME"
-    )
 
 
 def _along(axis: int, start: int, stop: int) -> tuple[slice, ...]:
@@ -177,32 +153,9 @@ def _open_npz(path: Path, choose: Callable[[Collection[str]], str]) -> StoredArr
 
 def _open_mat(path: Path, choose: Callable[[Collection[str]], str]) -> StoredArray:
     arrays = {
-        name: array if isinstance(array, LazyArray) else array.squeeze()
+        name: array
         for name, array in read_variables(path, max_bytes=_MOST_MAT_BYTES, lazy=True).items()
         if array is not None and math.prod(array.shape) > 1 and array.dtype.kind != "U"
     }
     name = choose(arrays)
     return _sliced(path, name, arrays[name])
-
-
-def _open_sigmf(path: Path) -> StoredArray:
-    sigmf = optional("sigmf", "formats")
-    names = sigmf.sigmffile.get_sigmf_filenames(path)
-    if path.suffix != ".sigmf" and not names["meta_fn"].exists():
-        raise InputError(f"{path} needs {names['meta_fn'].name} beside it")
-    with reading(path, "SigMF"):
-        recording: Any = sigmf.fromfile(str(path), skip_checksum=True, autoscale=False)
-    if recording.data_file is None and recording.data_buffer is None:
-        raise InputError(f"{path} needs {names['data_fn'].name} beside it")
-    datatype, channels = recording.get_global_field("core:datatype"), recording.num_channels
-    if not datatype.startswith("c"):
-        raise InputError(f"{path} holds real samples ({datatype}), not complex IQ")
-    if any(part.get("core:header_bytes") for part in recording.get_captures()[1:]):
-        raise InputError(f"{path} has headers between its segments, which are not supported")
-
-    def read(axis: int, start: int, stop: int) -> np.ndarray:
-        return recording.read_samples(start, stop - start).reshape(-1, channels)
-
-    files = (path, names["meta_fn"], Path(recording.data_file or path))
-    dtype = sigmf.sigmffile.dtype_info(datatype)["sample_dtype"]
-    return StoredArray(str(path), (recording.sample_count, channels), dtype, read, files, True)

@@ -1,31 +1,12 @@
 """A capture's samples and axes, from arrays laid out as users' tools leave them."""
 
-import os
-
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ..._checks import as_numbers
 from ...errors import InputError
-from ..writing import PathLike
-from .arrays import StoredArray, open_array
+from .stored import StoredArray
 
 MOST_ANTENNAS = 4096
 _BLOCK_SAMPLES = 2**19
-
-
-def open_input(source: ArrayLike | PathLike, argument: str, usual_name: str) -> StoredArray:
-    """An array, or FILE or FILE:NAME as `open_array` takes it. Errors call an array `argument`."""
-    if isinstance(source, str | os.PathLike):
-        return open_array(source, usual_name)
-    name = f"`{argument}`"
-    records = isinstance(source, np.ndarray) and source.dtype.names
-    array = np.asarray(source) if records else as_numbers(source, name)
-
-    def read(axis: int, start: int, stop: int) -> np.ndarray:
-        return array[(*[slice(None)] * axis, slice(start, stop))]
-
-    return StoredArray(name, array.shape, array.dtype, read, ())
 
 
 class Capture:
@@ -42,22 +23,27 @@ class Capture:
             # Offset binary: zero volts is a power of two, whatever share of the word is used.
             first = self.rows // 2
             mean = self.read(first, min(first + self.block_rows, self.rows)).real.mean()
-            self._middle = 2.0 ** np.round(np.log2(mean)) if mean else 0.0
+            self._middle = 2.0 ** min(round(np.log2(mean)), 63) if mean else 0.0
 
     def read(self, start: int, stop: int) -> np.ndarray:
         """A new array, which the caller may change."""
         values, axis = self.stored.read(self._time_axis, start, stop), self._time_axis
-        if self._pair_axis is not None:
-            real, imag = np.moveaxis(values, self._pair_axis, 0)
-            values, axis = real + 1j * imag, axis - (self._pair_axis < axis)
-        samples = np.moveaxis(unpacked(values), axis, 0).reshape(stop - start, self.antennas)
-        samples = np.array(samples, complex, order="C")
+        middle = self._middle
+        if values.dtype.kind == "u" and middle > 2**52:
+            # A float64 would lose the last counts. The difference wraps around to its sign.
+            values, middle = (values - np.uint64(middle)).astype(np.int64), 0.0
+        with np.errstate(invalid="ignore"):  # NaN is refused below
+            if self._pair_axis is not None:
+                real, imag = np.moveaxis(values, self._pair_axis, 0)
+                values, axis = real + 1j * imag, axis - (self._pair_axis < axis)
+            samples = np.moveaxis(unpacked(values), axis, 0).reshape(stop - start, self.antennas)
+            samples = np.array(samples, complex, order="C")
         if not np.isfinite(samples).all():
             row, antenna = np.argwhere(~np.isfinite(samples))[0]
             raise InputError(
                 f"{self.name} has NaN or infinity at sample {start + row}, antenna {antenna}"
             )
-        samples -= self._middle * (1 + 1j)
+        samples -= middle * (1 + 1j)
         return samples
 
 
@@ -65,6 +51,7 @@ def readings(stored: StoredArray, least_rows: int, antennas: int | None = None) 
     """The ways to take `stored` as a capture, the one with more samples than antennas first."""
     if not np.prod(stored.shape):
         raise InputError(f"{stored.name} is empty")
+    stored = stored.squeezed(2 if is_complex(stored) else 3)
     axes = [0] if stored.time_first else sorted(_axes(stored), key=lambda a: -stored.shape[a])
     size = int(np.prod([stored.shape[axis] for axis in _axes(stored)]))
     if stored.shape[axes[0]] < least_rows:
@@ -80,6 +67,10 @@ def readings(stored: StoredArray, least_rows: int, antennas: int | None = None) 
     return [Capture(stored, axis) for axis in fitting]
 
 
+def is_complex(stored: StoredArray) -> bool:
+    return stored.dtype.kind == "c" or len(stored.dtype.names or ()) == 2
+
+
 def unpacked(values: np.ndarray) -> np.ndarray:
     """Records of two fields, as MATLAB v7.3 and radios store IQ, become complex."""
     names = values.dtype.names
@@ -92,7 +83,7 @@ def unpacked(values: np.ndarray) -> np.ndarray:
 def _pair_axis(stored: StoredArray) -> int | None:
     """The axis that holds I and Q, where the numbers themselves are real."""
     shape, dtype = stored.shape, stored.dtype
-    if dtype.kind == "c" or len(dtype.names or ()) == 2:
+    if is_complex(stored):
         if len(shape) in (1, 2):
             return None
         raise InputError(f"{stored.name} must have shape (samples, antennas), got {shape}")
