@@ -40,6 +40,8 @@ def detect(
     search: int = Settings.search,
     length: int | None = None,
     carrier_offset: float | None = None,
+    samples_per_symbol: float | None = None,
+    rolloff: float | None = None,
     out: PathLike | None = None,
     symbols: PathLike | None = None,
     bits: PathLike | None = None,
@@ -58,8 +60,8 @@ def detect(
     Parameters
     ----------
     capture : array of shape (samples, N), path, or list of paths of one antenna each
-        IQ at one sample a symbol, or at the grid's FFT rate: complex, records of two fields, or
-        real with an axis of length 2.
+        IQ at one sample a symbol, at `samples_per_symbol`, or at the grid's FFT rate: complex,
+        records of two fields, or real with an axis of length 2.
     constellation : Constellation, or a name such as "16qam"
         Needed unless a `Grid`, a receiver object or a saved receiver gives it.
     pilots : array of shape (P, K), or path
@@ -92,6 +94,9 @@ def detect(
     carrier_offset : float, optional
         In cycles a symbol, in place of the measured one; 0 removes none. With a grid, in cycles
         a sample, and only where the search starts.
+    samples_per_symbol, rolloff : float, optional
+        For root-raised-cosine pulses: 2 to 256 samples, whole or not, and a roll-off of 0.05 to 1.
+        Each user's timing and clock drift are found. It needs `pilots`.
     out, symbols, bits, llr : path, optional
         .npy files for the indices, estimates, bits and LLRs, written block by block.
     plot, save : path, optional
@@ -104,7 +109,16 @@ def detect(
         Is called with each of the result's `notes` as it arises; `print` will do.
     """
     settings = Settings(
-        adc_bits, adc_full_scale, data_length, repilot_length, start, search, length, carrier_offset
+        adc_bits,
+        adc_full_scale,
+        data_length,
+        repilot_length,
+        start,
+        search,
+        length,
+        carrier_offset,
+        samples_per_symbol,
+        rolloff,
     )
     if isinstance(constellation, str):
         constellation = named_constellation(constellation, "`constellation`")
@@ -160,6 +174,10 @@ def detect(
 def _check_combination(
     constellation: Any, pilots: Any, grid: Any, receiver: Any, model: Any, settings: Settings
 ) -> None:
+    if settings.samples_per_symbol and (pilots is None or grid is not None):
+        raise InputError(
+            "`samples_per_symbol` is for a single carrier: give `pilots` and no `grid`"
+        )
     if model is not None:
         for key, value in (("receiver", receiver), ("adc_bits", settings.adc_bits)):
             if value is not None:

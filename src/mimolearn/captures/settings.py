@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from .._checks import positive_number, real_number, whole_number
 from ..errors import InputError
 
+_MOST_SAMPLES = 256  # a symbol, since hundreds of symbols are held at once
+_LEAST_ROLLOFF = 0.05  # timing is read from the band's edges, so there must be some
+
 
 @dataclass
 class Settings:
@@ -18,6 +21,8 @@ class Settings:
     search: int = 10**6
     length: int | None = None
     carrier_offset: float | None = None
+    samples_per_symbol: float | None = None
+    rolloff: float | None = None
 
     def __post_init__(self) -> None:
         self.search = whole_number(self.search, "`search`")
@@ -33,6 +38,22 @@ class Settings:
             self.carrier_offset = real_number(
                 self.carrier_offset, "`carrier_offset`", least=-0.5, most=0.5
             )
+        self._check_pulse()
         for key, other in (("adc_full_scale", "adc_bits"), ("repilot_length", "data_length")):
             if getattr(self, key) and not getattr(self, other):
                 raise InputError(f"`{key}` needs `{other}`")
+
+    def _check_pulse(self) -> None:
+        period = self.samples_per_symbol
+        if period is not None:
+            period = real_number(period, "`samples_per_symbol`", least=1, most=_MOST_SAMPLES)
+            if 1 < period < 2:
+                raise InputError(f"`samples_per_symbol` must be 1, or at least 2; got {period:g}")
+        self.samples_per_symbol = None if period == 1 else period
+        if self.rolloff is None:
+            if self.samples_per_symbol:
+                raise InputError("`samples_per_symbol` needs `rolloff`, that of the pulses sent")
+        elif self.samples_per_symbol is None:
+            raise InputError("`rolloff` needs `samples_per_symbol`, of 2 or more")
+        else:
+            self.rolloff = real_number(self.rolloff, "`rolloff`", least=_LEAST_ROLLOFF, most=1)

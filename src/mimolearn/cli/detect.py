@@ -55,14 +55,19 @@ _COUNT = click.IntRange(1)
     type=click.FloatRange(-0.5, 0.5),
     help="Cycles a sample to remove; with --grid, where to search.  [default: measured]",
 )
+@click.option(
+    "--samples-per-symbol", type=float, help="Of root-raised-cosine pulses, whole or not."
+)
+@click.option("--rolloff", type=float, help="Those pulses' roll-off, from 0.05 to 1.")
 @click.option("--save", type=_FILE, help="Save the receiver as it is at the end.")
 @click.option("--model", type=_FILE, help="Use a saved receiver; pilots are then optional.")
 def detect(**options: Any) -> int:
     """Detect the symbols that follow the pilots in CAPTURE, or those of its OFDM frames.
 
-    Inputs are .npy, .npz, .mat or SigMF files, at one sample a symbol or the grid's FFT rate.
-    FILE:NAME picks one of several arrays. Raw IQ needs --format. Several CAPTURE files are one
-    antenna each. The exit status is 1 if lock was lost; the outputs are still written.
+    Inputs are .npy, .npz, .mat or SigMF files, at the symbol rate, --samples-per-symbol or the
+    grid's FFT rate. FILE:NAME picks one of several arrays. Raw IQ needs --format. Several CAPTURE
+    files are one antenna each. The exit status is 1 if lock was lost; the outputs are still
+    written.
     """
     result = captures.detect(**options, keep=False, progress=True, on_note=_note)
     click.echo(result)

@@ -1,5 +1,6 @@
 """From a capture, its pilots and a choice of receiver to a source of blocks."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,16 @@ from ...io.recordings.captures import readings
 from ...io.recordings.stored import StoredArray
 from ...modulation import Constellation
 from ...narrowband.frames import Schedule
+from ...narrowband.pulses.tentative import Framing
+from ...narrowband.receivers import TrackingReceiver
 from .. import choice
 from ..sent import read_pilots
 from ..settings import Settings
 from ..source import Log, Source
-from .acquisition import acquire
+from . import front_end
+from .acquisition import Acquired, acquire
 from .corrections import corrected
+from .flattened import Flattened
 from .playback import Playback
 
 
@@ -45,14 +50,46 @@ def open_source(
         )
 
     candidates = readings(stored, count + 1, receiver.antennas_ if fitted else None)
-    found = acquire(candidates, pilots, schedule, settings.start, settings.search, log)
-    schedule = schedule._replace(start=found.start)
-    if schedule.data_start(0) >= found.capture.rows:
-        raise InputError(f"{found.capture.name} ends before the first data symbol")
-    samples, receiver = corrected(found, pilots, receiver, settings, log)
-    return Playback(
-        receiver, samples, pilots, schedule, settings.length, auto=auto, confirmed=found.confirmed
-    )
+    framing = Framing(receiver.constellation, pilots, schedule)
+
+    def play(found: Acquired, receiver: Any, auto: bool, settings: Settings, log: Log) -> Source:
+        frames = schedule._replace(start=found.start)
+        if frames.data_start(0) >= found.capture.rows:
+            raise InputError(f"{found.capture.name} ends before the first data symbol")
+        if isinstance(found.capture, Flattened):
+            receiver, settings = _without_converters(receiver, settings, log)
+        samples, receiver = corrected(found, pilots, receiver, settings, log)
+        return Playback(
+            receiver, samples, pilots, frames, settings.length, auto=auto, confirmed=found.confirmed
+        )
+
+    def trial(found: Acquired, rows: int) -> Source:
+        tracker = TrackingReceiver(receiver.constellation, getattr(receiver, "adc", None))
+        return play(found, tracker, True, replace(settings, length=rows), Log())
+
+    if settings.samples_per_symbol:
+        found = front_end.matched(candidates, framing, not fitted, settings, log)
+    else:
+        found = acquire(candidates, pilots, schedule, settings.start, settings.search, log)
+        if not fitted:  # else it knows the antennas as they are
+            found = front_end.equalised(found, framing, trial, log)
+    source = play(found, receiver, auto, settings, log)
+    if isinstance(found.capture, Flattened):
+        source.frame_starts = found.capture.samples_at(source.frame_starts)
+    return source
+
+
+def _without_converters(receiver: Any, settings: Settings, log: Log) -> tuple[Any, Settings]:
+    """Filtered samples lie on no converter's levels."""
+    adc = getattr(receiver, "adc", None)
+    if adc is None and settings.adc_bits is None:
+        return receiver, settings
+    if choice.is_fitted(receiver):
+        raise InputError(
+            "filtering for `samples_per_symbol` would spoil the saved receiver's converter levels"
+        )
+    log.note("Filtering moves samples off the converters' levels, so those count as noise")
+    return receiver.with_adc(None), replace(settings, adc_bits=None, adc_full_scale=None)
 
 
 def _receiver(receiver: Any, constellation: Constellation | None, settings: Settings) -> Any:

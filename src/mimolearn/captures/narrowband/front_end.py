@@ -1,0 +1,149 @@
+"""Deciding what stands between a capture and the receiver: a matched filter, an equaliser, or
+nothing."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ...errors import InputError
+from ...io.recordings.captures import Capture
+from ...narrowband.pulses.following import State
+from ...narrowband.pulses.tentative import Framing
+from ...narrowband.pulses.training import REACH, Training
+from ...narrowband.pulses.windows import Pulse, Windows
+from ...narrowband.synchronisation import Match, find_pilots, searchable
+from ..settings import Settings
+from ..source import Log, Source
+from .acquisition import Acquired, acquire
+from .flattened import Flattened
+
+_TRIAL_ROWS = 1024  # of data that are detected with and without the equaliser
+_LEAST_GAIN = 0.95  # the equaliser must bring the squared error under this share
+
+
+def matched(
+    candidates: list[Capture], framing: Framing, whiten: bool, settings: Settings, log: Log
+) -> Acquired:
+    """An oversampled capture at one row a symbol, from its first pilot."""
+    assert settings.samples_per_symbol is not None and settings.rolloff is not None
+    pulse, pilots = Pulse(settings.samples_per_symbol, settings.rolloff), framing.pilots
+    capture, match = _search(candidates, pulse, pilots, settings, log)
+    windows = Windows(capture, pulse, match.cfo / (2 * np.pi))
+    training = Training(windows, framing, match.start + 0.25)  # between the phases searched
+    flat = Flattened(capture, training, framing, whiten, _most_rows(framing, settings))
+    with log.bar(int(capture.rows / pulse.samples_per_symbol), desc="Timing", delay=1) as bar:
+        last = flat.count_rows(bar.update)
+    if flat.rows <= len(pilots):
+        raise InputError(f"{capture.name} ends before the first data symbol")
+    sizes = f"{capture.antennas} antennas, {pilots.shape[1]} users"
+    log.note(f"{capture.name}: {sizes}, pilots from sample {flat.samples_at(np.zeros(1))[0]}")
+    _note_clocks(flat.first_state, last, log)
+    _note_echoes(flat.first_state, log)
+    return acquire([flat], pilots, framing.schedule, 0, 1, Log())
+
+
+def equalised(
+    found: Acquired,
+    framing: Framing,
+    trial: Callable[[Acquired, int], Source],
+    log: Log,
+) -> Acquired:
+    """`found`, or if its echoes are worth removing, the same without them, from its first pilot.
+
+    `trial` gives the recommended receiver on that many rows of data.
+    """
+    if not found.confirmed:
+        return found
+    windows = Windows(found.capture, Pulse(), found.cfo / (2 * np.pi))
+    training = Training(windows, framing, found.start)
+    if not training.suspects_echoes():
+        return found
+    flat = Flattened(found.capture, training, framing, True, None)
+    paths = flat.first_state.paths
+    if len(paths.owners) == paths.users:
+        return found
+    without = found._replace(capture=flat, start=0)
+    errors = [_squared_error(trial(each, _TRIAL_ROWS)) for each in (found, without)]
+    if errors[1] > _LEAST_GAIN * errors[0]:
+        return found
+    _note_echoes(flat.first_state, log)
+    return without
+
+
+class _TwoPhases:
+    """The matched filter's output at whole and half symbols, side by side.
+
+    Whatever a user's timing, one of the two is within a quarter of a symbol of it.
+    """
+
+    def __init__(self, capture: Capture, pulse: Pulse, cfo: float) -> None:
+        self._windows = Windows(capture, pulse, cfo)
+        self.rows = int(np.ceil(capture.rows / pulse.samples_per_symbol))
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        window = self._windows.around((start + stop) // 2, (stop - start) // 2 + 1, 0)
+        rows = np.hstack([window.matched(window.spectrum, delay) for delay in (0, 0.5)])
+        rows[window.gaps] = 0
+        return rows[start - window.first : stop - window.first]
+
+
+def _search(
+    candidates: list[Capture], pulse: Pulse, pilots: np.ndarray, settings: Settings, log: Log
+) -> tuple[Capture, Match]:
+    if not searchable(pilots):
+        users = pilots.shape[1]
+        raise InputError(
+            f"`samples_per_symbol` needs at least {max(2 * users + 2, 12)} `pilots` for "
+            f"{users} users, to find their timing; there are {len(pilots)}"
+        )
+    period, start, name = pulse.samples_per_symbol, settings.start, candidates[0].name
+    first, last, where = 0, int(settings.search / period), "anywhere"
+    if start is not None:
+        first, last = max(int(start / period) - REACH, 0), int(start / period) + REACH
+        where = f"near sample {start}"
+    elif settings.search < candidates[0].rows - len(pilots) * period:
+        where = f"in the first {settings.search} samples (`search` looks further)"
+    for capture in candidates:
+        phases = _TwoPhases(capture, pulse, settings.carrier_offset or 0)
+        with log.bar(min(last, phases.rows) - first + 1, desc="Searching", delay=1) as bar:
+            match = find_pilots(phases, pilots, first, last, bar.update)
+        if match is not None:
+            return capture, match
+    raise InputError(
+        f"the pilots do not match {name} {where}; check that they are this capture's, that "
+        f"`samples_per_symbol` is {period:g}, and that I and Q are not swapped"
+    )
+
+
+def _most_rows(framing: Framing, settings: Settings) -> int | None:
+    if settings.length is None:
+        return None
+    frames = settings.length // (settings.data_length or settings.length) + 1
+    return settings.length + frames * len(framing.pilots)
+
+
+def _squared_error(source: Source) -> float:
+    """The geometric mean over the users, so that each counts alike."""
+    points = source.receiver.constellation.points
+    errors = [np.abs(block.symbols - points[block.indices]) ** 2 for block in source.blocks()]
+    return float(np.exp(np.log(np.concatenate(errors).mean(axis=0) + 1e-12).mean()))
+
+
+def _note_clocks(first: State, last: State, log: Log) -> None:
+    lags = first.clocks.lags
+    drifts = (last.clocks.lags - lags) / last.clocks.row
+    timing = ", ".join(f"{lag:+.2f}" for lag in lags - lags.mean())
+    clocks = ", ".join(f"{1e6 * drift:+.0f}" for drift in drifts)
+    log.note(f"Users' timing {timing} symbols; their symbol periods are off by {clocks} ppm")
+
+
+def _note_echoes(state: State, log: Log) -> None:
+    paths, users = state.paths, state.paths.users
+    if len(paths.owners) > users:
+        energies = np.vecdot(paths.gains, paths.gains).real
+        shares = energies[users:] / energies[paths.owners[users:]]
+        best = users + shares.argmax()
+        log.note(
+            f"Echoes equalised: the strongest is user {paths.owners[best]}'s (from 0), at "
+            f"{10 * np.log10(shares.max()):.0f} dB and {paths.delays[best]:+g} symbols"
+        )
