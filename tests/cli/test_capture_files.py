@@ -127,6 +127,19 @@ def test_mistakes_give_no_symbols(pairs, capsys, words, cause):
     assert cause in capsys.readouterr().err.splitlines()[-1]
 
 
+@pytest.mark.parametrize("pilots", [np.ones((32, 1)), np.fft.fft(np.eye(4)), QAM.points[:4, None]])
+def test_a_wrong_width_is_refused_where_the_pilots_cannot_tell(noise, pilots):
+    users = pilots.shape[1]
+    indices = np.random.default_rng(1).integers(4, size=(900, users))
+    y = np.vstack([pilots, ml.qam(4).points[indices]]) @ noise(4, users, 8)
+    (y + 0.03 * noise(5, *y.shape)).tofile("c.dat")
+    options = {"format": "cf64", "pilots": pilots + 0j, "constellation": "qpsk", "receiver": "zf"}
+    np.testing.assert_array_equal(ml.detect("c.dat", antennas=8, **options).indices, indices)
+    for wrong in (1, 4, 7, 16, 24):
+        with pytest.raises(ml.InputError, match="looks like 8 interleaved"):
+            ml.detect("c.dat", antennas=wrong, **options)
+
+
 def test_a_small_signal_in_wide_integers(pairs):
     write_sigmf("c", (pairs + np.int64(2**31)).astype("<u4"), "cu32_le")
     assert_detects("c.sigmf-meta")

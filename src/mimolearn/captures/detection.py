@@ -13,10 +13,11 @@ from ..io.writing import PathLike, write_figure
 from ..modulation import Constellation, checked_constellation, named_constellation
 from ..ofdm import Grid
 from . import choice, narrowband, ofdm
+from .interleaving import check_interleaving
 from .outputs import Arrays, checked_path, checked_paths, npy_outputs
 from .result import Detected
 from .scorecard import Scorecard
-from .sent import Truth
+from .sent import Truth, read_pilots
 from .settings import Settings
 from .source import Log, Source
 
@@ -146,6 +147,9 @@ def detect(
         log.note(note)
     source: Source
     if grid is None and not choice.takes_frames(receiver):
+        if format is not None and len(stored.files) == 1 and stored_pilots:
+            known = read_pilots(stored_pilots, constellation or receiver.constellation)
+            check_interleaving(stored, known, settings)
         source = narrowband.open_source(
             stored, stored_pilots, receiver, constellation, settings, log
         )
