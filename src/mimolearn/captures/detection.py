@@ -178,7 +178,7 @@ def detect(
 def _check_combination(
     constellation: Any, pilots: Any, grid: Any, receiver: Any, model: Any, settings: Settings
 ) -> None:
-    if settings.samples_per_symbol and (pilots is None or grid is not None):
+    if settings.oversampled and (pilots is None or grid is not None):
         raise InputError(
             "`samples_per_symbol` is for a single carrier: give `pilots` and no `grid`"
         )

@@ -43,17 +43,21 @@ class Settings:
             if getattr(self, key) and not getattr(self, other):
                 raise InputError(f"`{key}` needs `{other}`")
 
+    @property
+    def oversampled(self) -> bool:
+        return self.samples_per_symbol not in (None, 1)
+
     def _check_pulse(self) -> None:
         period = self.samples_per_symbol
         if period is not None:
             period = real_number(period, "`samples_per_symbol`", least=1, most=_MOST_SAMPLES)
             if 1 < period < 2:
                 raise InputError(f"`samples_per_symbol` must be 1, or at least 2; got {period:g}")
-        self.samples_per_symbol = None if period == 1 else period
+        self.samples_per_symbol = period
         if self.rolloff is None:
-            if self.samples_per_symbol:
+            if self.oversampled:
                 raise InputError("`samples_per_symbol` needs `rolloff`, that of the pulses sent")
-        elif self.samples_per_symbol is None:
+        elif not self.oversampled:
             raise InputError("`rolloff` needs `samples_per_symbol`, of 2 or more")
         else:
             self.rolloff = real_number(self.rolloff, "`rolloff`", least=_LEAST_ROLLOFF, most=1)

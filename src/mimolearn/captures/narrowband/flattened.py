@@ -14,7 +14,7 @@ from ...narrowband.pulses.training import Training
 _KEPT_SAMPLES = 2**22  # of the latest windows, which spares a short capture a second pass
 _CHECKPOINT_HOPS = 64  # between the states from which windows can be computed again
 _TAIL_ROWS = 32  # at most, that the last pulses' tails may fill
-_TAIL_PROOF = 4  # the log-likelihood ratio by which they must look empty
+_TAIL_PROOF = 10  # the log-likelihood ratio by which they must look empty
 _TAIL_DISTORTION = 0.01  # of a symbol's energy, from pulses that are cut short
 
 
@@ -37,13 +37,13 @@ class Flattened(Capture):
     ) -> None:
         self.stored, self.name = capture.stored, capture.name
         self.antennas, self.block_rows = capture.antennas, capture.block_rows
-        self._capture, self._windows, self._framing = capture, training.windows, framing
         self.first_state, whitener = training.trained()
+        self._capture, self._windows, self._framing = capture, training.windows, framing
         self._whitener = whitener if whiten else None
         self._checkpoints: dict[int, State] = {0: self.first_state}
         self._steps: OrderedDict[int, Step] = OrderedDict()
         self._period = self._windows.pulse.samples_per_symbol
-        self._lags = [float(self.first_state.clocks.lags.mean())]  # at each window's middle
+        self._lags = [self._windows.common(self.first_state.clocks.lags)]  # at each window's middle
         self.rows = capture.rows - round(self._lags[0])
         self._most = most
 
@@ -108,8 +108,8 @@ class Flattened(Capture):
         """How many of the last rows hold no symbols, as after a transmit filter's last input."""
         count = np.clip(self.rows - len(self._framing.pilots), 0, _TAIL_ROWS)
         hop = round(self.rows / HOP)
-        last = self._step(hop)
-        sizes = np.abs(last.estimates[self.rows - (hop - 1) * HOP - 1 - np.arange(count)])
+        last = self._step(hop).estimates
+        sizes = np.abs(last.values[self.rows - (hop - 1) * HOP - 1 - np.arange(count)])
         rings = np.abs(self._framing.constellation.points)[:, None, None]
         noise_var = last.noise_var + _TAIL_DISTORTION
         # Rice's density at each ring over Rayleigh's, since the carrier's phase is not known.

@@ -1,5 +1,4 @@
-"""Deciding what stands between a capture and the receiver: a matched filter, an equaliser, or
-nothing."""
+"""What stands between a capture and the receiver: a matched filter, an equaliser, or nothing."""
 
 from collections.abc import Callable
 
@@ -8,6 +7,7 @@ import numpy as np
 from ...errors import InputError
 from ...io.recordings.captures import Capture
 from ...narrowband.pulses.following import State
+from ...narrowband.pulses.screening import suspects_echoes
 from ...narrowband.pulses.tentative import Framing
 from ...narrowband.pulses.training import REACH, Training
 from ...narrowband.pulses.windows import Pulse, Windows
@@ -16,6 +16,9 @@ from ..settings import Settings
 from ..source import Log, Source
 from .acquisition import Acquired, acquire
 from .flattened import Flattened
+from .oversampling import refuse_if_oversampled, with_hint
+
+Trial = Callable[[Acquired, int], Source]  # the recommended receiver, on so many rows of data
 
 _TRIAL_ROWS = 1024  # of data that are detected with and without the equaliser
 _LEAST_GAIN = 0.95  # the equaliser must bring the squared error under this share
@@ -43,31 +46,37 @@ def matched(
 
 
 def equalised(
-    found: Acquired,
-    framing: Framing,
-    trial: Callable[[Acquired, int], Source],
-    log: Log,
+    candidates: list[Capture], framing: Framing, trial: Trial | None, settings: Settings, log: Log
 ) -> Acquired:
-    """`found`, or if its echoes are worth removing, the same without them, from its first pilot.
-
-    `trial` gives the recommended receiver on that many rows of data.
-    """
-    if not found.confirmed:
+    """A capture at one sample a symbol: as it is, or without its echoes if `trial` then gains."""
+    pilots, unstated = framing.pilots, settings.samples_per_symbol is None
+    try:
+        found = acquire(candidates, pilots, framing.schedule, settings.start, settings.search, log)
+    except InputError as error:
+        raise (with_hint(error, candidates[0]) if unstated else error) from None
+    if trial is None or not found.confirmed or found.start + len(pilots) >= found.capture.rows:
         return found
     windows = Windows(found.capture, Pulse(), found.cfo / (2 * np.pi))
-    training = Training(windows, framing, found.start)
-    if not training.suspects_echoes():
+    if not suspects_echoes(found.capture, framing, found.start, windows.cfo):
         return found
-    flat = Flattened(found.capture, training, framing, True, None)
-    paths = flat.first_state.paths
-    if len(paths.owners) == paths.users:
+    flat = Flattened(found.capture, Training(windows, framing, found.start), framing, True, None)
+    best = _better(found, flat, framing, trial)
+    if unstated:
+        refuse_if_oversampled(best, framing)
+    if best is not found:
+        _note_echoes(flat.first_state, log)
+    return best
+
+
+def _better(found: Acquired, flat: Flattened, framing: Framing, trial: Trial) -> Acquired:
+    if not flat.first_state.paths.echoes or flat.rows <= len(framing.pilots):
         return found
-    without = found._replace(capture=flat, start=0)
-    errors = [_squared_error(trial(each, _TRIAL_ROWS)) for each in (found, without)]
-    if errors[1] > _LEAST_GAIN * errors[0]:
+    errors = _squared_error(trial(found, _TRIAL_ROWS))
+    try:
+        without = acquire([flat], framing.pilots, framing.schedule, 0, 1, Log())
+    except InputError:  # the equaliser has lost a user
         return found
-    _note_echoes(flat.first_state, log)
-    return without
+    return without if _squared_error(trial(without, _TRIAL_ROWS)) < _LEAST_GAIN * errors else found
 
 
 class _TwoPhases:
@@ -139,7 +148,7 @@ def _note_clocks(first: State, last: State, log: Log) -> None:
 
 def _note_echoes(state: State, log: Log) -> None:
     paths, users = state.paths, state.paths.users
-    if len(paths.owners) > users:
+    if paths.echoes:
         energies = np.vecdot(paths.gains, paths.gains).real
         shares = energies[users:] / energies[paths.owners[users:]]
         best = users + shares.argmax()

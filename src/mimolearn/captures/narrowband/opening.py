@@ -18,7 +18,7 @@ from ..sent import read_pilots
 from ..settings import Settings
 from ..source import Log, Source
 from . import front_end
-from .acquisition import Acquired, acquire
+from .acquisition import Acquired
 from .corrections import corrected
 from .flattened import Flattened
 from .playback import Playback
@@ -67,12 +67,10 @@ def open_source(
         tracker = TrackingReceiver(receiver.constellation, getattr(receiver, "adc", None))
         return play(found, tracker, True, replace(settings, length=rows), Log())
 
-    if settings.samples_per_symbol:
+    if settings.oversampled:
         found = front_end.matched(candidates, framing, not fitted, settings, log)
-    else:
-        found = acquire(candidates, pilots, schedule, settings.start, settings.search, log)
-        if not fitted:  # else it knows the antennas as they are
-            found = front_end.equalised(found, framing, trial, log)
+    else:  # a fitted receiver knows the antennas as they are
+        found = front_end.equalised(candidates, framing, None if fitted else trial, settings, log)
     source = play(found, receiver, auto, settings, log)
     if isinstance(found.capture, Flattened):
         source.frame_starts = found.capture.samples_at(source.frame_starts)

@@ -10,14 +10,25 @@ from .windows import Window
 _LEAST_VARIANCE = 1e-4  # of a symbol: no decision is trusted further
 
 
+class Estimates(NamedTuple):
+    values: np.ndarray  # (B, K) unbiased, with their carrier phases
+    noise_var: np.ndarray  # (K,)
+
+
 class Posterior(NamedTuple):
     """What a window adds to a belief about its symbols."""
 
+    prior: np.ndarray  # (B, K) means
     update: np.ndarray  # (B, K) the posterior means, less the prior ones
     resolution: np.ndarray  # (K, K) how `update` responds to an error in the same row's prior
     error: np.ndarray  # (K, K) the covariance of one row's symbols
     spectrum: np.ndarray  # (F, K) of the posterior means
     residual: np.ndarray  # (F, N) the window's spectrum, less what those means explain
+
+    def estimates(self) -> Estimates:
+        """Of each symbol, from the samples and the beliefs about all the others."""
+        gains = self.resolution.diagonal().real.clip(1e-9)
+        return Estimates(self.prior + self.update / gains, self.error.diagonal().real / gains)
 
 
 class Equaliser:
@@ -36,9 +47,10 @@ class Equaliser:
         """Without `sent`, the symbols are taken as unknown, and the result is linear."""
         window, users = self.window, self._paths.users
         gram, matched = window.folded(self._gram), window.folded(self._matched(window.spectrum))
-        prior, variances = np.zeros_like(matched), np.ones(users)
+        means, variances = np.zeros_like(matched), np.ones(users)
         if sent is not None:
-            prior, variances = window.transform(sent.means), sent.variances + _LEAST_VARIANCE
+            means, variances = sent.means, sent.variances + _LEAST_VARIANCE
+        prior = window.transform(means)
         covariance = np.linalg.inv(gram + np.diag(1 / variances))
         innovation = matched - (gram * prior[:, None]).sum(axis=2)
         update = (covariance * innovation[:, None]).sum(axis=2)
@@ -46,15 +58,19 @@ class Equaliser:
         explained = (self._pulses * spectrum[:, self._paths.owners]) @ self._paths.gains
         resolution = np.eye(users) - error / variances
         return Posterior(
-            window.inverse(update), resolution, error, spectrum, window.spectrum - explained
+            means, window.inverse(update), resolution, error, spectrum, window.spectrum - explained
         )
+
+    def snr_alone(self) -> np.ndarray:
+        """(K,) what each user's SNR would be if all other symbols were known."""
+        return self._gram.diagonal(axis1=1, axis2=2).real.sum(axis=0) / self.window.size
 
     def own_spectra(self, posterior: Posterior) -> np.ndarray:
         """(F, K) each user's matched filter's output before sampling, without the other users."""
         own = self._gram.diagonal(axis1=1, axis2=2)
         return self._matched(posterior.residual) + own * posterior.spectrum
 
-    def flattened(self, sent: Sent) -> tuple[np.ndarray, Posterior]:
+    def flattened(self, sent: Sent) -> np.ndarray:
         """(B, N) what the antennas would hold with a flat channel and aligned users.
 
         Beliefs about other rows cancel their interference. A row's own belief is taken out again,
@@ -63,7 +79,7 @@ class Equaliser:
         posterior, (flat, separation) = self.posterior(sent), self._flat()
         symbols = sent.means + posterior.update @ _inverse(posterior.resolution).T
         rest = self.window.matched(posterior.residual)
-        return rest + (symbols - rest @ separation) @ flat, posterior
+        return rest + (symbols - rest @ separation) @ flat
 
     def whitener(self, sent: Sent) -> tuple[np.ndarray, np.ndarray]:
         """(N, K) and (K, N) factors: adding z @ a @ b to flattened rows z evens out their noise.

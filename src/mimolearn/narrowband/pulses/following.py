@@ -4,13 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .equaliser import Equaliser
+from .equaliser import Equaliser, Estimates
 from .paths import Paths, followed
-from .tentative import Framing, decided, separated
+from .tentative import Framing, decided
 from .timing import Clocks
 from .windows import Window, Windows
 
 HOP = 256  # rows from one window's middle to the next; each gives twice as many
+# Decisions are made again with the others' help where they are unsure (a variance of a symbol),
+# and where separating the users has multiplied the noise by enough to be worth winning back.
+_MOST_ROUNDS, _UNSURE, _CROWDED = 2, 0.002, 1.6
 
 
 class State(NamedTuple):
@@ -24,8 +27,7 @@ class Step(NamedTuple):
     rows: np.ndarray  # (2 HOP, N) flattened, about the window's middle
     gaps: np.ndarray  # (2 HOP,) bool
     spikes: np.ndarray  # (2 HOP,) bool
-    estimates: np.ndarray  # (2 HOP, K) linear and unbiased
-    noise_var: np.ndarray  # (K,) theirs
+    estimates: Estimates  # linear, of the same rows
     used: State  # at this window, after learning from it
 
     @property
@@ -35,7 +37,7 @@ class Step(NamedTuple):
 
 def window_at(windows: Windows, clocks: Clocks, half: int = HOP) -> Window:
     """The window about the clocks' row that holds `half` rows of every user on each side."""
-    lag = float(clocks.lags.mean())
+    lag = windows.common(clocks.lags)
     spread = round(np.abs(clocks.lags - lag).max())
     return windows.around(clocks.row, half + spread, lag, float(clocks.drifts.mean()))
 
@@ -46,12 +48,19 @@ def step(state: State, windows: Windows, framing: Framing) -> Step:
     window = window_at(windows, clocks)
     equaliser = Equaliser(window, paths, clocks.lags)
     linear = equaliser.posterior()
-    sent = decided(window, linear, clocks.lags, framing, windows.cfo)
+    estimates = linear.estimates()
+    sent = decided(window, estimates, clocks.lags, framing, windows.cfo).sent
+    crowded = estimates.noise_var * equaliser.snr_alone() > _CROWDED
+    for _ in range(_MOST_ROUNDS):
+        if not np.any(crowded & (sent.variances > _UNSURE)):
+            break
+        estimates = equaliser.posterior(sent).estimates()
+        sent = decided(window, estimates, clocks.lags, framing, windows.cfo).sent
     if windows.pulse.aliases > 1:
-        clocks = clocks.corrected(equaliser.own_spectra(linear))
+        clocks = clocks.corrected(equaliser.own_spectra(linear), window)
     paths = followed(paths, window, clocks.lags, sent)
-    rows = Equaliser(window, paths, clocks.lags).flattened(sent)[0]
+    rows = Equaliser(window, paths, clocks.lags).flattened(sent)
     middle = slice(window.size // 2 - HOP, window.size // 2 + HOP)
-    estimates, noise_var = separated(linear)
     gaps, spikes = window.gaps[middle], window.spikes[middle]
-    return Step(rows[middle], gaps, spikes, estimates[middle], noise_var, State(clocks, paths))
+    estimates = estimates._replace(values=estimates.values[middle])
+    return Step(rows[middle], gaps, spikes, estimates, State(clocks, paths))

@@ -10,11 +10,13 @@ from .windows import Window
 
 EARLIEST, LATEST = -4, 8  # delays that are searched, in symbols from a user's direct path
 _STEP = 0.25  # between those delays where the capture is oversampled
-_FALSE_ALARM = 1e-3  # the chance that a search takes noise for an echo
+FALSE_ALARM = 1e-3  # the chance that a search takes noise for an echo
 _LEAST_NEW = 0.02  # of a candidate's energy that the chosen paths must leave unexplained
+_TIE = 0.98  # of the best fit: among such candidates, the nearest is taken
 _MOST_DIRECTIONS = 48  # of the residual that are tested; echoes that matter are among them
 _ROWS_A_PATH = 4  # at least, so that the fit does not absorb the noise
 _LEAST_STEP = 0.15  # towards each window's own fit: a still channel is averaged over a dozen
+_INERTIA = 0.02  # of a window's rows: holds still what periodic pilots do not show
 _LEAST_NOISE = 1e-7  # of the signal's power, so that noiseless captures stay well conditioned
 
 
@@ -39,9 +41,19 @@ class Paths(NamedTuple):
         return int(self.owners.max()) + 1
 
     @property
+    def echoes(self) -> int:
+        return len(self.owners) - self.users
+
+    @property
     def membership(self) -> np.ndarray:
         """(L, K), 1 where a path is a user's."""
         return np.eye(self.users)[self.owners]
+
+    def reordered(self, order: np.ndarray) -> "Paths":
+        """The same paths, with user `order[k]` as user k."""
+        rows = np.append(order, np.arange(len(order), len(self.owners)))
+        owners = np.argsort(order)[self.owners[rows]]
+        return Paths(owners, self.delays[rows], self.gains[rows], self.noise)
 
     def pulses(self, window: Window, lags: np.ndarray) -> np.ndarray:
         """(F, L) spectra of the paths' pulses, given each user's timing."""
@@ -69,7 +81,7 @@ def searched(window: Window, lags: np.ndarray, sent: Sent) -> Paths:
     """The direct paths, and the echoes that the samples prove, by orthogonal least squares."""
     users, step = len(lags), 1 if len(window.bins) == window.size else _STEP
     echoes = np.arange(EARLIEST, LATEST + step, step)
-    echoes = echoes[np.argsort(np.abs(echoes - step / 4))]  # of equal fits, the nearest wins
+    echoes = echoes[np.argsort(np.abs(echoes - step / 4))]  # the direct paths come first
     owners, delays = np.tile(np.arange(users), len(echoes)), echoes.repeat(users)
     columns = in_time(window, signals(window, sent, owners, lags[owners] + delays), sent.usable)
     samples = in_time(window, window.spectrum, sent.usable)
@@ -88,27 +100,33 @@ def _proven(columns: np.ndarray, samples: np.ndarray, users: int, rows: int) -> 
     """The first `users` columns, then one by one those that explain more than chance would.
 
     Whatever the noise's covariance, the share of an unrelated column that lies in the span of r
-    directions of the residual has a beta distribution.
+    directions of the residual has a beta distribution. Each column is tested against the strongest
+    directions, and against its own user's alone, where late sampling shows.
     """
     energies = np.vecdot(columns.T, columns.T).real
-    basis = np.linalg.qr(columns[:, :users])[0]
+    basis, triangle = np.linalg.qr(columns[:, :users])
+    separation = np.linalg.pinv(np.linalg.pinv(triangle) @ basis.conj().T @ samples)
     columns, samples = (each - basis @ (basis.conj().T @ each) for each in (columns, samples))
     sizes, directions = principal(samples)
     rank = min(int(np.sum(sizes > 1e-12 * sizes[0])), (rows - users) // 3, _MOST_DIRECTIONS)
-    chosen = list(range(users))
+    chosen, everyone = list(range(users)), np.arange(len(energies))
     if rank < 1:
         return chosen
-    samples = samples @ (directions[:rank].conj().T / np.sqrt(sizes[:rank]))
-    cross, gram = samples.conj().T @ columns, np.eye(rank, dtype=complex)
-    left = np.vecdot(columns.T, columns.T).real
-    found = np.empty((len(columns), 0), complex)
+    samples = samples @ np.hstack([directions[:rank].conj().T / np.sqrt(sizes[:rank]), separation])
+    cross, gram = samples.conj().T @ columns, samples.conj().T @ samples
+    left, own = np.vecdot(columns.T, columns.T).real, rank + everyone % users
+    found, ranks = np.empty((len(columns), 0), complex), np.array([rank, 1])
     while len(chosen) < users + (rows - users) / _ROWS_A_PATH:
-        explained = np.vecdot(cross.T, np.linalg.solve(gram + 1e-9 * np.eye(rank), cross).T).real
-        shares = explained / np.where(left > _LEAST_NEW * energies, left, np.inf)
-        best = int(np.argmax(shares >= 0.98 * shares.max()))
-        freedom = rows - len(chosen) - rank
-        if special.betainc(freedom, rank, 1 - min(shares[best], 1)) * len(left) > _FALSE_ALARM:
+        solved = np.linalg.solve(gram[:rank, :rank] + 1e-9 * np.eye(rank), cross[:rank])
+        alone = np.abs(cross[own, everyone]) ** 2 / (gram[own, own].real + 1e-300)
+        shares = np.stack([np.vecdot(cross[:rank].T, solved.T).real, alone])
+        shares /= np.where(left > _LEAST_NEW * energies, left, np.inf)
+        tops = shares.max(axis=1).clip(0, 1)
+        proven = special.betainc(rows - len(chosen) - ranks, ranks, 1 - tops) * shares.size
+        if proven.min() > FALSE_ALARM:
             break
+        test = int(proven[0] > FALSE_ALARM)
+        best = int(np.argmax(shares[test] >= _TIE * tops[test]))
         unit = (columns[:, best] - found @ (found.conj().T @ columns[:, best])) / left[best] ** 0.5
         overlap, gain = unit.conj() @ columns, cross[:, best] / left[best] ** 0.5
         cross, gram = cross - np.outer(gain, overlap), gram - np.outer(gain, gain.conj())
@@ -133,7 +151,8 @@ def _fitted(
     # What the symbols' uncertainty adds to the columns' expected products.
     doubt = (owners[:, None] == owners) * (pulses.conj().T @ pulses)
     doubt *= sent.variances[owners] * rows / window.size
-    inverse = np.linalg.inv(columns.conj().T @ columns + doubt + 1e-6 * rows * np.eye(len(owners)))
+    ridge = (1e-6 if before is None else _INERTIA) * rows * np.eye(len(owners))
+    inverse = np.linalg.inv(columns.conj().T @ columns + doubt + ridge)
     if before is None:
         gains = inverse @ (columns.conj().T @ samples)
     else:

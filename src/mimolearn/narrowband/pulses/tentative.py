@@ -11,11 +11,10 @@ from scipy import fft, ndimage
 
 from ...modulation import Constellation
 from ..frames import Schedule
-from .equaliser import Posterior
+from .equaliser import Estimates
 from .paths import Sent
 from .windows import MARGIN, Window
 
-_OWN_CFO = 0.02  # cycles a symbol: how far a user's offset may lie from the common one
 # Rows over which a phase is averaged. Fourth powers are noisy; decisions can follow phase noise
 # of a degree or two a symbol.
 _BLIND_ROWS, _DECIDED_ROWS = 97, 41
@@ -39,82 +38,110 @@ class Framing(NamedTuple):
         return index >= 0, self.pilots[index.clip(0)] * (index >= 0)[:, None]
 
 
-def separated(linear: Posterior) -> tuple[np.ndarray, np.ndarray]:
-    """(B, K) unbiased estimates, and their (K,) noise variances."""
-    gains = linear.resolution.diagonal().real.clip(1e-9, 1 - 1e-9)
-    return linear.update / gains, 1 / gains - 1
+class Tones(NamedTuple):
+    frequencies: np.ndarray  # (K,) in cycles a row
+    evidence: np.ndarray  # (K,) the log-likelihood ratio over noise alone
+
+    @classmethod
+    def strongest(cls, values: np.ndarray) -> "Tones":
+        """In each column of (T, K) values."""
+        powers = np.abs(fft.fft(values, fft.next_fast_len(4 * len(values)), axis=0)) ** 2
+        evidence = powers.max(axis=0) / (powers.mean(axis=0) + 1e-300)
+        return cls(fft.fftfreq(len(powers))[powers.argmax(axis=0)], evidence)
+
+    def angles(self, rows: int) -> np.ndarray:
+        return 2 * np.pi * np.outer(np.arange(rows), self.frequencies)
+
+
+class Decided(NamedTuple):
+    sent: Sent
+    misfit: np.ndarray  # (K,) the data's mean squared distance from the nearest points
+    cfos: Tones  # each user's offset, from the fourth power of its data
 
 
 def decided(
-    window: Window, linear: Posterior, lags: np.ndarray, framing: Framing, cfo: float
-) -> Sent:
-    """Beliefs from a `linear` posterior. `cfo` is the common offset, in cycles a symbol."""
-    estimates, noise_var = separated(linear)
+    window: Window,
+    estimates: Estimates,
+    lags: np.ndarray,
+    framing: Framing,
+    cfo: float,
+    use_pilots: bool = True,
+) -> Decided:
+    """Each user's offset must be within an eighth of a cycle a symbol of `cfo`."""
+    values, noise_var = estimates
     is_pilot, pilots = framing.known(window.rows)
     shifts = np.round(lags - window.lag).astype(int)
-    edge = MARGIN // 2 + np.abs(shifts).max()
-    usable = ~(window.gaps | window.spikes) & (window.rows >= max(0, -shifts.min()))
-    usable[:edge] = usable[-edge:] = False
-    heard = (
-        np.column_stack([np.roll(usable, -shift) for shift in shifts]) & (window.rows >= 0)[:, None]
-    )
-    power = np.abs(estimates) ** 2
-    heard &= _smoothed(power, _DECIDED_ROWS) > _SILENT_POWER
+    usable = usable_rows(window, lags) & (use_pilots | ~is_pilot)
+    heard = np.column_stack([np.roll(usable, -shift) for shift in shifts])
+    power = np.abs(values) ** 2
+    heard &= (_smoothed(power, _DECIDED_ROWS) > _SILENT_POWER) & (window.rows >= 0)[:, None]
     data = heard & ~is_pilot[:, None]
 
     level = (np.sum(power * data, axis=0) + 1 + noise_var) / (data.sum(axis=0) + 1)
-    scaled = estimates * data * np.sqrt((1 + noise_var) / level)
-    means, variances = _soft(scaled, data, noise_var, framing.constellation, cfo)
+    common = np.exp(2j * np.pi * cfo * np.arange(window.size))[:, None]
+    scaled = values * data * np.sqrt((1 + noise_var) / level) * common.conj()
+    still, nearest, carrier, tones = _carrier(scaled, data, framing.constellation)
+    errors = np.abs(still - nearest) ** 2
+    local = np.maximum(_smoothed(errors, _DECIDED_ROWS), noise_var)
+    means, variances = _soft(still, local, framing.constellation)
+    means = means * carrier * common * data
     if is_pilot.any():
-        products = estimates * pilots.conj() * heard
-        carrier = strongest_tone(products, cfo, _OWN_CFO)
-        means += pilots * carrier * _unit(_smoothed(products * carrier.conj(), _DECIDED_ROWS))
+        products = values * pilots.conj() * heard
+        tone = np.exp(1j * Tones.strongest(products).angles(window.size))
+        means += pilots * tone * _unit(_smoothed(products * tone.conj(), _DECIDED_ROWS))
     # Elsewhere the linear estimate stands, and cancelling it changes little.
     present = heard.sum(axis=0) > usable.sum() / 4
-    means = np.where(heard, means, linear.update) * present
-    variances = np.where(present, variances.sum(axis=0) / heard.sum(axis=0).clip(1), 1)
-    return Sent(means, variances, usable & heard.any(axis=1))
+    means = np.where(heard, means, values / (1 + noise_var)) * present
+    variances = np.sum(variances * data, axis=0) / heard.sum(axis=0).clip(1)
+    sent = Sent(means, np.where(present, variances, 1), usable & heard.any(axis=1))
+    misfit = np.where(present, errors.sum(axis=0) / data.sum(axis=0).clip(1), 1)
+    return Decided(sent, misfit, tones._replace(frequencies=cfo + tones.frequencies / 4))
 
 
-def strongest_tone(values: np.ndarray, centre: float, reach: float) -> np.ndarray:
-    """For each column, the unit tone within `reach` cycles a row of `centre` that fits it best."""
-    rows = np.arange(len(values))[:, None]
-    return np.exp(2j * np.pi * rows * _frequencies(values, centre, reach))
+def misfits(values: np.ndarray, qam: Constellation) -> np.ndarray:
+    """(K,) mean squared distances of (T, K) estimates from the points, whatever their carriers."""
+    still, nearest = _carrier(values, np.ones(values.shape, bool), qam)[:2]
+    return np.mean(np.abs(still - nearest) ** 2, axis=0)
 
 
-def _frequencies(values: np.ndarray, centre: float, reach: float) -> np.ndarray:
-    size = fft.next_fast_len(4 * len(values))
-    bins = round(centre * size) + np.arange(-int(reach * size), int(reach * size) + 1)
-    return bins[np.abs(fft.fft(values, size, axis=0)[bins % size]).argmax(axis=0)] / size
+def usable_rows(window: Window, lags: np.ndarray) -> np.ndarray:
+    """The rows that hold sound samples of every user's symbols, clear of the window's ends."""
+    reach = round(np.abs(lags - window.lag).max())
+    usable = ~(window.gaps | window.spikes) & (window.rows >= reach)
+    usable[: MARGIN // 2 + reach] = usable[-MARGIN // 2 - reach :] = False
+    return usable
 
 
-def _soft(
-    estimates: np.ndarray, data: np.ndarray, noise_var: np.ndarray, qam: Constellation, cfo: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """(B, K) posterior means and variances where `data` holds, and zeros elsewhere."""
-    fourth = -((estimates**2) ** 2)  # square QAM's has a negative mean
-    angles = 2 * np.pi * np.outer(np.arange(len(data)), _frequencies(fourth, 4 * cfo, 4 * _OWN_CFO))
+def _carrier(
+    values: np.ndarray, data: np.ndarray, qam: Constellation
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, Tones]:
+    """The values without their carriers, the nearest points, the carriers, and their 4th powers."""
+    fourth = -((values**2) ** 2)  # square QAM's has a negative mean
+    tones = Tones.strongest(fourth)
+    angles = tones.angles(len(values))
     rest = np.angle(_smoothed(fourth * np.exp(-1j * angles), _BLIND_ROWS))
     carrier = np.exp(0.25j * (angles + np.unwrap(rest, axis=0)))
     for _ in range(_PHASE_ROUNDS):
-        still = estimates * carrier.conj()
+        still = values * carrier.conj()
         nearest = qam.points[qam.nearest(still)] * data
-        carrier *= _unit(_smoothed(still * nearest.conj(), _DECIDED_ROWS))
-        estimates = estimates * _gain(nearest, still)
-    still = estimates * carrier.conj()
-    misfit = _smoothed(np.abs(still - nearest) ** 2, _DECIDED_ROWS)
+        products = still * nearest.conj()
+        carrier *= _unit(_smoothed(products, _DECIDED_ROWS))
+        values = values * (np.sum(np.abs(nearest) ** 2, axis=0) + 1) / (abs(products.sum(0)) + 1)
+    still = values * carrier.conj()
+    return still, qam.points[qam.nearest(still)] * data, carrier, tones
+
+
+def _soft(
+    values: np.ndarray, noise_var: np.ndarray, qam: Constellation
+) -> tuple[np.ndarray, np.ndarray]:
+    """The posterior means and variances of the symbols, one axis at a time."""
     levels = np.unique(qam.points.real)[:, None, None, None]
-    distances = (np.stack([still.real, still.imag]) - levels) ** 2
-    weights = np.exp((distances.min(axis=0) - distances) / np.maximum(misfit, noise_var))
+    distances = (np.stack([values.real, values.imag]) - levels) ** 2
+    weights = np.exp((distances.min(axis=0) - distances) / noise_var)
     weights /= weights.sum(axis=0)
     means = (weights * levels).sum(axis=0)
     variances = ((weights * levels**2).sum(axis=0) - means**2).sum(axis=0)
-    return (means[0] + 1j * means[1]) * carrier * data, variances.clip(0) * data
-
-
-def _gain(nearest: np.ndarray, still: np.ndarray) -> np.ndarray:
-    """What scales each user's estimates to its decisions."""
-    return (np.vecdot(nearest.T, nearest.T).real + 1) / (np.abs(np.vecdot(nearest.T, still.T)) + 1)
+    return means[0] + 1j * means[1], variances.clip(0)
 
 
 def _smoothed(values: np.ndarray, rows: int) -> np.ndarray:

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .windows import Window
+
 # Standard deviations at the start: of the timing in symbols, and of the drift that the users
 # share and that each has alone.
 _LAG, _COMMON_DRIFT, _OWN_DRIFT = 0.3, 300e-6, 50e-6
@@ -11,6 +13,7 @@ _LAG, _COMMON_DRIFT, _OWN_DRIFT = 0.3, 300e-6, 50e-6
 _COMMON_WANDER, _OWN_WANDER = 1.2e-7, 6e-8
 _LEAST_COHERENCE = 2  # of the band edges, in standard deviations of what noise alone gives
 _LEAST_ERROR = 1e-3  # in symbols, claimed for a reading
+_CUT_ERROR = 0.05  # a pulse that a gap cuts short biases one by up to this
 
 
 class Clocks(NamedTuple):
@@ -22,11 +25,17 @@ class Clocks(NamedTuple):
     covariance: np.ndarray  # (2K, 2K) of the lags and then the drifts
 
     @classmethod
-    def starting(cls, row: int, lags: np.ndarray) -> "Clocks":
+    def starting(cls, row: int, lags: np.ndarray, drift: float = 0.0) -> "Clocks":
         own = np.eye(len(lags))
         drifts = _COMMON_DRIFT**2 + _OWN_DRIFT**2 * own
         covariance = np.block([[_LAG**2 * own, 0 * own], [0 * own, drifts]])
-        return cls(row, lags, np.zeros(len(lags)), covariance)
+        return cls(row, lags, np.full(len(lags), drift), covariance)
+
+    def reordered(self, order: np.ndarray) -> "Clocks":
+        both = np.append(order, order + len(order))
+        return Clocks(
+            self.row, self.lags[order], self.drifts[order], self.covariance[both][:, both]
+        )
 
     def at(self, row: int) -> "Clocks":
         """The prediction for another row, earlier or later."""
@@ -37,9 +46,10 @@ class Clocks(NamedTuple):
         covariance = move @ self.covariance @ move.T + wander
         return Clocks(row, self.lags + rows * self.drifts, self.drifts, covariance)
 
-    def corrected(self, spectra: np.ndarray) -> "Clocks":
+    def corrected(self, spectra: np.ndarray, window: Window) -> "Clocks":
         """After a reading from the users' (2B, K) spectra, taken with these clocks' timing."""
         errors, variances = timing_errors(spectra)
+        variances += _CUT_ERROR**2 * window.gaps.any()
         seen, users = np.flatnonzero(np.isfinite(variances)), len(errors)
         cross = self.covariance[seen]
         gain = np.linalg.solve(cross[:, seen] + np.diag(variances[seen]), cross).T

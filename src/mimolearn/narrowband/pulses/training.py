@@ -1,169 +1,175 @@
 """The start: each user's timing and echoes from the pilots, and then from the first data too."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ..frames import separating_rows
+from .aligning import aligned
+from .anchoring import SHIFTS, anchored
+from .blind import separated_blindly, unbiased
 from .equaliser import Equaliser
 from .following import HOP, State, window_at
-from .paths import LATEST, Paths, Sent, followed, in_time, searched, signals
-from .tentative import Framing, decided, separated, strongest_tone
+from .paths import Sent, searched
+from .screening import STILL_PILOTS, hide_echoes, still_pilots
+from .tentative import Decided, Framing, decided, usable_rows
 from .timing import Clocks
 from .windows import Window, Windows
 
 REACH = 2  # symbols by which a user may start before or after the common start
-_STILL_PILOTS = 128  # the first fit takes the channel as still over so many
-_DELAY_STEPS = np.linspace(-1, 1, 33)  # of a range that shrinks by `_ZOOM` in each round
-_CFO_STEPS = np.linspace(-1, 1, 17)
-_ALIGNING_ROUNDS, _ZOOM = (0, 0, 1, 2), 6  # strong users hide weak ones in the first round
+_OWN_CYCLES = 2  # of a user's own offset over the first pilots, at most
 _CLOCK_HOPS = 6  # read before the drift is known well enough to start
-_MOST_ROUNDS = 12  # of deciding and searching for echoes
-_SETTLED = 0.02  # the least gain in a round, as a share of the users' noise variances
-_SHIFT_PROOF = 8  # noise variances by which a whole symbol's shift must improve the pilots' fit
+_MOST_ROUNDS = 10  # of deciding and searching for echoes
+_ALIGNING_ROUNDS = 2  # the first of those also move the direct paths
+_SETTLED = 0.01  # the least gain in a round, as a share of the misfit
+_BLIND_ROWS, _LEAST_BLIND_ROWS = 2048, 256
+# A misfit in squared point spacings at which decisions err a few times in a hundred. Estimates
+# that fall anywhere give 1/6.
+_DOUBTFUL = 0.1
+_CFO_PROOF = 15  # the log-likelihood ratio of a fourth power's tone; noise reaches about 10
 _DC_ROWS, _DC_PROOF = 2048, 8  # the power of the data's mean, over what chance would give it
-_LEAST_SHOWN = 0.3  # of a delayed pilot's energy that lies outside the span of the pilots
+
+
+class _Fit(NamedTuple):
+    """A state, and the decisions that it gives on the first data."""
+
+    state: State
+    window: Window
+    decided: Decided
+
+    @property
+    def cost(self) -> float:
+        return float(np.log(self.decided.misfit + 1e-12).mean())
 
 
 class Training:
     """Fits the pilots, which start near the time `lag`. `trained` goes on to the data."""
 
     def __init__(self, windows: Windows, framing: Framing, lag: float) -> None:
-        pilots = framing.pilots
-        self._count = min(
-            separating_rows(pilots, max(_STILL_PILOTS, 8 * pilots.shape[1])), len(pilots)
-        )
-        self._half = max(HOP, self._count)
-        self.windows = replace(windows, dc=_dc(windows, lag + len(pilots)))
+        count, users = framing.pilots.shape
+        self._still = len(still_pilots(framing.pilots))
+        self._half = max(HOP, 16 * users)  # of the window of first data
+        self._middle = max(count - STILL_PILOTS, 0) + self._half
+        self.windows = replace(windows, dc=_dc(windows, lag + count))
         self._framing, self._oversampled = framing, windows.pulse.aliases > 1
-        self._clocks = Clocks.starting(self._count // 2, np.full(pilots.shape[1], lag))
-        self._cfos = np.full(pilots.shape[1], windows.cfo)
-        self._align()
-        self._paths = self._from_pilots()
-
-    def suspects_echoes(self) -> bool:
-        """Whether the pilots prove an echo, or where they could hide one, the first data does."""
-        pilots = self._framing.pilots[: self._count]
-        paths = self._paths
-        if len(paths.owners) == paths.users and _hide_echoes(pilots):
-            paths = self._round(self._clocks.at(self._half), paths)[0]
-        return len(paths.owners) > paths.users
+        self._hidden = hide_echoes(framing.pilots[: self._still])
+        clocks = Clocks.starting(self._still // 2, np.full(users, float(lag)))
+        self._state = self._from_pilots(clocks, REACH * self._oversampled)
 
     def trained(self) -> tuple[State, tuple[np.ndarray, np.ndarray]]:
         """The state at row 0, and the factors of the whitener that suits it."""
+        state = self._state
         if self._oversampled:
-            self._read_clocks()
-            self._paths = self._from_pilots()
-            self._shift_to_pilots()
-            self._paths = self._from_pilots()
-        clocks, paths, before = self._clocks.at(self._half), self._paths, np.inf
-        for _ in range(_MOST_ROUNDS):
-            paths, window, sent, noise_var = self._round(clocks, paths)
-            now = float(np.log(noise_var).mean())
-            if abs(before - now) < _SETTLED:
-                break
-            before = now
-        whitener = Equaliser(window, paths, clocks.lags).whitener(sent)
+            state = self._from_pilots(self._timed(state).clocks.at(state.clocks.row), 0)
+        fit = self._settled(self._fit(state))
+        spacing = 2 * np.abs(self._framing.constellation.points.real).min()
+        # Pilots that hide echoes can also lead to a fit that is good but not the best.
+        unproven = self._hidden and (self._oversampled or fit.state.paths.echoes > 0)
+        for joint in (False, True):
+            if fit.decided.misfit.max() > _DOUBTFUL * spacing**2 or (unproven and not joint):
+                blind = self._blind(state, joint)
+                if blind is not None:
+                    fit = min(fit, self._settled(blind), key=lambda each: each.cost)
+        clocks, paths = fit.state
+        self.windows = replace(self.windows, cfo=float(np.median(self._cfos(fit))))
+        whitener = Equaliser(fit.window, paths, clocks.lags).whitener(fit.decided.sent)
         return State(clocks.at(0), paths), whitener
 
-    def _round(self, clocks: Clocks, paths: Paths) -> tuple[Paths, Window, Sent, np.ndarray]:
-        window = window_at(self.windows, clocks, self._half)
-        linear = Equaliser(window, paths, clocks.lags).posterior()
-        sent = decided(window, linear, clocks.lags, self._framing, self.windows.cfo)
-        if sent.usable.sum() >= self._count:
-            paths = searched(window, clocks.lags, sent)
-        return paths, window, sent, separated(linear)[1]
-
-    def _pilots_in(self, window: Window) -> Sent:
+    def _from_pilots(self, clocks: Clocks, reach: float) -> State:
+        window = window_at(self.windows, clocks, self._still // 2 + 1)
         rows = window.rows
-        inside = (rows >= 0) & (rows < self._count)
-        means = self._framing.known(rows)[1] * np.exp(2j * np.pi * np.outer(rows, self._cfos))
+        carrier = np.exp(2j * np.pi * self.windows.cfo * rows)[:, None]
+        inside = (rows >= 0) & (rows < self._still)
         usable = inside & ~(window.gaps | window.spikes)
-        return Sent(means, np.zeros(len(self._cfos)), usable if usable.any() else inside)
+        usable = usable if usable.sum() > self._still / 2 else inside
+        sent = Sent(self._framing.known(rows)[1] * carrier, 0 * clocks.lags, usable)
+        lags, sent = aligned(window, sent, clocks.lags, reach, _OWN_CYCLES / self._still)
+        return State(clocks._replace(lags=lags), searched(window, lags, sent))
 
-    def _pilots_window(self) -> Window:
-        return window_at(self.windows, self._clocks, self._count // 2 + 1)
-
-    def _from_pilots(self) -> Paths:
-        window = self._pilots_window()
-        return searched(window, self._clocks.lags, self._pilots_in(window))
-
-    def _align(self) -> None:
-        """Each user's delay and offset in turn, to explain the most of what the others leave."""
-        window, lags = self._pilots_window(), self._clocks.lags
-        everyone, sent = np.arange(len(lags)), self._pilots_in(window)
-        samples = in_time(window, window.spectrum, sent.usable)
-        aliases = self.windows.pulse.aliases
-        times = np.flatnonzero(sent.usable.repeat(aliases)) / aliases
-        for level in _ALIGNING_ROUNDS:
-            sent = self._pilots_in(window)
-            columns = in_time(window, signals(window, sent, everyone, lags), sent.usable)
-            cfos = _CFO_STEPS * 2 / self._count / _ZOOM**level
-            tones = np.exp(2j * np.pi * np.outer(times, cfos))
-            for user in everyone:
-                others = np.linalg.qr(np.delete(columns, user, axis=1))[0]
-                if self._oversampled:
-                    tried = lags[user] + _DELAY_STEPS * REACH / _ZOOM**level
-                    tried = tried.clip(window.lag - REACH, window.lag + REACH)
-                    spectra = signals(window, sent, np.full(len(tried), user), tried)
-                    delayed = in_time(window, spectra, sent.usable)
-                    best = _best(delayed, others, samples)
-                    lags[user], columns[:, user] = tried[best], delayed[:, best]
-                best = _best(columns[:, [user]] * tones, others, samples)
-                self._cfos[user] += cfos[best]
-                columns[:, user] *= tones[:, best]
-
-    def _read_clocks(self) -> None:
+    def _timed(self, state: State) -> State:
         """Periodic pilots show little of a delay, and no pilots show the drift, so data must."""
-        clocks, paths = self._clocks, self._paths
+        clocks, paths = state
+        clocks = Clocks.starting(clocks.row, clocks.lags, clocks.drifts.mean())
         for hop in range(1, _CLOCK_HOPS + 1):
             clocks = clocks.at(hop * HOP)
             window = window_at(self.windows, clocks)
-            # A reading understates a large error, so the first are repeated.
+            # A reading understates a large error, so the first is repeated.
             for _ in range(3 if hop == 1 else 1):
                 equaliser = Equaliser(window, paths, clocks.lags)
-                linear = equaliser.posterior()
-                read = clocks.corrected(equaliser.own_spectra(linear))
+                read = clocks.corrected(equaliser.own_spectra(equaliser.posterior()), window)
                 clocks = clocks._replace(lags=read.lags)
             clocks = read
-            sent = decided(window, linear, clocks.lags, self._framing, self.windows.cfo)
-            paths = followed(paths, window, clocks.lags, sent)
-        self._clocks = clocks.at(self._clocks.row)
+        return State(clocks, paths)
 
-    def _shift_to_pilots(self) -> None:
-        """The band edges give timing only within a symbol. The pilots' ends settle the rest."""
-        pilots = self._framing.pilots
-        window = window_at(self.windows, self._clocks.at(len(pilots) // 2), len(pilots) // 2 + 1)
-        lags = self._clocks.at(len(pilots) // 2).lags
-        estimates = separated(Equaliser(window, self._paths, lags).posterior())[0]
-        shifts, misfits = np.arange(-REACH, REACH + 1), []
-        for shift in shifts:
-            own = estimates[shift - window.first :][: len(pilots)]
-            sent = pilots * strongest_tone(own * pilots.conj(), self.windows.cfo, 2 / self._count)
-            explained = np.abs(np.vecdot(sent.T, own.T)) ** 2 / np.vecdot(sent.T, sent.T).real
-            misfits.append(np.vecdot(own.T, own.T).real - explained)
-        scores = np.array(misfits) * np.where(shifts, 1 + _SHIFT_PROOF / len(pilots), 1)[:, None]
-        self._clocks = self._clocks._replace(lags=self._clocks.lags + shifts[scores.argmin(axis=0)])
+    def _fit(self, state: State, use_pilots: bool = True) -> _Fit:
+        clocks = state.clocks.at(self._middle)
+        window = window_at(self.windows, clocks, self._half)
+        estimates = Equaliser(window, state.paths, clocks.lags).posterior().estimates()
+        found = decided(window, estimates, clocks.lags, self._framing, self.windows.cfo, use_pilots)
+        return _Fit(State(clocks, state.paths), window, found)
+
+    def _refined(self, fit: _Fit, use_pilots: bool = True) -> _Fit:
+        """Search for echoes with the decisions, and decide again, while that helps."""
+        for number in range(_MOST_ROUNDS):
+            clocks, sent, before = fit.state.clocks, fit.decided.sent, fit
+            if not _can_teach(sent, self._still):
+                break
+            if self._oversampled and number < _ALIGNING_ROUNDS:
+                clocks = clocks._replace(lags=aligned(fit.window, sent, clocks.lags, 0.5, 0)[0])
+            fit = self._fit(State(clocks, searched(fit.window, clocks.lags, sent)), use_pilots)
+            if fit.cost > before.cost - _SETTLED:
+                break
+        return fit
+
+    def _settled(self, fit: _Fit) -> _Fit:
+        """A better channel shows the clocks and the pilots' ends better, so it goes round twice."""
+        use_pilots = not self._hidden  # or a wrong guess at their rows would confirm itself
+        fit = self._refined(self._fit(self._anchored(fit), use_pilots), use_pilots)
+        if self._oversampled:
+            fit = self._fit(self._timed(fit.state))
+        return self._refined(self._fit(self._anchored(fit)))
+
+    def _blind(self, state: State, joint: bool) -> _Fit | None:
+        """A new start from the data alone."""
+        framing, cfo, paths = self._framing, self.windows.cfo, state.paths
+        clocks = state.clocks.at(len(framing.pilots) + _BLIND_ROWS // 2)
+        window = window_at(self.windows, clocks, _BLIND_ROWS // 2)
+        usable = usable_rows(window, clocks.lags) & ~framing.known(window.rows)[0]
+        if usable.sum() < _LEAST_BLIND_ROWS:
+            return None
+        guesses = Equaliser(window, paths, clocks.lags).posterior().update
+        guesses = guesses[:, np.argsort(-np.linalg.norm(paths.gains[: paths.users], axis=1))]
+        streams = separated_blindly(window, guesses, usable, paths.noise.white, joint)
+        if streams is None:
+            return None
+        lags = np.full(paths.users, window.lag)
+        estimates = unbiased(streams, usable, framing.constellation)
+        sent = decided(window, estimates, lags, framing, cfo, use_pilots=False).sent
+        if not _can_teach(sent, _LEAST_BLIND_ROWS):
+            return None
+        lags, sent = aligned(window, sent, lags, SHIFTS[-1], 0)
+        clocks = Clocks.starting(clocks.row, lags, clocks.drifts.mean())
+        return self._refined(self._fit(State(clocks, searched(window, lags, sent)), False), False)
+
+    def _anchored(self, fit: _Fit) -> State:
+        """The same state, with its streams in the users' order and their pilots from row 0."""
+        pilots, paths = self._framing.pilots, fit.state.paths
+        clocks = fit.state.clocks.at(len(pilots) // 2)
+        window = window_at(self.windows, clocks, len(pilots) // 2 + SHIFTS[-1] + 1)
+        streams = Equaliser(window, paths, clocks.lags).posterior().estimates().values
+        streams = streams[SHIFTS[0] - window.first : len(pilots) + SHIFTS[-1] - window.first]
+        order, shifts = anchored(streams, pilots, self._cfos(fit), clocks.lags, self._still)
+        clocks = fit.state.clocks.reordered(order)
+        return State(clocks._replace(lags=clocks.lags + shifts), paths.reordered(order))
+
+    def _cfos(self, fit: _Fit) -> np.ndarray:
+        """Chirp pilots confuse an offset with a delay, but data does not."""
+        tones = fit.decided.cfos
+        return np.where(tones.evidence > _CFO_PROOF, tones.frequencies, self.windows.cfo)
 
 
-def _best(candidates: np.ndarray, others: np.ndarray, samples: np.ndarray) -> int:
-    """The column that adds most to the basis `others`. Near ties go to the middle one."""
-    energy = np.vecdot(candidates.T, candidates.T).real.max()
-    candidates = candidates - others @ (others.conj().T @ candidates)
-    cross = candidates.conj().T @ samples
-    new = np.vecdot(candidates.T, candidates.T).real + 1e-3 * energy + 1e-300
-    distance = np.abs(np.linspace(-1, 1, len(new)))
-    return int(np.argmax(np.vecdot(cross, cross).real / new * (1 - 1e-3 * distance**2)))
-
-
-def _hide_echoes(pilots: np.ndarray) -> bool:
-    """Whether the pilots are few, or look like a mixture of each other when they are delayed."""
-    if len(pilots) < LATEST * (pilots.shape[1] + 1):
-        return True
-    basis = np.linalg.qr(pilots)[0]
-    delayed = np.hstack([np.roll(pilots, delay, axis=0) for delay in range(1, LATEST + 1)])
-    hidden = np.sum(np.abs(basis.conj().T @ delayed) ** 2, axis=0)
-    return bool(np.any(hidden > (1 - _LEAST_SHOWN) * np.sum(np.abs(delayed) ** 2, axis=0)))
+def _can_teach(sent: Sent, least_rows: int) -> bool:
+    return bool(sent.usable.sum() >= least_rows and sent.means.any(axis=0).all())
 
 
 def _dc(windows: Windows, time: float) -> np.ndarray:

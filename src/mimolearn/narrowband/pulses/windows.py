@@ -85,6 +85,10 @@ class Windows:
     cfo: float = 0.0  # in cycles a symbol: where the pulse's band is centred
     dc: np.ndarray | complex = 0j
 
+    def common(self, lags: np.ndarray) -> float:
+        """The users' mean lag. Samples at one a symbol cannot be shifted by part of one."""
+        return float(lags.mean() if self.pulse.aliases > 1 else np.round(lags.mean()))
+
     def around(self, row: int, half: int, lag: float, drift: float = 0.0) -> Window:
         """At least `half` rows and a margin on each side of `row`, whose time is `row + lag`.
 

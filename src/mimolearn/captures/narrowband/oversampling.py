@@ -1,0 +1,45 @@
+"""Noticing that a capture is oversampled when `samples_per_symbol` was not given."""
+
+import numpy as np
+
+from ...errors import InputError
+from ...io.recordings.captures import Capture
+from ...narrowband.pulses.noise import principal
+from ...narrowband.pulses.screening import first_data, likeness
+from ...narrowband.pulses.tentative import Framing
+from .acquisition import Acquired
+
+_ROWS = 4096
+# The correlation of neighbouring samples is 0.5 or more at two samples a symbol, less what noise
+# takes, and 0 at one.
+_ALIKE = 0.35
+_ADVICE = "as they are when a capture is oversampled: give `samples_per_symbol` and `rolloff`"
+
+
+def with_hint(error: InputError, capture: Capture) -> InputError:
+    """The error of a failed search, with the likely cause if the strongest signal is smooth."""
+    first = max(capture.rows - _ROWS, 0) // 2
+    samples = capture.read(first, min(first + _ROWS, capture.rows))
+    samples -= samples.mean(axis=0)
+    if likeness(samples @ principal(samples)[1][:1].conj().T) < _ALIKE:
+        return error
+    return InputError(f"{error}. Its neighbouring samples are alike, {_ADVICE}")
+
+
+def refuse_if_oversampled(found: Acquired, framing: Framing) -> None:
+    """Slowly changing pilots match at any rate, so the users' data must show it."""
+    pilots = framing.pilots
+    heard = found.capture.read(found.start, found.start + len(pilots))
+    carrier = np.exp(1j * found.cfo * np.arange(len(pilots)))[:, None]
+    channel = np.linalg.lstsq(pilots * carrier, heard)[0]
+    data = first_data(found.capture, framing, found.start)
+    data -= data.mean(axis=0)
+    energies, directions = principal(data)
+    # Minimum-variance beams, which leave out an interferer that is narrower than the users.
+    inverse = 1 / (energies + 1e-4 * energies[0] + 1e-300)
+    beams = directions.conj().T @ (inverse[:, None] * (directions @ channel.conj().T))
+    if likeness(data @ beams) > _ALIKE + 2 / np.sqrt(data.shape[0] * pilots.shape[1]):
+        raise InputError(
+            f"the neighbouring samples of {found.capture.name} are alike, {_ADVICE}, "
+            "or if it is not, a `samples_per_symbol` of 1"
+        )
