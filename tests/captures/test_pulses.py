@@ -10,7 +10,8 @@ import mimolearn as ml
 from mimolearn.captures.narrowband import flattened, front_end
 from mimolearn.captures.narrowband.flattened import Flattened
 from mimolearn.cli import main
-from mimolearn.io.recordings.captures import open_input, readings
+from mimolearn.io.recordings.captures import readings
+from mimolearn.io.recordings.inputs import open_input
 from mimolearn.narrowband.frames import Schedule
 from mimolearn.narrowband.pulses.tentative import Framing
 from mimolearn.narrowband.pulses.training import Training
@@ -72,7 +73,7 @@ def test_no_row_is_lost_or_added(seed, period, rolloff, **others):
 
 def test_each_clock_is_followed_through_frames_and_reported():
     """The users end more than a symbol apart."""
-    made = record(1, 8, 2, symbols=4000, period=2, ppm=300, own_ppm=150, data_length=1000)
+    made = record(1, 8, 2, symbols=4000, period=2, ppm=300, own_ppm=150, data_length=1000, tail=4)
     result = detect(made, samples_per_symbol=2, rolloff=0.25, data_length=1000)
     assert not result.symbol_errors.any()
     np.testing.assert_allclose(result.frame_starts, made.frame_starts, atol=0.6)
@@ -216,7 +217,7 @@ def test_bad_values_are_refused(options, message):
 def test_the_command(tmp_path, capsys):
     made, run = record(14, 8, 2, symbols=500, **APART), tmp_path / "run.npz"
     np.savez(run, received=quantize(made.samples, 4), pilots=made.pilots)
-    flags = f"--modulation 16qam --samples-per-symbol 4 --rolloff 0.25 --adc-bits 4 --out {tmp_path}/x.npy"
-    assert main(f"detect {run} --pilots {run} {flags}".split()) == 0
+    flags = "--modulation 16qam --samples-per-symbol 4 --rolloff 0.25 --adc-bits 4"
+    assert main(f"detect {run} --pilots {run} {flags} --out {tmp_path}/x.npy".split()) == 0
     np.testing.assert_array_equal(np.load(tmp_path / "x.npy"), QAM.nearest(made.truth))
     assert "pilots from sample 160" in capsys.readouterr().err

@@ -18,7 +18,7 @@ def aligned(
 
     Each user in turn is moved to explain the most of what the others leave.
     """
-    aliases, everyone = len(window.bins) // window.size, np.arange(len(lags))
+    aliases, everyone = window.aliases, np.arange(len(lags))
     samples = in_time(window, window.spectrum, sent.usable)
     times = np.flatnonzero(sent.usable.repeat(aliases)) / aliases
     given, lags, sent = lags, lags.copy(), sent._replace(means=sent.means.copy())

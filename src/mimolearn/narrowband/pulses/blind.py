@@ -58,7 +58,7 @@ def unbiased(streams: np.ndarray, usable: np.ndarray, qam: Constellation) -> Est
 
 def _over_time(window: Window, spectra: np.ndarray, usable: np.ndarray) -> np.ndarray:
     """(B, D) uncorrelated mixtures, of unit power, of those signals at nearby times."""
-    rows, aliases = int(usable.sum()), len(window.bins) // window.size
+    rows, aliases = int(usable.sum()), window.aliases
     phases = np.hstack([window.matched(spectra, phase / aliases) for phase in range(aliases)])
     stacked = np.hstack([np.roll(phases, tap, axis=0) for tap in range(-_TAPS, _TAPS + 1)])
     energies, directions = principal(stacked[usable])

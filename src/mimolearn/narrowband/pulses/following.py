@@ -14,6 +14,7 @@ HOP = 256  # rows from one window's middle to the next; each gives twice as many
 # Decisions are made again with the others' help where they are unsure (a variance of a symbol),
 # and where separating the users has multiplied the noise by enough to be worth winning back.
 _MOST_ROUNDS, _UNSURE, _CROWDED = 2, 0.002, 1.6
+_FILLING_ROUNDS = 4
 
 
 class State(NamedTuple):
@@ -48,6 +49,10 @@ def step(state: State, windows: Windows, framing: Framing) -> Step:
     window = window_at(windows, clocks)
     equaliser = Equaliser(window, paths, clocks.lags)
     linear = equaliser.posterior()
+    # Missing samples are not zeros: taken as such, they would shrink the symbols beside them.
+    for _ in range(_FILLING_ROUNDS if paths.echoes and window.missing.any() else 0):
+        window = equaliser.window = window.filled(linear.residual)
+        linear = equaliser.posterior()
     estimates = linear.estimates()
     sent = decided(window, estimates, clocks.lags, framing, windows.cfo).sent
     crowded = estimates.noise_var * equaliser.snr_alone() > _CROWDED

@@ -67,8 +67,7 @@ class Paths(NamedTuple):
 
 def in_time(window: Window, spectrum: np.ndarray, usable: np.ndarray) -> np.ndarray:
     """The samples that a spectrum holds in the usable rows, scaled to keep their energy."""
-    aliases = len(spectrum) // window.size
-    return fft.ifft(spectrum, axis=0)[usable.repeat(aliases)] * np.sqrt(aliases)
+    return fft.ifft(spectrum, axis=0)[usable.repeat(window.aliases)] * np.sqrt(window.aliases)
 
 
 def signals(window: Window, sent: Sent, owners: np.ndarray, lags: np.ndarray) -> np.ndarray:
@@ -79,7 +78,7 @@ def signals(window: Window, sent: Sent, owners: np.ndarray, lags: np.ndarray) ->
 
 def searched(window: Window, lags: np.ndarray, sent: Sent) -> Paths:
     """The direct paths, and the echoes that the samples prove, by orthogonal least squares."""
-    users, step = len(lags), 1 if len(window.bins) == window.size else _STEP
+    users, step = len(lags), 1 if window.aliases == 1 else _STEP
     echoes = np.arange(EARLIEST, LATEST + step, step)
     echoes = echoes[np.argsort(np.abs(echoes - step / 4))]  # the direct paths come first
     owners, delays = np.tile(np.arange(users), len(echoes)), echoes.repeat(users)

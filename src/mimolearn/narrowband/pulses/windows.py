@@ -1,6 +1,6 @@
 """Spectra of short runs of a capture, on a grid that follows the symbol clock."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +52,21 @@ class Window:
     def rows(self) -> np.ndarray:
         return self.first + np.arange(self.size)
 
+    @property
+    def aliases(self) -> int:
+        return len(self.bins) // self.size
+
+    @property
+    def missing(self) -> np.ndarray:
+        """(B,) the rows that have no samples left. Oversampling outlasts a spike."""
+        return self.gaps | (self.spikes & (self.aliases == 1))
+
+    def filled(self, residual: np.ndarray) -> "Window":
+        """With a model's prediction in the missing rows, given the spectrum that it leaves."""
+        inside = fft.ifft(residual, axis=0) * self.missing.repeat(self.aliases)[:, None]
+        change = fft.fft(inside, axis=0) * (self.response > 0)[:, None]
+        return replace(self, spectrum=self.spectrum - change)
+
     def delayed(self, delays: np.ndarray) -> np.ndarray:
         """(F, L) spectra of pulses that are late by so many symbols."""
         angles = np.outer(self.bins * (-2 * np.pi / self.size), delays)
@@ -69,7 +84,7 @@ class Window:
         return spectrum.reshape(-1, self.size, *spectrum.shape[1:]).sum(axis=0)
 
     def unfolded(self, folded: np.ndarray) -> np.ndarray:
-        return np.tile(folded, (len(self.bins) // self.size, 1))
+        return np.tile(folded, (self.aliases, 1))
 
     def matched(self, spectrum: np.ndarray, delay: float = 0) -> np.ndarray:
         """(B, N) samples of the matched filter's output, `delay` after each row's time."""
