@@ -188,7 +188,8 @@ def test_a_spike_a_gap_and_an_interferer_stay_what_they_were():
 
 
 @pytest.mark.parametrize(
-    ("antennas", "users", "pilots", "period"), [(16, 4, "random", 2), (1, 1, "dft", 8)]
+    ("antennas", "users", "pilots", "period"),
+    [(16, 4, "random", 2), (1, 1, "dft", 8), (4, 1, "dft", 2)],
 )
 def test_a_missing_option_is_named(antennas, users, pilots, period):
     made = record(12, antennas, users, 4, 20, 600, period=period, pilots=pilots, pilot_count=32)
@@ -221,3 +222,20 @@ def test_the_command(tmp_path, capsys):
     assert main(f"detect {run} --pilots {run} {flags} --out {tmp_path}/x.npy".split()) == 0
     np.testing.assert_array_equal(np.load(tmp_path / "x.npy"), QAM.nearest(made.truth))
     assert "pilots from sample 160" in capsys.readouterr().err
+
+
+def test_unscrambled_data_is_not_taken_for_oversampling():
+    made, rng = record(15, 8, 2, symbols=100, pilots="dft"), np.random.default_rng(0)
+    sent = np.concatenate([made.pilots, made.truth.repeat(8, axis=0)])
+    samples = sent @ gaussian(rng, 2, 8) + 0.1 * gaussian(rng, len(sent), 8)
+    assert not detect(made, samples, truth=sent[128:]).symbol_errors.any()
+
+
+def test_a_short_burst_in_a_long_capture():
+    made = record(16, 8, 2, symbols=100, tail=3000, **APART)
+    assert not detect(made, length=100, **PULSE).symbol_errors.any()
+
+
+def test_frequent_constant_pilots_are_not_taken_for_dc():
+    made = record(17, 8, 2, symbols=600, pilots="dft", pilot_count=64, data_length=50, **APART)
+    assert loss_db(detect(made, data_length=50, **PULSE), made, data_length=50) < 1

@@ -1,4 +1,4 @@
-"""Single-carrier captures at one sample a symbol: pilots, then data."""
+"""Single-carrier captures: pilots, then data."""
 
 from .opening import open_source
 

@@ -62,7 +62,7 @@ def equalised(
     flat = Flattened(found.capture, Training(windows, framing, found.start), framing, True, None)
     best = _better(found, flat, framing, trial)
     if unstated:
-        refuse_if_oversampled(best, framing)
+        refuse_if_oversampled(best, framing, lambda: _squared_error(trial(found, _TRIAL_ROWS)))
     if best is not found:
         _note_echoes(flat.first_state, log)
     return best

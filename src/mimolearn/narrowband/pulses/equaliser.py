@@ -61,10 +61,6 @@ class Equaliser:
             means, window.inverse(update), resolution, error, spectrum, window.spectrum - explained
         )
 
-    def snr_alone(self) -> np.ndarray:
-        """(K,) what each user's SNR would be if all other symbols were known."""
-        return self._gram.diagonal(axis1=1, axis2=2).real.sum(axis=0) / self.window.size
-
     def own_spectra(self, posterior: Posterior) -> np.ndarray:
         """(F, K) each user's matched filter's output before sampling, without the other users."""
         own = self._gram.diagonal(axis1=1, axis2=2)

@@ -6,14 +6,14 @@ import numpy as np
 
 from .equaliser import Equaliser, Estimates
 from .paths import Paths, followed
-from .tentative import Framing, decided
+from .tentative import Framing, audible, decided
 from .timing import Clocks
 from .windows import Window, Windows
 
 HOP = 256  # rows from one window's middle to the next; each gives twice as many
-# Decisions are made again with the others' help where they are unsure (a variance of a symbol),
-# and where separating the users has multiplied the noise by enough to be worth winning back.
-_MOST_ROUNDS, _UNSURE, _CROWDED = 2, 0.002, 1.6
+# Decisions are made again with the others' help while a symbol's variance is above this, which
+# is about one error in a hundred at 16-QAM. That pays where antennas are few.
+_MOST_ROUNDS, _UNSURE = 2, 0.004
 _FILLING_ROUNDS = 4
 
 
@@ -55,14 +55,13 @@ def step(state: State, windows: Windows, framing: Framing) -> Step:
         linear = equaliser.posterior()
     estimates = linear.estimates()
     sent = decided(window, estimates, clocks.lags, framing, windows.cfo).sent
-    crowded = estimates.noise_var * equaliser.snr_alone() > _CROWDED
     for _ in range(_MOST_ROUNDS):
-        if not np.any(crowded & (sent.variances > _UNSURE)):
+        if sent.variances.max() < _UNSURE:
             break
         estimates = equaliser.posterior(sent).estimates()
         sent = decided(window, estimates, clocks.lags, framing, windows.cfo).sent
     if windows.pulse.aliases > 1:
-        clocks = clocks.corrected(equaliser.own_spectra(linear), window)
+        clocks = clocks.corrected(equaliser.own_spectra(linear), window, audible(estimates))
     paths = followed(paths, window, clocks.lags, sent)
     rows = Equaliser(window, paths, clocks.lags).flattened(sent)
     middle = slice(window.size // 2 - HOP, window.size // 2 + HOP)

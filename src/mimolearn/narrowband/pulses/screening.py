@@ -10,7 +10,7 @@ from ..frames import separating_rows
 from ..synchronisation import Readable
 from .noise import Noise
 from .paths import EARLIEST, FALSE_ALARM, LATEST
-from .tentative import Framing, misfits
+from .tentative import Framing, misfits, spacing
 
 STILL_PILOTS = 128  # a first fit takes the channel as still over so many
 _DATA_ROWS, _DECIDED_ROWS = 2048, 256
@@ -18,7 +18,7 @@ _NOISE_ANTENNAS = 32  # enough to measure the noise
 _LEAST_SHOWN = 0.3  # of a delayed pilot's energy that lies outside the span of the pilots
 _SURPRISE = 1.5  # a misfit of the data, over the noise that the pilots promised
 _HARMLESS = 0.01  # a misfit, in squared point spacings, that causes no errors
-_SMOOTH = 0.6  # a correlation of neighbouring symbols that even unscrambled data does not reach
+_MEMORY_PROOF = 16  # chance gives as much once in 10^7 correlations
 
 
 def still_pilots(pilots: np.ndarray) -> np.ndarray:
@@ -55,11 +55,10 @@ def suspects_echoes(capture: Readable, framing: Framing, start: int, cfo: float)
     residual = (heard - pilots @ channel)[:, :: -(-heard.shape[1] // _NOISE_ANTENNAS)]
     noise_var = Noise.of(residual, count - users, 0).white * _energies(separation)
     noise_var *= _SURPRISE * (1 + users / count) * (1 + 3 / np.sqrt(residual[users:].size))
-    spacing = 2 * np.abs(framing.constellation.points.real).min()
-    limit = np.maximum(noise_var, _HARMLESS * spacing**2)
+    limit = np.maximum(noise_var, _HARMLESS * spacing(framing.constellation) ** 2)
     run = min(framing.schedule.data_length or _DECIDED_ROWS, _DECIDED_ROWS)
     surprised = np.any(misfits(streams[:run], framing.constellation) > limit)
-    return bool(surprised or likeness(streams - streams.mean(axis=0)) > _SMOOTH)
+    return bool(surprised or _has_memory(streams - streams.mean(axis=0)))
 
 
 def first_data(capture: Readable, framing: Framing, start: int) -> np.ndarray:
@@ -69,13 +68,12 @@ def first_data(capture: Readable, framing: Framing, start: int) -> np.ndarray:
     return samples[~framing.known(first - start + np.arange(len(samples)))[0]]
 
 
-def likeness(streams: np.ndarray) -> float:
-    """The correlation of neighbouring rows, less that of distant ones, which a tone also has."""
-    near, far = (
-        np.abs(np.vecdot(streams.T, np.roll(streams, lag, axis=0).T))
-        for lag in (1, len(streams) // 3)
-    )
-    return float(np.mean((near - far) / (_energies(streams) + 1e-300)))
+def _has_memory(streams: np.ndarray) -> bool:
+    """Whether data is correlated with earlier data. Unit-power white streams give 1 / rows."""
+    white = np.linalg.qr(streams)[0]
+    delays = range(1, min(LATEST, len(white) - 1) + 1)
+    most = max((np.abs(white[d:].conj().T @ white[:-d]).max() for d in delays), default=0)
+    return bool(most**2 * len(white) > _MEMORY_PROOF)
 
 
 def _proves_echo(streams: np.ndarray, pilots: np.ndarray) -> bool:

@@ -19,7 +19,8 @@ from .windows import MARGIN, Window
 # of a degree or two a symbol.
 _BLIND_ROWS, _DECIDED_ROWS = 97, 41
 _PHASE_ROUNDS = 2
-_SILENT_POWER = 0.1  # of a unit-power user's estimates, over `_DECIDED_ROWS`
+_SILENT_ROWS, _SILENT_POWER = 21, 0.1  # so many unit-energy symbols are hardly ever that weak
+_MOST_NOISE = 0.3  # that is added to that power; a poor fit overstates the noise
 
 
 class Framing(NamedTuple):
@@ -73,29 +74,42 @@ def decided(
     shifts = np.round(lags - window.lag).astype(int)
     usable = usable_rows(window, lags) & (use_pilots | ~is_pilot)
     heard = np.column_stack([np.roll(usable, -shift) for shift in shifts])
-    power = np.abs(values) ** 2
-    heard &= (_smoothed(power, _DECIDED_ROWS) > _SILENT_POWER) & (window.rows >= 0)[:, None]
-    data = heard & ~is_pilot[:, None]
+    heard &= (audible(estimates) | is_pilot[:, None]) & (window.rows >= 0)[:, None]
+    data, power = heard & ~is_pilot[:, None], np.abs(values) ** 2
+    usable &= heard.any(axis=1)
 
     level = (np.sum(power * data, axis=0) + 1 + noise_var) / (data.sum(axis=0) + 1)
     common = np.exp(2j * np.pi * cfo * np.arange(window.size))[:, None]
-    scaled = values * data * np.sqrt((1 + noise_var) / level) * common.conj()
+    scale = np.sqrt((1 + noise_var) / level)
+    scaled = values * data * scale * common.conj()
     still, nearest, carrier, tones = _carrier(scaled, data, framing.constellation)
     errors = np.abs(still - nearest) ** 2
     local = np.maximum(_smoothed(errors, _DECIDED_ROWS), noise_var)
     means, variances = _soft(still, local, framing.constellation)
     means = means * carrier * common * data
     if is_pilot.any():
-        products = values * pilots.conj() * heard
-        tone = np.exp(1j * Tones.strongest(products).angles(window.size))
-        means += pilots * tone * _unit(_smoothed(products * tone.conj(), _DECIDED_ROWS))
+        means += _fitted_pilots(values * scale, pilots * heard)
     # Elsewhere the linear estimate stands, and cancelling it changes little.
     present = heard.sum(axis=0) > usable.sum() / 4
     means = np.where(heard, means, values / (1 + noise_var)) * present
     variances = np.sum(variances * data, axis=0) / heard.sum(axis=0).clip(1)
-    sent = Sent(means, np.where(present, variances, 1), usable & heard.any(axis=1))
+    sent = Sent(means, np.where(present, variances, 1), usable)
     misfit = np.where(present, errors.sum(axis=0) / data.sum(axis=0).clip(1), 1)
     return Decided(sent, misfit, tones._replace(frequencies=cfo + tones.frequencies / 4))
+
+
+def spacing(qam: Constellation) -> float:
+    """The distance between neighbouring points."""
+    return float(2 * np.abs(qam.points.real).min())
+
+
+def audible(estimates: Estimates) -> np.ndarray:
+    """(B, K) bool: where a user has signal on both sides of the row, as inside a burst."""
+    power, reach = np.abs(estimates.values) ** 2, _SILENT_ROWS // 2
+    sides = [
+        ndimage.uniform_filter1d(power, _SILENT_ROWS, 0, origin=side) for side in (-reach, reach)
+    ]
+    return np.minimum(*sides) > _SILENT_POWER + np.minimum(estimates.noise_var, _MOST_NOISE)
 
 
 def misfits(values: np.ndarray, qam: Constellation) -> np.ndarray:
@@ -110,6 +124,13 @@ def usable_rows(window: Window, lags: np.ndarray) -> np.ndarray:
     usable = ~(window.gaps | window.spikes) & (window.rows >= reach)
     usable[: MARGIN // 2 + reach] = usable[-MARGIN // 2 - reach :] = False
     return usable
+
+
+def _fitted_pilots(values: np.ndarray, pilots: np.ndarray) -> np.ndarray:
+    """The pilots with their carriers. Their size is fitted too: they may be compressed, or cut."""
+    pilots = pilots * np.exp(1j * Tones.strongest(values * pilots.conj()).angles(len(values)))
+    energy = _smoothed(np.abs(pilots) ** 2, _DECIDED_ROWS)
+    return pilots * _smoothed(values * pilots.conj(), _DECIDED_ROWS) / (energy + 1e-6)
 
 
 def _carrier(

@@ -12,6 +12,7 @@ _LAG, _COMMON_DRIFT, _OWN_DRIFT = 0.3, 300e-6, 50e-6
 # Those of the random walks of the drifts, over one row: about 2 and 1 ppm in 256.
 _COMMON_WANDER, _OWN_WANDER = 1.2e-7, 6e-8
 _LEAST_COHERENCE = 2  # of the band edges, in standard deviations of what noise alone gives
+_LEAST_HEARD = 0.25  # of the middle of a window, where the taper has its weight
 _LEAST_ERROR = 1e-3  # in symbols, claimed for a reading
 _CUT_ERROR = 0.05  # a pulse that a gap cuts short biases one by up to this
 
@@ -46,10 +47,16 @@ class Clocks(NamedTuple):
         covariance = move @ self.covariance @ move.T + wander
         return Clocks(row, self.lags + rows * self.drifts, self.drifts, covariance)
 
-    def corrected(self, spectra: np.ndarray, window: Window) -> "Clocks":
-        """After a reading from the users' (2B, K) spectra, taken with these clocks' timing."""
+    def corrected(self, spectra: np.ndarray, window: Window, audible: np.ndarray) -> "Clocks":
+        """After a reading from the users' (2B, K) spectra, taken with these clocks' timing.
+
+        `audible` (B, K) says where each user has a signal to read.
+        """
         errors, variances = timing_errors(spectra)
         variances += _CUT_ERROR**2 * window.gaps.any()
+        variances[audible[window.size // 4 : -window.size // 4].mean(axis=0) < _LEAST_HEARD] = (
+            np.inf
+        )
         seen, users = np.flatnonzero(np.isfinite(variances)), len(errors)
         cross = self.covariance[seen]
         gain = np.linalg.solve(cross[:, seen] + np.diag(variances[seen]), cross).T

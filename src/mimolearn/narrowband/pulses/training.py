@@ -12,7 +12,7 @@ from .equaliser import Equaliser
 from .following import HOP, State, window_at
 from .paths import Sent, searched
 from .screening import STILL_PILOTS, hide_echoes, still_pilots
-from .tentative import Decided, Framing, decided, usable_rows
+from .tentative import Decided, Framing, audible, decided, spacing, usable_rows
 from .timing import Clocks
 from .windows import Window, Windows
 
@@ -50,7 +50,9 @@ class Training:
         self._still = len(still_pilots(framing.pilots))
         self._half = max(HOP, 16 * users)  # of the window of first data
         self._middle = max(count - STILL_PILOTS, 0) + self._half
-        self.windows = replace(windows, dc=_dc(windows, lag + count))
+        dc, heard = _dc(windows, framing, lag), _samples(windows, lag, count)
+        power = np.quantile(np.sum(np.abs(heard - dc) ** 2, axis=1), 0.9)
+        self.windows = replace(windows, dc=dc, power=float(power))
         self._framing, self._oversampled = framing, windows.pulse.aliases > 1
         self._hidden = hide_echoes(framing.pilots[: self._still])
         clocks = Clocks.starting(self._still // 2, np.full(users, float(lag)))
@@ -62,11 +64,11 @@ class Training:
         if self._oversampled:
             state = self._from_pilots(self._timed(state).clocks.at(state.clocks.row), 0)
         fit = self._settled(self._fit(state))
-        spacing = 2 * np.abs(self._framing.constellation.points.real).min()
+        doubtful = _DOUBTFUL * spacing(self._framing.constellation) ** 2
         # Pilots that hide echoes can also lead to a fit that is good but not the best.
         unproven = self._hidden and (self._oversampled or fit.state.paths.echoes > 0)
         for joint in (False, True):
-            if fit.decided.misfit.max() > _DOUBTFUL * spacing**2 or (unproven and not joint):
+            if fit.decided.misfit.max() > doubtful or (unproven and not joint):
                 blind = self._blind(state, joint)
                 if blind is not None:
                     fit = min(fit, self._settled(blind), key=lambda each: each.cost)
@@ -90,13 +92,15 @@ class Training:
         """Periodic pilots show little of a delay, and no pilots show the drift, so data must."""
         clocks, paths = state
         clocks = Clocks.starting(clocks.row, clocks.lags, clocks.drifts.mean())
-        for hop in range(1, _CLOCK_HOPS + 1):
-            clocks = clocks.at(hop * HOP)
+        for hop in range(_CLOCK_HOPS):
+            clocks = clocks.at(self._middle + hop * HOP)
             window = window_at(self.windows, clocks)
             # A reading understates a large error, so the first is repeated.
-            for _ in range(3 if hop == 1 else 1):
+            for _ in range(1 if hop else 3):
                 equaliser = Equaliser(window, paths, clocks.lags)
-                read = clocks.corrected(equaliser.own_spectra(equaliser.posterior()), window)
+                linear = equaliser.posterior()
+                spectra, heard = equaliser.own_spectra(linear), audible(linear.estimates())
+                read = clocks.corrected(spectra, window, heard)
                 clocks = clocks._replace(lags=read.lags)
             clocks = read
         return State(clocks, paths)
@@ -172,12 +176,18 @@ def _can_teach(sent: Sent, least_rows: int) -> bool:
     return bool(sent.usable.sum() >= least_rows and sent.means.any(axis=0).all())
 
 
-def _dc(windows: Windows, time: float) -> np.ndarray:
-    """Each antenna's DC offset, from the data after `time`; zero if chance explains the mean."""
-    capture, period = windows.capture, windows.pulse.samples_per_symbol
-    first = min(int(time * period), capture.rows - 1)
-    data = capture.read(first, min(first + int(_DC_ROWS * min(period, 8)), capture.rows))
+def _dc(windows: Windows, framing: Framing, lag: float) -> np.ndarray:
+    """Each antenna's DC offset, from the first data; zero if chance explains the mean."""
+    first, period = len(framing.pilots), windows.pulse.samples_per_symbol
+    data = _samples(windows, lag + first, _DC_ROWS)
+    data = data[~framing.known(first + (np.arange(len(data)) / period).astype(int))[0]]
     count = max(int(data.any(axis=1).sum()), 1)
     mean, power = data.sum(axis=0) / count, np.vdot(data, data).real / count
     offset = np.vdot(mean, mean).real
     return mean * (count / period * offset > _DC_PROOF * (power - offset))
+
+
+def _samples(windows: Windows, time: float, symbols: int) -> np.ndarray:
+    capture, period = windows.capture, windows.pulse.samples_per_symbol
+    first = min(int(time * period), capture.rows - 1)
+    return capture.read(first, min(first + int(min(symbols, _DC_ROWS) * period), capture.rows))

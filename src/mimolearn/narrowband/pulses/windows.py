@@ -99,6 +99,7 @@ class Windows:
     pulse: Pulse
     cfo: float = 0.0  # in cycles a symbol: where the pulse's band is centred
     dc: np.ndarray | complex = 0j
+    power: float = np.inf  # of the signal's samples, so that a short burst is not taken for spikes
 
     def common(self, lags: np.ndarray) -> float:
         """The users' mean lag. Samples at one a symbol cannot be shifted by part of one."""
@@ -117,7 +118,8 @@ class Windows:
         heard = np.count_nonzero(samples, axis=1) > 0
         samples -= heard[:, None] * self.dc
         power = np.vecdot(samples, samples).real
-        spikes = power > _SPIKE_POWER * np.quantile(power[heard] if heard.any() else power, 0.9)
+        usual = np.quantile(power[heard] if heard.any() else power, 0.9)
+        spikes = power > _SPIKE_POWER * max(usual, self.power)
         samples[spikes] = 0
 
         count = self.pulse.aliases * size
