@@ -110,6 +110,7 @@ def test_periodic_pilots(pilots, signal, options):
         (16, 4, 15, {"late": 0.1}),
         (16, 4, 15, {"echoes": [(2, -6)], "pilot_count": 16}),
         (16, 4, 15, {"echoes": [(1, -6), (3, -9)], "doppler": 1e-4, "own_offset": 2e-4}),
+        (16, 4, 15, {"echoes": [(1, -10)], "doppler": 3e-4}),
         (4, 4, 25, {"echoes": [(1, -6)]}),
         (1, 1, 30, {"echoes": [(2, -9)]}),
     ],

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from ...io.recordings.captures import Capture
-from ...narrowband.pulses.following import HOP, State, Step, step
+from ...narrowband.pulses.following import State, Step, step
 from ...narrowband.pulses.tentative import Framing
 from ...narrowband.pulses.training import Training
 
@@ -39,6 +39,7 @@ class Flattened(Capture):
         self.antennas, self.block_rows = capture.antennas, capture.block_rows
         self.first_state, whitener = training.trained()
         self._capture, self._windows, self._framing = capture, training.windows, framing
+        self._hop = self.first_state.hop
         self._whitener = whitener if whiten else None
         self._checkpoints: dict[int, State] = {0: self.first_state}
         self._steps: OrderedDict[int, Step] = OrderedDict()
@@ -52,10 +53,10 @@ class Flattened(Capture):
         end = (self._capture.rows - 0.5) / self._period
         self._lags = []
         while True:
-            row = len(self._lags) * HOP
+            row = len(self._lags) * self._hop
             state = self._step(len(self._lags)).used
             self._lags.append(float(state.clocks.lags.mean()))
-            advance(HOP)
+            advance(self._hop)
             left = (end - row - self._lags[-1]) / (1 + state.clocks.drifts.mean())
             if self._most is not None and self._most <= row + min(left, 0):
                 self.rows = self._most
@@ -67,25 +68,25 @@ class Flattened(Capture):
 
     def samples_at(self, rows: np.ndarray) -> np.ndarray:
         """The capture's samples at which those rows' pulses peak, on average over the users."""
-        lags = np.interp(rows, HOP * np.arange(len(self._lags)), self._lags)
+        lags = np.interp(rows, self._hop * np.arange(len(self._lags)), self._lags)
         return np.round((rows + lags) * self._period).astype(np.int64).clip(0)
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        hops = range(start // HOP, max(-(-stop // HOP), start // HOP + 1))
-        rows = np.concatenate([self._hop(hop) for hop in hops])
-        return rows[start - hops[0] * HOP : stop - hops[0] * HOP]
+        hops = range(start // self._hop, max(-(-stop // self._hop), start // self._hop + 1))
+        rows = np.concatenate([self._rows_after(hop) for hop in hops])
+        return rows[start - hops[0] * self._hop : stop - hops[0] * self._hop]
 
-    def _hop(self, hop: int) -> np.ndarray:
+    def _rows_after(self, hop: int) -> np.ndarray:
         early, late = self._step(hop), self._step(hop + 1)
-        fade = np.arange(HOP)[:, None] / HOP
-        rows = (1 - fade) * early.rows[HOP:] + fade * late.rows[:HOP]
+        fade = np.arange(self._hop)[:, None] / self._hop
+        rows = (1 - fade) * early.rows[self._hop :] + fade * late.rows[: self._hop]
         if self._whitener is not None:
             rows += rows @ self._whitener[0] @ self._whitener[1]
         rows += self._windows.dc
-        rows[early.gaps[HOP:]] = 0
+        rows[early.gaps[self._hop :]] = 0
         if self._period == 1:  # the spike was the whole row, and the receiver should know
-            for row in np.flatnonzero(early.spikes[HOP:]).tolist():
-                sample = hop * HOP + row + round(self._lags[0])
+            for row in np.flatnonzero(early.spikes[self._hop :]).tolist():
+                sample = hop * self._hop + row + round(self._lags[0])
                 rows[row] = self._capture.read(sample, sample + 1)[0]
         return rows
 
@@ -100,16 +101,16 @@ class Flattened(Capture):
                     self._checkpoints[each] = state
                 self._steps[each] = step(state, self._windows, self._framing)
                 state = self._steps[each].after
-                if len(self._steps) > max(_KEPT_SAMPLES // (2 * HOP * self.antennas), 4):
+                if len(self._steps) > max(_KEPT_SAMPLES // (2 * self._hop * self.antennas), 4):
                     self._steps.popitem(last=False)
         return self._steps[hop]
 
     def _empty_tail(self) -> int:
         """How many of the last rows hold no symbols, as after a transmit filter's last input."""
         count = np.clip(self.rows - len(self._framing.pilots), 0, _TAIL_ROWS)
-        hop = round(self.rows / HOP)
+        hop = round(self.rows / self._hop)
         last = self._step(hop).estimates
-        sizes = np.abs(last.values[self.rows - (hop - 1) * HOP - 1 - np.arange(count)])
+        sizes = np.abs(last.values[self.rows - (hop - 1) * self._hop - 1 - np.arange(count)])
         rings = np.abs(self._framing.constellation.points)[:, None, None]
         noise_var = last.noise_var + _TAIL_DISTORTION
         # Rice's density at each ring over Rayleigh's, since the carrier's phase is not known.

@@ -10,7 +10,10 @@ from .tentative import Framing, audible, decided
 from .timing import Clocks
 from .windows import Window, Windows
 
-HOP = 256  # rows from one window's middle to the next; each gives twice as many
+# Rows from one window's middle to the next; each gives twice as many. The short hop is noisier and
+# slower, so it must cut the misfit over the first rows to this share.
+HOP, _SHORT_HOP = 256, 64
+_PACING_ROWS, _PACING_GAIN = 1024, 0.85
 # Decisions are made again with the others' help while a symbol's variance is above this, which
 # is about one error in a hundred at 16-QAM. That pays where antennas are few.
 _MOST_ROUNDS, _UNSURE = 2, 0.004
@@ -22,18 +25,20 @@ class State(NamedTuple):
 
     clocks: Clocks
     paths: Paths
+    hop: int = HOP
 
 
 class Step(NamedTuple):
-    rows: np.ndarray  # (2 HOP, N) flattened, about the window's middle
-    gaps: np.ndarray  # (2 HOP,) bool
-    spikes: np.ndarray  # (2 HOP,) bool
-    estimates: Estimates  # linear, of the same rows
+    rows: np.ndarray  # (2 hop, N) flattened, about the window's middle
+    gaps: np.ndarray  # (2 hop,) bool
+    spikes: np.ndarray  # (2 hop,) bool
+    estimates: Estimates  # tentative, of the same rows
+    misfit: np.ndarray  # (K,) of the linear estimates, to the nearest points
     used: State  # at this window, after learning from it
 
     @property
     def after(self) -> State:
-        return self.used._replace(clocks=self.used.clocks.at(self.used.clocks.row + HOP))
+        return self.used._replace(clocks=self.used.clocks.at(self.used.clocks.row + self.used.hop))
 
 
 def window_at(windows: Windows, clocks: Clocks, half: int = HOP) -> Window:
@@ -45,8 +50,8 @@ def window_at(windows: Windows, clocks: Clocks, half: int = HOP) -> Window:
 
 def step(state: State, windows: Windows, framing: Framing) -> Step:
     """Equalise linearly, learn from tentative decisions, and equalise again with their help."""
-    clocks, paths = state
-    window = window_at(windows, clocks)
+    clocks, paths, hop = state
+    window = window_at(windows, clocks, hop)
     equaliser = Equaliser(window, paths, clocks.lags)
     linear = equaliser.posterior()
     # Missing samples are not zeros: taken as such, they would shrink the symbols beside them.
@@ -54,7 +59,7 @@ def step(state: State, windows: Windows, framing: Framing) -> Step:
         window = equaliser.window = window.filled(linear.residual)
         linear = equaliser.posterior()
     estimates = linear.estimates()
-    sent = decided(window, estimates, clocks.lags, framing, windows.cfo).sent
+    sent, misfit, _ = decided(window, estimates, clocks.lags, framing, windows.cfo)
     for _ in range(_MOST_ROUNDS):
         if sent.variances.max() < _UNSURE:
             break
@@ -64,7 +69,21 @@ def step(state: State, windows: Windows, framing: Framing) -> Step:
         clocks = clocks.corrected(equaliser.own_spectra(linear), window, audible(estimates))
     paths = followed(paths, window, clocks.lags, sent)
     rows = Equaliser(window, paths, clocks.lags).flattened(sent)
-    middle = slice(window.size // 2 - HOP, window.size // 2 + HOP)
+    middle = slice(window.size // 2 - hop, window.size // 2 + hop)
     gaps, spikes = window.gaps[middle], window.spikes[middle]
     estimates = estimates._replace(values=estimates.values[middle])
-    return Step(rows[middle], gaps, spikes, estimates, State(clocks, paths))
+    return Step(rows[middle], gaps, spikes, estimates, misfit, State(clocks, paths, hop))
+
+
+def paced(state: State, windows: Windows, framing: Framing) -> State:
+    """The state at row 0, with the hop that suits how fast the channel moves."""
+    first, costs = len(framing.pilots), []
+    for hop in (HOP, _SHORT_HOP):
+        now, misfits = state._replace(hop=hop), []
+        for row in range(0, first + _PACING_ROWS, hop):
+            taken = step(now, windows, framing)
+            now = taken.after
+            if row > first and not taken.gaps.any() and np.all(taken.misfit > 0):
+                misfits.append(np.log(taken.misfit).mean())
+        costs.append(np.median(misfits) if misfits else np.nan)
+    return state._replace(hop=_SHORT_HOP if costs[1] < costs[0] + np.log(_PACING_GAIN) else HOP)

@@ -9,7 +9,7 @@ from .aligning import aligned
 from .anchoring import SHIFTS, anchored
 from .blind import separated_blindly, unbiased
 from .equaliser import Equaliser
-from .following import HOP, State, window_at
+from .following import HOP, State, paced, window_at
 from .paths import Sent, searched
 from .screening import STILL_PILOTS, hide_echoes, still_pilots
 from .tentative import Decided, Framing, audible, decided, spacing, usable_rows
@@ -72,10 +72,10 @@ class Training:
                 blind = self._blind(state, joint)
                 if blind is not None:
                     fit = min(fit, self._settled(blind), key=lambda each: each.cost)
-        clocks, paths = fit.state
+        clocks, paths = fit.state[:2]
         self.windows = replace(self.windows, cfo=float(np.median(self._cfos(fit))))
         whitener = Equaliser(fit.window, paths, clocks.lags).whitener(fit.decided.sent)
-        return State(clocks.at(0), paths), whitener
+        return paced(State(clocks.at(0), paths), self.windows, self._framing), whitener
 
     def _from_pilots(self, clocks: Clocks, reach: float) -> State:
         window = window_at(self.windows, clocks, self._still // 2 + 1)
@@ -90,7 +90,7 @@ class Training:
 
     def _timed(self, state: State) -> State:
         """Periodic pilots show little of a delay, and no pilots show the drift, so data must."""
-        clocks, paths = state
+        clocks, paths = state[:2]
         clocks = Clocks.starting(clocks.row, clocks.lags, clocks.drifts.mean())
         for hop in range(_CLOCK_HOPS):
             clocks = clocks.at(self._middle + hop * HOP)
