@@ -124,6 +124,12 @@ def test_echoes_at_one_sample_a_symbol(antennas, users, snr_db, signal):
     )
 
 
+def test_the_echoes_level_is_reported():
+    made = record(18, 64, 2, symbols=600, echoes=[(2, -6), (3, -6)])
+    levels = detect(made).notes[1].removeprefix("Echoes equalised:").split("dB")[0].split(",")
+    np.testing.assert_allclose([float(level) for level in levels], -3, atol=1.5)
+
+
 def test_echoes_between_the_samples_add_to_the_signal():
     made = record(5, snr_db=8, symbols=1000, echoes=[(0.6, -3), (2.3, -6)], **APART)
     assert loss_db(detect(made, **PULSE), made) < -1

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from ...io.recordings.captures import Capture
-from ...narrowband.pulses.following import State, Step, step
+from ...narrowband.pulses.following import State, Step, step, window_at
 from ...narrowband.pulses.tentative import Framing
 from ...narrowband.pulses.training import Training
 
@@ -65,6 +65,10 @@ class Flattened(Capture):
                 self.rows = row + int(np.ceil(left))
                 self.rows -= self._empty_tail()
                 return state
+
+    def echo_shares(self) -> np.ndarray:
+        """(K,) each user's echoes' energy at the start, over its direct path's."""
+        return self.first_state.paths.echo_shares(window_at(self._windows, self.first_state.clocks))
 
     def samples_at(self, rows: np.ndarray) -> np.ndarray:
         """The capture's samples at which those rows' pulses peak, on average over the users."""

@@ -22,6 +22,7 @@ Trial = Callable[[Acquired, int], Source]  # the recommended receiver, on so man
 
 _TRIAL_ROWS = 1024  # of data that are detected with and without the equaliser
 _LEAST_GAIN = 0.95  # the equaliser must bring the squared error under this share
+_NOTED_ECHO = 3e-3  # of the direct path; pulses that are cut short leave weaker ones
 
 
 def matched(
@@ -39,10 +40,14 @@ def matched(
     if flat.rows <= len(pilots):
         raise InputError(f"{capture.name} ends before the first data symbol")
     sizes = f"{capture.antennas} antennas, {pilots.shape[1]} users"
-    log.note(f"{capture.name}: {sizes}, pilots from sample {flat.samples_at(np.zeros(1))[0]}")
+    first = flat.samples_at(np.zeros(1))[0]
+    log.note(f"{capture.name}: {sizes}, pilots from sample {first}")
     _note_clocks(flat.first_state, last, log)
-    _note_echoes(flat.first_state, log)
-    return acquire([flat], pilots, framing.schedule, 0, 1, Log())
+    _note_echoes(flat, log, _NOTED_ECHO)
+    try:
+        return acquire([flat], pilots, framing.schedule, 0, 1, Log())
+    except InputError as error:
+        raise InputError(f"{error} (counting filtered symbols from sample {first})") from None
 
 
 def equalised(
@@ -64,7 +69,7 @@ def equalised(
     if unstated:
         refuse_if_oversampled(best, framing, lambda: _squared_error(trial(found, _TRIAL_ROWS)))
     if best is not found:
-        _note_echoes(flat.first_state, log)
+        _note_echoes(flat, log)
     return best
 
 
@@ -146,13 +151,10 @@ def _note_clocks(first: State, last: State, log: Log) -> None:
     log.note(f"Users' timing {timing} symbols; their symbol periods are off by {clocks} ppm")
 
 
-def _note_echoes(state: State, log: Log) -> None:
-    paths, users = state.paths, state.paths.users
-    if paths.echoes:
-        energies = np.vecdot(paths.gains, paths.gains).real
-        shares = energies[users:] / energies[paths.owners[users:]]
-        best = users + shares.argmax()
-        log.note(
-            f"Echoes equalised: the strongest is user {paths.owners[best]}'s (from 0), at "
-            f"{10 * np.log10(shares.max()):.0f} dB and {paths.delays[best]:+g} symbols"
+def _note_echoes(flat: Flattened, log: Log, least: float = 0) -> None:
+    shares = flat.echo_shares()
+    if shares.max() >= least:
+        levels = ", ".join(
+            f"{10 * np.log10(share):.0f}" if share > 1e-9 else "-" for share in shares
         )
+        log.note(f"Echoes equalised: {levels} dB beside each user's direct path")

@@ -10,14 +10,13 @@ from .tentative import Framing, audible, decided
 from .timing import Clocks
 from .windows import Window, Windows
 
-# Rows from one window's middle to the next; each gives twice as many. The short hop is noisier and
-# slower, so it must cut the misfit over the first rows to this share.
-HOP, _SHORT_HOP = 256, 64
+HOP, _SHORT_HOP = 256, 64  # rows from one window's middle to the next; each gives twice as many
+# The short hop is noisier and slower, so it must cut the misfit on the first data to this share.
 _PACING_ROWS, _PACING_GAIN = 1024, 0.85
 # Decisions are made again with the others' help while a symbol's variance is above this, which
 # is about one error in a hundred at 16-QAM. That pays where antennas are few.
 _MOST_ROUNDS, _UNSURE = 2, 0.004
-_FILLING_ROUNDS = 4
+_FILLING_ROUNDS = 4  # of predicting missing samples, and equalising with them
 
 
 class State(NamedTuple):

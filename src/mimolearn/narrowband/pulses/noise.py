@@ -30,7 +30,7 @@ class Noise(NamedTuple):
         white = np.maximum(np.cumsum(variances[::-1])[::-1] / left, least)
         edge = _EDGE_MARGIN * white * (1 + np.sqrt(left / freedom)) ** 2
         rank = int(np.argmin(np.append(variances[:-1] > edge[:-1], False)))
-        return cls(float(white[rank]), directions[:rank], variances[:rank])
+        return cls(float(white[rank]), directions[:rank].copy(), variances[:rank])
 
     def solve(self, rows: np.ndarray) -> np.ndarray:
         """The inverse of the covariance, times each of the (L, N) rows."""

@@ -64,6 +64,13 @@ class Paths(NamedTuple):
         peaks = window.response @ window.delayed(self.delays) / window.size
         return (self.membership.T * peaks) @ self.gains
 
+    def echo_shares(self, window: Window) -> np.ndarray:
+        """(K,) the energy that the flat channel leaves out, over its own."""
+        pulses, flat = window.delayed(self.delays), self.flat(window)
+        products = (pulses.conj().T @ pulses / window.size) * (self.gains.conj() @ self.gains.T)
+        energies = np.diag(self.membership.T @ products.real @ self.membership)
+        return energies / (np.vecdot(flat, flat).real + 1e-300) - 1
+
 
 def in_time(window: Window, spectrum: np.ndarray, usable: np.ndarray) -> np.ndarray:
     """The samples that a spectrum holds in the usable rows, scaled to keep their energy."""
