@@ -83,6 +83,26 @@ def nearest_point(const double[:, ::1] z, const double[:, ::1] precision,
             first += LANES
 
 
+def decision_errors(const double[:, ::1] z, const double[:, ::1] points,
+                    const int64_t[:, ::1] indices, const int64_t[::1] edges, double[:, :, ::1] out):
+    """For the error e about each decided point p, by window and user: the sums of |e|^2 and of
+    e conj(p), and the largest |e|^2. `out` is (windows, K, 4), and starts as zeros."""
+    cdef Py_ssize_t window, t, user
+    cdef double x, y, dx, dy, square
+    cdef double* sums
+    with nogil:
+        for window in range(out.shape[0]):
+            for t in range(edges[window], edges[window + 1]):
+                for user in range(points.shape[0]):
+                    x, y = points[user, 2 * indices[t, user]], points[user, 2 * indices[t, user] + 1]
+                    dx, dy = z[t, 2 * user] - x, z[t, 2 * user + 1] - y
+                    square, sums = dx * dx + dy * dy, &out[window, user, 0]
+                    sums[0] += square
+                    sums[1] += dx * x + dy * y
+                    sums[2] += dy * x - dx * y
+                    sums[3] = max(sums[3], square)
+
+
 def point_llr(const double[:, ::1] z, const double[:, ::1] precision, const double[:, ::1] points,
               const double[:, ::1] spread, double[:, :, ::1] out):
     cdef Evidence e

@@ -156,7 +156,8 @@ def propagate(const floating[:, ::1] gram, const floating[:, ::1] matched,
     """Update the alphabets' sites `updates` times, then write each axis's cavity to z.
 
     `gram` has one column for each channel use, or a single one for all. z and z_precision have
-    time on their first axis. If given, mean and covariance get the joint posterior.
+    time on their first axis. If given, mean and covariance get the joint posterior. Streams past
+    the users are Gaussian, and keep their sites.
     """
     cdef Py_ssize_t size = matched.shape[0], uses = matched.shape[1], entries = gram.shape[0]
     cdef Py_ssize_t first = 0, update, i, user, lane
@@ -188,7 +189,7 @@ def propagate(const floating[:, ::1] gram, const floating[:, ::1] matched,
                         values[i * LANES + lane] = matched[i, first + lane] + site_shift[i, first + lane]
                 invert_cholesky(system, size, 1e-7 if floating is float else 1e-15)
                 solve_factored(system, size, values, variances)
-                for user in range(size // 2):
+                for user in range(points.shape[0]):
                     i = 2 * user
                     remove_site(values + i * LANES, variances + i * LANES, &site_precision[i, first],
                                 &site_shift[i, first], e.real, e.real_precision)

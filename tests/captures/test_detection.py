@@ -39,7 +39,9 @@ def test_arrays_give_what_the_command_writes_and_nothing_is_printed(
     assert (result.frame_starts.tolist(), result.locked.tolist()) == ([37], [True] * 3)
     assert result.symbol_errors.tolist() == result.bit_errors.tolist() == [0] * 3
     np.testing.assert_allclose(result.evm, np.std(result.symbols - QAM.points[truth], 0), rtol=0.02)
-    cycles = re.fullmatch(r"Carrier offset (.*) cycles a symbol: removed", result.notes[-1])[1]
+    cycles = re.fullmatch(
+        r"Carrier offset (.*) cycles a symbol: followed by the receiver", result.notes[-1]
+    )[1]
     assert float(cycles) == pytest.approx(0.05 / (2 * np.pi), abs=1e-4)
     np.testing.assert_array_equal(
         result.plot().axes[1].lines[1].get_xdata(), result.receiver.points_[1].real
@@ -110,7 +112,7 @@ def test_a_receivers_own_adc_acts_as_adc_bits(small_link, cfo):
         y, pilots=pilots, constellation=QAM, receiver="tracking", adc_bits=3, adc_full_scale=4
     )
     np.testing.assert_array_equal(own.llr, named.llr)
-    assert (own.receiver.adc is None) == bool(cfo)
+    assert own.receiver.adc is not None
 
 
 def test_lost_lock_is_a_result_and_not_an_error(run, noise):

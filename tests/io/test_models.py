@@ -144,7 +144,10 @@ def test_files_of_every_released_format_keep_opening(path, tmp_path):
         rtol = 1e-3 if "received" in stored else 1e-9
         for source in (path, tmp_path / "again"):
             for number, values in enumerate(outputs(ml.load(source), stored)):
-                np.testing.assert_allclose(values, stored[f"arr_{number}"], rtol=rtol, atol=0.02)
+                # A tracker of format 1 learns anew from the end of the block that it was saved in.
+                rows = slice(2 if path.match("v1/Tracking*") else None)
+                wanted = stored[f"arr_{number}"][rows]
+                np.testing.assert_allclose(values[rows], wanted, rtol=rtol, atol=0.02)
 
 
 def test_each_catalogued_model_has_a_fixture():
@@ -215,7 +218,7 @@ def fields_of(table):
         ("InformedEP", "adc", None, "the converter is missing"),
         ("HardwareAwareReceiver", "rounds", 10**9, "rounds is 1000000000, which is out of"),
         ("HardwareAwareReceiver", "method", "guess", "'guess', which is unknown"),
-        ("TrackingReceiver", "_block", 10**9, "block_length_ is 1000000000, which is out of"),
+        ("TrackingReceiver", "_block", 10**9, "block_length is 1000000000, which is out of"),
         ("OnlineELM", "early_chunks", [52, -1], "out of range"),
         ("OnlineELM", "early_chunks", [50], "does not fit"),
         ("NaturalELM", "ridge_", 10**400, "no valid float"),
@@ -250,7 +253,8 @@ def test_no_array_can_change_size_unnoticed(name, tmp_path):
         entries = [
             entry
             for entry in archive.namelist()[1:]
-            if not entry.endswith(("places.npy", "roots.npy"))
+            if not entry.endswith(("places.npy", "roots.npy", "_signs.npy"))
+            and "_held" not in entry
         ]
     for entry in entries:
 

@@ -19,9 +19,13 @@ FRONT_ENDS = [
 
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 @pytest.mark.parametrize("front_end", FRONT_ENDS)
-@pytest.mark.parametrize("channel", [ml.RayChannel(13, 3), ml.RayChannel(300, 2, speed_kmh=200)])
 @pytest.mark.parametrize(
-    "receiver", [ml.NaturalELM(QAM), ml.HardwareAwareReceiver(QAM, detector="lmmse")]
+    ("channel", "receiver"),
+    [
+        (ml.RayChannel(13, 3), ml.NaturalELM(QAM)),
+        (ml.RayChannel(300, 2, speed_kmh=200), ml.NaturalELM(QAM)),
+        (ml.RayChannel(13, 3), ml.HardwareAwareReceiver(QAM, detector="lmmse")),
+    ],
 )
 def test_fused_and_plain_routes_decide_alike(each_build, dtype, front_end, channel, receiver):
     amplifiers = [ml.Saleh(3), ml.Rapp(), None][: channel.users]
@@ -31,7 +35,7 @@ def test_fused_and_plain_routes_decide_alike(each_build, dtype, front_end, chann
     results = []
     for make in (fused_route, plain_route):
         link = uplink.start(-3, rng=0, dtype=dtype)
-        pilots = link.transmit(40)
+        pilots = link.transmit(100)
         route = make(link, receiver.fit(pilots.received, pilots.symbols))
         results.append(np.concatenate([route.step(length) for length in (1, 130, 269)], axis=1))
     (sent, fused), (same_sent, plain) = results

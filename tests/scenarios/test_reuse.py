@@ -9,7 +9,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from mimolearn.narrowband.trial import Trial
-from mimolearn.scenarios import Scenario, ScenarioResult, records, run_scenario
+from mimolearn.scenarios import Scenario, ScenarioResult, points, records, run_scenario
 
 SAVED = Path(__file__).parent / "saved/v1"
 ZF, ELM = {"type": "zf"}, {"type": "natural_elm", "front_end": {"bits": 5}}
@@ -88,13 +88,14 @@ def test_a_new_version_resumes_and_new_numerics_do_not(ran, tmp_path, monkeypatc
     monkeypatch.setattr(records, "version", lambda name: "9.0")
     result = run_scenario(Scenario(FIRST), tmp_path)
     assert (result.resumed, result.files[0]) == (24, tmp_path / "ser.csv")
-    monkeypatch.setattr(records, "NUMERICS", records.NUMERICS + 1)
+    monkeypatch.setattr(points, "NUMERICS", 99)
     assert run_scenario(Scenario(FIRST), tmp_path).resumed == 0
 
 
 @pytest.mark.parametrize("lost", [0, 5])
 def test_format_1_resumes_in_its_own_folder(ran, tmp_path, monkeypatch, lost):
     monkeypatch.setattr(records, "version", lambda name: "9.0")
+    monkeypatch.setattr(points, "RECEIVER_NUMERICS", {})
     shutil.copytree(SAVED, tmp_path, dirs_exist_ok=True)
     (log,) = tmp_path.glob("ser-*/*.log")
     log.write_bytes(b"".join(log.read_bytes().splitlines(keepends=True)[lost:]))
@@ -104,6 +105,7 @@ def test_format_1_resumes_in_its_own_folder(ran, tmp_path, monkeypatch, lost):
     assert json.loads((log.parent / "scenario.json").read_text())["format"] == 1
     for name in ("ser.csv", "ser_by_position.csv"):
         now, then = (pd.read_csv(root / log.parent.name / name) for root in (tmp_path, SAVED))
+        now, then = (each[(each.receiver != "inf") | (lost == 0)] for each in (now, then))
         pd.testing.assert_frame_equal(now.drop(columns="version"), then.drop(columns="version"))
 
 
@@ -111,13 +113,14 @@ def test_format_1_trials_serve_a_longer_run_but_not_other_channels(ran, tmp_path
     shutil.copytree(SAVED, tmp_path, dirs_exist_ok=True)
     path, channels = tmp_path / "sweep.toml", tmp_path / "channels.npy"
     path.write_text(path.read_text().replace("trials = 2", "trials = 3"))
-    assert (run_scenario(path, tmp_path).resumed, len(ran)) == (32, 16)
+    assert (run_scenario(path, tmp_path).resumed, len(ran)) == (16, 32)  # one receiver has changed
     channels.write_bytes(channels.read_bytes()[:-4] + bytes(4))
     assert run_scenario(path, tmp_path).resumed == 0
 
 
 def test_the_numerics_are_still_those_of_the_saved_trials(each_build):
-    """If a change of counts is meant, raise `records.NUMERICS`."""
+    """If a change of counts is meant, raise the revision in `scenarios.points`."""
     (path,) = SAVED.glob("ser-*/ser.csv")
     now, then = run_scenario(SAVED / "sweep.toml").to_frame(), pd.read_csv(path)
-    assert now[["errors", "bit_errors"]].equals(then[["errors", "bit_errors"]])
+    revised = now.receiver == "inf"
+    assert now[~revised][["errors", "bit_errors"]].equals(then[~revised][["errors", "bit_errors"]])

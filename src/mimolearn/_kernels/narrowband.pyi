@@ -20,3 +20,22 @@ def run_link(
 def count_errors(
     sent: ndarray, decided: ndarray, errors: ndarray, bit_errors: ndarray, so_far: ndarray
 ) -> None: ...
+def follow_gains(
+    banks: ndarray,
+    drives: ndarray,
+    watches: ndarray,
+    rate_values: ndarray,
+    points: ndarray,
+    spread: ndarray,
+    assumed: ndarray,
+    limits: ndarray,
+    loudness: ndarray,
+    trouble: ndarray,
+    patience: float,
+    grace: int,
+    z: ndarray,
+    precision: ndarray,
+    gains: ndarray,
+    mean: ndarray,
+    report: ndarray,
+) -> tuple[int, bool]: ...

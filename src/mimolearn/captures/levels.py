@@ -1,5 +1,7 @@
 """Reading the converters' settings from the levels that the samples take."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from ..errors import InputError
@@ -8,6 +10,22 @@ from .settings import Settings
 
 _LEVEL_TOLERANCE = 0.1  # in steps, for levels that were rounded when they were stored
 _MOST_STRAY = 0.002  # the share of values that may lie off the levels, as glitches do
+COARSE_BITS = 4  # up to here, the converters' likelihood pays
+_LEAST_VALUES = 32  # for each level, before the levels that occur are taken as all there are
+
+
+def found_converter(samples: np.ndarray) -> tuple[ADC | None, np.ndarray | complex]:
+    """As `converter`, if the samples take every level of a coarse one, and no other value."""
+    samples = samples[samples.any(axis=1)]
+    if len(np.unique(samples[: 8 * 2**COARSE_BITS, :1].real)) > 2**COARSE_BITS or not len(samples):
+        return None, 0j
+    values = np.sort(np.concatenate([samples.real, samples.imag]), axis=0)
+    levels = 1 + int(np.count_nonzero(np.diff(values, axis=0), axis=0).max())
+    bits = levels.bit_length() - 1
+    if levels == 2**bits and 1 <= bits <= COARSE_BITS and len(values) >= _LEAST_VALUES * levels:
+        with suppress(InputError):
+            return converter(samples, bits, None)
+    return None, 0j
 
 
 def stated_converter(
@@ -28,6 +46,8 @@ def converter(
 
     Integer codes name a cell by its lower edge, so they lie half a step below its level.
     """
+    if (heard := samples.any(axis=1)).any():
+        samples = samples[heard]  # rows of zeros are dropped samples
     values = np.concatenate([samples.real, samples.imag])
     if full_scale is None:
         gaps = np.diff(np.sort(values, axis=0), axis=0)

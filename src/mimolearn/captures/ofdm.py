@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import catalogue
 from ..errors import InputError
+from ..inference.lock import Loss
 from ..io.recordings.captures import Capture, readings
 from ..io.recordings.grids import read_grid
 from ..io.recordings.stored import StoredArray
@@ -57,12 +58,18 @@ def _same(a: Grid, b: Grid) -> bool:
     )
 
 
+_ADVICE: dict[int, str] = {
+    Loss.MISFIT: "Check `constellation`, and that `grid` has these users' pilots on the data's "
+    "scale.",
+    Loss.ALIAS: "The pilots fit another start or carrier offset as well; give `start` or "
+    "`carrier_offset`.",
+}
+
+
 class Frames:
     """The frames of a capture, and the receiver that detects them: a `Source`."""
 
-    lock_advice = (
-        "Check `constellation`, and that `grid` has these users' pilots on the data's scale."
-    )
+    lock_advice: dict[int, str] = _ADVICE
 
     def __init__(self, stored: StoredArray, receiver: Any, settings: Settings, log: Log) -> None:
         if settings.data_length:
@@ -89,7 +96,10 @@ class Frames:
                 self._note_offsets(found.carrier_offset)
             self._last = found
             rows = slice(self.rows - number * self.grid.data_length)
-            lost = ~found.locked | frame.ambiguous
+            causes = np.where(frame.ambiguous, Loss.ALIAS, ~found.locked * Loss.MISFIT).astype(
+                np.uint8
+            )
+            lost = np.broadcast_to(causes, found.indices[rows].shape)
             yield Block(found.indices[rows], found.symbols[rows], found.llr[rows], lost)
 
     def plot(self, evm: np.ndarray) -> "Figure":

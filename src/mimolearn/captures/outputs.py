@@ -67,9 +67,10 @@ class Arrays:
         self.indices = np.empty((rows, users), np.int64)
         self.symbols = np.empty((rows, users), np.complex64)
         self.llr = np.empty((rows, users, qam.bits_per_symbol), np.float32)
+        self.lost = np.empty((rows, users), bool)
         self._filled = 0
 
     def add(self, block: Block) -> None:
         rows = slice(self._filled, self._filled + len(block.indices))
         self.indices[rows], self.symbols[rows] = block.indices, block.symbols
-        self.llr[rows], self._filled = block.llr, rows.stop
+        self.llr[rows], self.lost[rows], self._filled = block.llr, block.lost, rows.stop

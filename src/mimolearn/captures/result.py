@@ -20,6 +20,8 @@ class Detected:
     ----------
     indices, symbols, llr : arrays, shapes (T, K), (T, K) and (T, K, bits)
         Decisions, complex64 estimates, and float32 log P(1)/P(0). Absent with ``keep=False``.
+    lost : bool array, shape (T, K)
+        The decisions that cannot be trusted. Absent with ``keep=False``.
     predicted_ser : array, shape (K,)
         The symbol error rate that the receiver expects. It needs no truth.
     locked : bool array, shape (K,)
@@ -64,6 +66,10 @@ class Detected:
     def llr(self) -> np.ndarray:
         return self._kept().llr
 
+    @property
+    def lost(self) -> np.ndarray:
+        return self._kept().lost
+
     def plot(self) -> "Figure":
         """What the receiver learned of each user, over the last samples or the last frame."""
         return self._source.plot(self.evm)
@@ -88,8 +94,10 @@ def _warnings(card: Scorecard, source: Source) -> list[str]:
             f"{card.unused_points} of the {card.qam.order} points hardly occur; "
             "if the data is random, `constellation` is too high"
         )
-    if card.lost_rows.any():
+    for cause in np.unique(card.first_cause[card.first_cause > 0]):
+        users = ", ".join(map(str, np.flatnonzero(card.first_cause == cause)))
         warnings.append(
-            f"lock was lost, so the symbols marked LOST are unreliable. {source.lock_advice}"
+            f"lock was lost (user {users}), so the symbols marked LOST are unreliable. "
+            + source.lock_advice[cause]
         )
     return warnings

@@ -16,7 +16,7 @@ class Scorecard:
     def __init__(self, qam: Constellation, users: int, truth: Truth | None) -> None:
         self.qam, self.truth, self.rows = qam, truth, 0
         self.symbol_errors, self.bit_errors, self.lost_rows = np.zeros((3, users), np.int64)
-        self.first_lost = np.full(users, -1)
+        self.first_lost, self.first_cause = np.full(users, -1), np.zeros(users, int)
         self._squares, self._predicted_errors = np.zeros((2, users))
         self._uses = np.zeros(qam.order, np.int64)
 
@@ -27,8 +27,14 @@ class Scorecard:
         self.symbol_errors += np.sum(sent != decided, axis=0)
         self.bit_errors += np.bitwise_count(sent ^ decided).sum(axis=0, dtype=np.int64)
         self._predicted_errors += predicted_errors(block.llr, self.qam.bits(decided)).sum(axis=0)
-        self.first_lost[block.lost & (self.first_lost < 0)] = self.rows
-        self.lost_rows += count * block.lost
+        if block.lost.any():
+            first = (block.lost > 0).argmax(axis=0)
+            new = np.flatnonzero(block.lost.any(axis=0) & (self.first_lost < 0))
+            self.first_lost[new], self.first_cause[new] = (
+                self.rows + first[new],
+                block.lost[first[new], new],
+            )
+            self.lost_rows += np.count_nonzero(block.lost, axis=0)
         self._uses += np.bincount(decided.ravel(), minlength=self.qam.order)
         self.rows += count
 

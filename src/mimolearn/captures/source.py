@@ -17,7 +17,9 @@ class Block(NamedTuple):
     indices: np.ndarray  # (T, K)
     symbols: np.ndarray  # (T, K)
     llr: np.ndarray  # (T, K, bits), log P(1)/P(0)
-    lost: np.ndarray  # (K,) bool: users whose decisions cannot be trusted
+    lost: (
+        np.ndarray
+    )  # (T, K) uint8: not 0 where a decision cannot be trusted, as a key of `lock_advice`
 
 
 class Source(Protocol):
@@ -27,7 +29,7 @@ class Source(Protocol):
     users: int
     frame_starts: np.ndarray  # each frame's first sample
     receiver: Any  # read after the last block
-    lock_advice: str  # a sentence on what to check if lock is lost
+    lock_advice: dict[int, str]  # for each cause of lost lock, what happened or what to check
 
     def blocks(self) -> Iterator[Block]:
         """Detect the data in order, in bounded memory. It is called once."""

@@ -50,10 +50,14 @@ class Cells(NamedTuple):
         clipped = np.mean(np.abs(parts(received)) > (self.top - 0.5) * self.step)
         return bool(clipped > 0.02 or np.median(self.step[::2] ** 2 / 6 / residual_var) > 0.25)
 
+    def levels(self, samples: np.ndarray) -> np.ndarray:
+        """What the converters read for these inputs."""
+        steps = np.floor(parts(samples) / self.step) + 0.5
+        return joined(np.clip(steps, -self.top, self.top) * self.step)
+
     def require_levels(self, received: np.ndarray) -> None:
-        levels = parts(received) / self.step
-        nearest = np.clip(np.floor(levels) + 0.5, -self.top, self.top)
-        if np.mean(np.abs(levels - nearest) > 0.1) > 0.05:
+        received = received[received.any(axis=1)]  # rows of zeros are dropped samples
+        if np.mean(np.abs(parts(received - self.levels(received))) > 0.1 * self.step) > 0.05:
             raise InputError(
                 "received does not lie on adc's levels, which are odd multiples of "
                 "full_scale / 2**bits; check its bits and full_scale"

@@ -6,11 +6,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .. import _kernels
-from .._checks import finite, parts
+from .._checks import finite, joined, parts
 from ..channels.draws import real_form
-from ..state import ANTENNAS, USERS, Array, Fields, Sizes, require, saved
+from ..state import ANTENNAS, USERS, Array, Fields, Maybe, Sizes, require, saved
 from .cells import Cells
 from .evidence import Alphabets, Evidence
+from .noise import INTERFERERS, Noise
 
 _LANES = 32  # the EP kernel takes channel uses in multiples of this
 _PRIOR_PRECISION = 2.0  # of one real part of a unit-power symbol
@@ -21,7 +22,12 @@ _LEAST_SHARE = 1e-3  # of its evidence's variance that a posterior keeps; delays
 # converters need more, since their distortion has heavier tails than noise does.
 _SAFE_MARGIN, _SAFE_COARSE_MARGIN = 6, 9
 _MEAN_LOSS_DB, _WORST_LOSS_DB = 0.7, 3  # tuned: LMMSE's noise enhancement from which EP pays
+_LOOSE_PRECISION = 1e-3  # of symbols that may have any size
+_INFORMATIVE_SHARE = 0.125  # tuned: of coarse converters, those whose input lies near an edge
+_SAMPLED_ROWS = 512  # give an error's variance to about 5%
 MOST_ROUNDS = 10_000  # EP settles within tens of rounds; this only stops one that would never end
+
+Sites = tuple[np.ndarray, np.ndarray]  # each axis's precision, and precision times mean
 
 
 @saved(
@@ -29,6 +35,7 @@ MOST_ROUNDS = 10_000  # EP settles within tens of rounds; this only stops one th
     offset=Array(complex, ANTENNAS),
     noise_var=Array(float, ANTENNAS),
     alphabets=Alphabets,
+    interference=Maybe(Array(complex, INTERFERERS, ANTENNAS)),
 )
 class Model(NamedTuple):
     """The converters' input is ``channel @ point + offset`` plus Gaussian noise."""
@@ -37,6 +44,11 @@ class Model(NamedTuple):
     offset: np.ndarray
     noise_var: np.ndarray
     alphabets: Alphabets
+    interference: np.ndarray | None = None  # as in `Noise`
+
+    @property
+    def noise(self) -> Noise:
+        return Noise(self.noise_var, self.interference)
 
     @classmethod
     def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
@@ -51,9 +63,8 @@ def _lower_triangle(size: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _matched_filter(model: Model) -> tuple[np.ndarray, np.ndarray]:
     """The real (2K, 2N) noise-weighted matched filter, and the (2K, 2K) Gram matrix."""
-    mixing = real_form(model.channel)
-    matched = mixing * (2 / model.noise_var).repeat(2)
-    return matched, matched @ mixing.T
+    matched = real_form(2 * model.noise.weighted(model.channel.T).T)
+    return matched, matched @ real_form(model.channel).T
 
 
 class LinearDetector:
@@ -74,6 +85,11 @@ class LinearDetector:
         self.precision = (gain / covariance.diagonal())[None]
         self.enhancement = np.maximum(gram.diagonal() / self.precision[0], 1)[::2]
 
+    @property
+    def variance(self) -> np.ndarray:
+        """Of each user's complex estimates."""
+        return 2 / self.precision[0, ::2]
+
     def __call__(self, received: np.ndarray) -> Evidence:
         samples = parts(received)
         with np.errstate(invalid="ignore", over="ignore"):
@@ -87,24 +103,47 @@ class _Propagation:
     """Runs the kernel block by block, so that its working arrays stay in cache."""
 
     block: int
+    freedom: float
 
     def __init__(self, model: Model, rounds: int) -> None:
         self.points, self.rounds = parts(model.alphabets.points), rounds
         self.step = min(_TOTAL_STEP / rounds, 0.5)
+        self.axes = 2 * len(self.points)  # of all the streams that are solved for
 
     def __call__(self, received: np.ndarray) -> Evidence:
+        return self.with_gains(received, None)[0]
+
+    def with_gains(
+        self, received: np.ndarray, gains: np.ndarray | None
+    ) -> tuple[Evidence, np.ndarray]:
+        """Detect where (T, K) `gains` multiply the users' channels row by row.
+
+        Also gives each row's misfit: the noise that the users leave unexplained, over what the
+        model expects, as a mean of `freedom` independent terms.
+        """
         count, size = len(received), 2 * len(self.points)
         padded = -(-count // _LANES) * _LANES
-        z, precision = np.empty((padded, size)), np.empty((padded, size))
+        z, precision, misfit = np.empty((padded, size)), np.empty((padded, size)), np.ones(count)
         for first in range(0, count, self.block):
             rows = slice(first, first + self.block)
-            shape = (size, len(z[rows]))
+            shape, lanes = (self.axes, len(z[rows])), None
             sites = np.full(shape, _FIRST_SITE), np.zeros(shape)
-            self._run(received[rows], sites, Evidence(z[rows], precision[rows]))
-        return Evidence(z[:count], precision[:count])
+            sites[0][size:] = _PRIOR_PRECISION
+            if gains is not None:
+                lanes = np.zeros(shape)
+                lanes[::2] = 1
+                lanes[:size, : len(gains[rows])] = parts(gains[rows]).T
+            out = Evidence(z[rows], precision[rows])
+            self._run(received[rows], lanes, sites, out, misfit[rows])
+        return Evidence(z[:count], precision[:count]), misfit
 
     def _run(
-        self, received: np.ndarray, sites: tuple[np.ndarray, np.ndarray], out: Evidence
+        self,
+        received: np.ndarray,
+        gains: np.ndarray | None,
+        sites: Sites,
+        out: Evidence,
+        misfit: np.ndarray,
     ) -> None:
         raise NotImplementedError
 
@@ -116,27 +155,45 @@ class GaussianEP(_Propagation):
 
     def __init__(self, model: Model, rounds: int) -> None:
         super().__init__(model, rounds)
-        self.matched, gram = _matched_filter(model)
+        self.model, self.freedom = model, max(len(model.channel) - len(self.points), 0)
+        self.matched, self.square_gram = _matched_filter(model)
         self.shift = (self.matched @ parts(model.offset))[:, None]
-        self.gram = gram[_lower_triangle(len(gram))][:, None]
+        self.gram = self.square_gram[_lower_triangle(self.axes)][:, None]
 
     def _run(
-        self, received: np.ndarray, sites: tuple[np.ndarray, np.ndarray], out: Evidence
+        self,
+        received: np.ndarray,
+        gains: np.ndarray | None,
+        sites: Sites,
+        out: Evidence,
+        misfit: np.ndarray,
     ) -> None:
-        matched = np.zeros_like(sites[0])
+        gram, matched = self.gram, np.zeros_like(sites[0])
         with np.errstate(invalid="ignore", over="ignore"):
             matched[:, : len(received)] = self.matched @ parts(received).T - self.shift
         finite(matched, "received")
+        if gains is not None:
+            if self.freedom:
+                misfit[:] = self._unexplained(received, matched[:, : len(received)]) / self.freedom
+            gram = gram.repeat(len(out.z), axis=1)
+            _kernels.common.apply_gains(gains, 1, gram, matched)
         _kernels.common.propagate(
-            self.gram, matched, self.points, self.rounds - 1, self.step, _LEAST_SHARE, *sites, *out
+            gram, matched, self.points, self.rounds - 1, self.step, _LEAST_SHARE, *sites, *out
         )
+
+    def _unexplained(self, received: np.ndarray, matched: np.ndarray) -> np.ndarray:
+        """Each row's whitened energy outside the span of the users' channels."""
+        system = self.square_gram + _LOOSE_PRECISION * np.eye(self.axes)
+        explained = np.einsum("it,it->t", matched, np.linalg.inv(system) @ matched) / 2
+        return self.model.noise.energies(received - self.model.offset) - explained
 
 
 class QuantizedEP(_Propagation):
     """EP among the converters' cells, the linear model and the alphabets.
 
     Every channel use weights the antennas differently, so each has its own Gram matrix. Those are
-    built as one matrix product, in single precision; the systems are solved in double.
+    built as one matrix product, in single precision; the systems are solved in double. Interferers
+    are solved for as further streams.
     """
 
     block = 64
@@ -145,13 +202,23 @@ class QuantizedEP(_Propagation):
         super().__init__(model, rounds)
         self.cells, self.offset = cells, parts(model.offset)
         self.per_sigma = np.sqrt(2 / model.noise_var).repeat(2)
-        self.mixing = (real_form(model.channel) * self.per_sigma).astype(np.float32)
-        rows, columns = _lower_triangle(len(self.mixing))
+        streams = model.channel
+        if model.interference is not None:
+            streams = np.hstack([streams, model.interference.T])
+        self.mixing = (real_form(streams) * self.per_sigma).astype(np.float32)
+        self.axes = len(self.mixing)
+        self.freedom = len(streams) * _INFORMATIVE_SHARE
+        rows, columns = _lower_triangle(self.axes)
         self.products = self.mixing[rows] * self.mixing[columns]
         self.multiplicity = np.where(rows == columns, 1, 2).astype(np.float32)[:, None]
 
     def _run(
-        self, received: np.ndarray, sites: tuple[np.ndarray, np.ndarray], out: Evidence
+        self,
+        received: np.ndarray,
+        gains: np.ndarray | None,
+        sites: Sites,
+        out: Evidence,
+        misfit: np.ndarray,
     ) -> None:
         kernels, uses = _kernels.common, len(out.z)
         cell_state = np.zeros((6, uses, len(self.offset)), "f")
@@ -159,21 +226,52 @@ class QuantizedEP(_Propagation):
         edges = self.cells.edges(finite(received, "received"))
         for target, edge in zip((low, high), edges, strict=True):
             target[: len(edge)] = (edge - self.offset) * self.per_sigma
-        variance[:] = np.sum(self.mixing**2, axis=0) / _PRIOR_PRECISION
-        joint = np.empty((len(self.mixing), uses), "f"), np.empty((len(self.products), uses), "f")
+        powers = np.ones((1, self.axes), "f")
+        if gains is not None:
+            powers = (gains[::2] ** 2 + gains[1::2] ** 2).repeat(2, axis=0).T.astype("f")
+        variance[:] = powers @ self.mixing**2 / _PRIOR_PRECISION
+        joint = np.empty((self.axes, uses), "f"), np.empty((len(self.products), uses), "f")
         for number in range(self.rounds):
             if number:
+                if gains is not None:
+                    kernels.apply_gains(gains, -1, joint[1], joint[0])
                 np.matmul(joint[0].T, self.mixing, out=mean)
                 np.matmul((joint[1] * self.multiplicity).T, self.products, out=variance)
             kernels.update_cell_sites(*cell_state.reshape(6, -1))
             gram, matched = self.products @ precision.T, self.mixing @ shift.T
+            if gains is not None:
+                kernels.apply_gains(gains, 1, gram, matched)
             updates = 2 if number else 0  # the first cell sites are too rough to decide on
             kernels.propagate(
                 gram, matched, self.points, updates, self.step, _LEAST_SHARE, *sites, *out, *joint
             )
+        if gains is not None:
+            scores = (shift - precision * mean)[: len(received)]
+            misfit[:] = np.vecdot(scores, scores) / (precision[: len(received)].sum(axis=1) + 1)
 
 
 Detector = LinearDetector | GaussianEP | QuantizedEP
+
+
+def error_variance(model: Model, detector: Detector) -> np.ndarray:
+    """Each user's expected squared error. EP has no formula for it, so the model is sampled."""
+    spread = model.alphabets.spread.mean(axis=1)
+    if isinstance(detector, LinearDetector):
+        return detector.variance + spread
+    rng, antennas = np.random.default_rng(0), len(model.channel)
+    sent = rng.choice(model.alphabets.points, _SAMPLED_ROWS, axis=1).T
+    sent = rng.permuted(sent, axis=0)
+    noise = rng.normal(0, 0.5**0.5, (_SAMPLED_ROWS, 2 * (antennas + model.noise.rank))).view(
+        complex
+    )
+    received = (
+        sent @ model.channel.T + model.offset + noise[:, :antennas] * np.sqrt(model.noise_var)
+    )
+    if model.interference is not None:
+        received += noise[:, antennas:] @ model.interference
+    if isinstance(detector, QuantizedEP):
+        received = detector.cells.levels(received)
+    return np.mean(np.abs(joined(detector(received).z) - sent) ** 2, axis=0) + spread
 
 
 def needs_propagation(model: Model, linear: LinearDetector, coarse: bool) -> bool:

@@ -9,6 +9,8 @@ from .._checks import joined, parts
 from ..modulation import Constellation
 from ..state import POINTS, ROWS, USERS, Array, saved
 
+_AVERAGED_ROWS = 1024  # are enough for a mean variance
+
 
 @saved(points=Array(complex, USERS, POINTS), spread=Array(float, USERS, POINTS))
 class Alphabets(NamedTuple):
@@ -20,7 +22,7 @@ class Alphabets(NamedTuple):
     def gaps(self) -> np.ndarray:
         """Each point's distance to the nearest other one."""
         itself = np.diag(np.full(self.points.shape[1], np.inf))
-        return np.array([(np.abs(own[:, None] - own) + itself).min(axis=1) for own in self.points])
+        return (np.abs(self.points[..., None] - self.points[:, None]) + itself).min(axis=2)
 
     def spacing(self) -> np.ndarray:
         """Each user's median gap, shape (K,)."""
@@ -52,9 +54,10 @@ class Evidence(NamedTuple):
         _kernels.common.point_probabilities(*self, points, alphabets.spread, out, fit)
         return out, fit
 
-    def symbols(self, alphabets: Alphabets, constellation: Constellation) -> np.ndarray:
+    def symbols(
+        self, alphabets: Alphabets, constellation: Constellation, indices: np.ndarray
+    ) -> np.ndarray:
         """The decided points as they were before the amplifier, plus the error about them."""
-        indices = self.indices(alphabets)
         distorted = alphabets.points[np.arange(indices.shape[1]), indices]
         sent = constellation.points[indices]
         return sent + (joined(self.z) - distorted) * np.sign(sent * distorted.conj())
@@ -62,24 +65,71 @@ class Evidence(NamedTuple):
     @property
     def variance(self) -> np.ndarray:
         """Each user's mean complex noise variance, shape (K,)."""
-        return np.mean(1 / self.precision, axis=0).reshape(-1, 2).sum(axis=1)
+        rows = self.precision[:: len(self.precision) // _AVERAGED_ROWS + 1]
+        return (np.sum(1 / rows, axis=0) / max(len(rows), 1)).reshape(-1, 2).sum(axis=1)
 
 
-class Detection(NamedTuple):
-    """All that a receiver says about a block."""
-
+class _Decisions(NamedTuple):
     indices: np.ndarray  # (T, K), as from `detect`
     symbols: np.ndarray  # (T, K), as from `equalize`
     llr: np.ndarray  # (T, K, bits)
-    distorted: np.ndarray  # (T, K), estimates of the amplifiers' outputs, on the scale of `points_`
+
+
+class Detection(_Decisions):
+    """All that a receiver says about a block. It unpacks as `indices, symbols, llr`.
+
+    Attributes
+    ----------
+    distorted : complex array, shape (T, K)
+        Estimates of the amplifiers' outputs, on the scale of `points_`.
+    lost : array of shape (T, K), or None
+        Not 0 where a decision cannot be trusted, if the receiver judges that. The values are those
+        of `inference.lock.Loss`, which say why.
+    """
+
+    distorted: np.ndarray
+    lost: np.ndarray | None
+
+    def __new__(
+        cls,
+        indices: np.ndarray,
+        symbols: np.ndarray,
+        llr: np.ndarray,
+        distorted: np.ndarray | None = None,
+        lost: np.ndarray | None = None,
+    ) -> "Detection":
+        made = super().__new__(cls, indices, symbols, llr)
+        made.distorted, made.lost = symbols if distorted is None else distorted, lost
+        return made
 
     @classmethod
     def of(
-        cls, evidence: Evidence, alphabets: Alphabets, constellation: Constellation, dtype: np.dtype
+        cls,
+        evidence: Evidence,
+        alphabets: Alphabets,
+        constellation: Constellation,
+        dtype: np.dtype,
+        indices: np.ndarray,
     ) -> "Detection":
         return cls(
-            evidence.indices(alphabets),
-            evidence.symbols(alphabets, constellation).astype(dtype),
-            evidence.llr(alphabets).astype(np.finfo(dtype).dtype),
-            joined(evidence.z).astype(dtype),
+            indices,
+            evidence.symbols(alphabets, constellation, indices).astype(dtype, copy=False),
+            evidence.llr(alphabets).astype(np.finfo(dtype).dtype, copy=False),
+            joined(evidence.z).astype(dtype, copy=False),
         )
+
+    @classmethod
+    def joined(cls, pieces: "list[Detection]") -> "Detection":
+        """Consecutive blocks as one."""
+        if len(pieces) == 1:
+            return pieces[0]
+        fields = zip(*((*each, each.distorted, each.lost) for each in pieces), strict=True)
+        return cls(*(None if each[0] is None else np.concatenate(each) for each in fields))  # type: ignore[arg-type]
+
+    def doubted(self, chance: np.ndarray, lost: np.ndarray) -> "Detection":
+        """With LLRs that allow for this (T, K) chance that a decision is a mere guess."""
+        most = np.log(2 / np.maximum(chance, 1e-300) - 1).astype(self.llr.dtype)[..., None]
+        # A bound of 0 would lose the sign, which is the decision.
+        most += 1e-6
+        llr = np.minimum(np.maximum(self.llr, -most), most)
+        return Detection(self.indices, self.symbols, llr, self.distorted, lost)

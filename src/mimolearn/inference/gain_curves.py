@@ -6,11 +6,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..modulation import qam
-from ..state import POINTS, USERS, Array, Fields, Size, Sizes, saved
+from ..state import POINTS, USERS, Array, Fields, Maybe, Size, Sizes, require, saved
 from .evidence import Alphabets
 
 _PRIOR_STD = 1.0  # of the gain, relative to its value at the pilots' amplitude
 _PRIOR_LENGTH = 1.0  # on the scale of `_warped`
+# The coefficients' prior precision is one of these, chosen by evidence: an amplifier is driven
+# hard, or gently, or is linear to about 2%.
+_PRIOR_PRECISIONS = np.array([1.0, 20.0, 400.0])
+_SWITCH_EVIDENCE = 0.5  # nats that another precision must gain, so that a tie changes nothing
 CURVE_TERMS = Size("gain curve terms")  # B
 
 
@@ -46,11 +50,12 @@ def _basis(order: int) -> tuple[np.ndarray, np.ndarray]:
     reference=Array(float, USERS),
     coefficients=Array(complex, USERS, CURVE_TERMS),
     covariance=Array(complex, USERS, CURVE_TERMS, CURVE_TERMS),
+    precision=Maybe(Array(float, USERS)),
 )
 class GainCurves(NamedTuple):
     """User k sends x (1 + sum over b of coefficients[k, b] (f_b(|x|) - f_b(reference[k]))).
 
-    The features f make this a Gaussian process whose coefficients are standard normal a priori.
+    The features f make this a Gaussian process whose coefficients are independent a priori.
     The gain is 1 at the reference amplitude, because the channel absorbs a common gain.
     """
 
@@ -58,6 +63,7 @@ class GainCurves(NamedTuple):
     reference: np.ndarray  # (K,)
     coefficients: np.ndarray  # (K, B) complex
     covariance: np.ndarray  # (K, B, B) complex
+    precision: np.ndarray  # (K,), of the coefficients' prior
 
     @classmethod
     def flat(cls, order: int, pilots: np.ndarray) -> "GainCurves":
@@ -66,7 +72,7 @@ class GainCurves(NamedTuple):
         reference = np.sqrt(np.sum(power * np.minimum(power, 1), 0) / np.minimum(power, 1).sum(0))
         users, count = len(reference), _basis(order)[1].shape[1]
         prior = np.tile(np.eye(count, dtype=complex), (users, 1, 1))
-        return cls(order, reference, np.zeros((users, count), complex), prior)
+        return cls(order, reference, np.zeros((users, count), complex), prior, np.ones(users))
 
     def features(self, symbols: np.ndarray) -> np.ndarray:
         """For (T, K) symbols, (T, K, 1 + B) terms that `weights` sums to amplifier outputs."""
@@ -87,9 +93,37 @@ class GainCurves(NamedTuple):
 
     def take(self, users: list[int]) -> "GainCurves":
         """The curves of these users, who may repeat."""
-        return GainCurves(
-            self.order, self.reference[users], self.coefficients[users], self.covariance[users]
+        return GainCurves(self.order, *(field[users] for field in self[1:]))
+
+    def where(self, users: np.ndarray, other: "GainCurves") -> "GainCurves":
+        """These curves for the users of a (K,) mask, and the `other` ones for the rest."""
+        pairs = zip(self[1:], other[1:], strict=True)
+        return GainCurves(self.order, *(np.where(users, a.T, b.T).T.copy() for a, b in pairs))
+
+    def with_prior(self, precision: np.ndarray) -> "GainCurves":
+        """The posterior that the same observations give under priors of this (K,) precision."""
+        change = (precision - self.precision)[:, None, None]
+        system = np.eye(self.covariance.shape[-1]) + change * self.covariance
+        both = np.linalg.solve(system, np.dstack([self.covariance, self.coefficients]))
+        return self._replace(
+            coefficients=both[..., -1], covariance=both[..., :-1], precision=precision
         )
+
+    def nearly_linear(self, users: np.ndarray) -> "GainCurves":
+        """With the tightest prior for the users of this (K,) mask."""
+        return self.with_prior(np.where(users, _PRIOR_PRECISIONS[-1], self.precision))
+
+    def with_likeliest_prior(self) -> "GainCurves":
+        """Each user's prior chosen by marginal likelihood, so that noise is not fitted."""
+        variances, axes = np.linalg.eigh(self.covariance)
+        squares = np.abs(self.coefficients.conj()[:, None] @ axes) ** 2
+        change = (_PRIOR_PRECISIONS - self.precision[:, None])[..., None]
+        narrowing = np.maximum(1 + change * variances[:, None], 1e-9)
+        ratio = (_PRIOR_PRECISIONS / self.precision[:, None])[..., None]
+        gains = np.sum(np.log(ratio / narrowing) - change * squares / narrowing, axis=2)
+        best = _PRIOR_PRECISIONS[gains.argmax(axis=1)]
+        better = gains.max(axis=1) > _SWITCH_EVIDENCE
+        return self.with_prior(np.where(better, best, self.precision)) if better.any() else self
 
     def amplify(self, symbols: np.ndarray) -> np.ndarray:
         return np.einsum("tkb,kb->tk", self.features(symbols), self.weights)
@@ -120,4 +154,7 @@ class GainCurves(NamedTuple):
     @classmethod
     def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
         sizes.agree(CURVE_TERMS, _basis(fields["order"])[1].shape[1], "the curves' basis")
+        if fields["precision"] is None:  # format 1
+            fields["precision"] = np.ones(len(fields["reference"]))
+        require(np.all(fields["precision"] > 0), "a gain curve's prior is not positive")
         return cls(**fields)

@@ -51,6 +51,8 @@ def fused_route(link: Link, receiver: Any) -> Route | None:
     # The kernel checks nothing, so parts of the wrong size are left to the plain route's errors.
     if form is None or form.weights.shape != (2 * link.antennas, 2 * link.users):
         return None
+    if form.needs_still and len(paths.doppler):
+        return None
     real = np.finfo(link.dtype).dtype
     weights, top, shift = form.weights, 0.0, None
     bias = per_step = np.empty(0)

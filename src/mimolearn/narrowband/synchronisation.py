@@ -22,6 +22,9 @@ _FALSE_ALARM, _LATE_PENALTY = 1e-4, 1.2
 _LARGE_CFO_PENALTY = 0.1  # of the fit, at half a cycle a symbol: enough to break ties
 _CFO_PROOF = 12  # log-likelihood ratio over no CFO; chance gives as much once in a million
 _ABSENT_P_VALUE = 1e-3  # above it, a user's pilots fit no better than unrelated symbols
+_ALIASED_SHARE = 0.94  # a peak of 1 keeps this much, an eighth of a bin away
+_SPARE_DIRECTIONS = 4  # tested beside the users', since interferers and echoes may be stronger
+_STRANGER_POWER = 4  # of a direction, over the median one's: more than noise
 
 
 class Readable(Protocol):
@@ -39,6 +42,7 @@ class Match(NamedTuple):
     cfo: float  # in radians a symbol; 0 unless the pilots prove one
     p_value: float  # the chance that unrelated samples fit as well, at some offset
     absent: np.ndarray  # users whose pilots left no trace
+    stranger: bool = False  # whether a strong signal fits no user's pilots
 
 
 def searchable(pilots: np.ndarray) -> bool:
@@ -81,6 +85,16 @@ def find_pilots(
                     partial = match
         advance(high - low)
     return partial
+
+
+def offset_aliases(pilots: np.ndarray) -> np.ndarray:
+    """The changes of CFO that turn the pilots' span into itself, so that no channel shows them."""
+    basis = np.linalg.qr(pilots[: separating_rows(pilots, _TESTED)])[0]
+    size = 4 * len(basis)
+    spectra = (fft.fft(column[:, None].conj() * basis, size, axis=0) for column in basis.T)
+    kept = sum(np.sum(np.abs(each) ** 2, axis=1) for each in spectra) / basis.shape[1]
+    peaks = (kept > _ALIASED_SHARE) & (kept == ndimage.maximum_filter1d(kept, 3, mode="wrap"))
+    return 2 * np.pi * fft.fftfreq(size)[1:][peaks[1:]]
 
 
 def _worth_testing(peaks: np.ndarray, excess: np.ndarray, energy: np.ndarray) -> np.ndarray:
@@ -152,7 +166,8 @@ def _tested(samples: np.ndarray, pilots: np.ndarray, rough_cfo: float, start: in
     samples, pilots = samples[:rows], pilots[:rows]
     rows, basis = len(pilots), np.linalg.qr(pilots)[0]
     directions, sizes, _ = np.linalg.svd(samples, full_matrices=False)
-    rank = min(users, int(np.sum(sizes > 1e-7 * sizes[0])))
+    spare = min(_SPARE_DIRECTIONS, max(rows // 3 - users, 0))
+    rank = min(users + spare, int(np.sum(sizes > 1e-7 * sizes[0])))
     if not rank:
         return Match(start, 0.0, 1.0, np.arange(users))
     directions = directions[:, :rank]
@@ -176,4 +191,10 @@ def _tested(samples: np.ndarray, pilots: np.ndarray, rough_cfo: float, start: in
     unit = basis.conj().T @ (pilots / np.linalg.norm(pilots, axis=0))
     seen = np.sum(np.abs(unit.conj().T @ overlap(best.x)) ** 2, axis=1).clip(0, 1)
     absent = np.flatnonzero(special.betainc(rows - rank, rank, 1 - seen) > _ABSENT_P_VALUE)
-    return Match(start, float(best.x) if proven else 0.0, float(p_value), absent)
+    unexplained = np.sum(np.abs(overlap(best.x)) ** 2, axis=0) < 0.5
+    strong = (
+        sizes[:rank] ** 2
+        > _STRANGER_POWER * np.median(sizes[rank - 1 :]) ** 2 * (1 + len(sizes) / rows) ** 2
+    )
+    stranger = bool(np.any(unexplained & strong)) or 2 * len(absent) > users
+    return Match(start, float(best.x) if proven else 0.0, float(p_value), absent, stranger)

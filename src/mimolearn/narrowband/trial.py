@@ -94,9 +94,10 @@ class Trial:
                 link.seek(*self._pilots_at(frame))
                 receiver = _train(None if informed else receiver, self.entry, link, pilots, streams)
             since_pilots = 0 if pilots else frame * self.data_length
-            if self.refine_length and not since_pilots:
+            ahead = self.refine_length or min(getattr(receiver, "lookahead_", 0), self.data_length)
+            if ahead and not since_pilots:
                 link.seek(*self._data_at(frame))
-                _refine(receiver, link, self.refine_length)
+                _refine(receiver, link, ahead)
             link.seek(*self._data_at(frame))
             _count_data(receiver, link, self.data_length, counts, edges - since_pilots)
         return counts

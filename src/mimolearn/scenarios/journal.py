@@ -68,12 +68,13 @@ class Journal:
         """The other folders' trials, as trials of this scenario's points that have their key."""
         scenario = self._scenario
         points: defaultdict[str, list[Point]] = defaultdict(list)
-        for point, key in point_keys(scenario.form, scenario.channels_sha256).items():
+        revision = scenario.record["numerics"]
+        for point, key in point_keys(scenario.form, scenario.channels_sha256, revision).items():
             points[key].append(point)
         for folder, record in self._others.items():
-            keys = point_keys(record.form, record.channels_sha256)
+            keys = point_keys(record.form, record.channels_sha256, record.numerics)
             ours = {theirs: points[key] for theirs, key in keys.items() if key in points}
-            if ours and record.numerics == scenario.record["numerics"]:
+            if ours:
                 with suppress(OSError):  # it may be another user's, or just have been deleted
                     for each in _trials(folder, record.id):
                         if each.trial < scenario.rule.trials:

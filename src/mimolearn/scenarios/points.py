@@ -10,6 +10,16 @@ from .tables import Table
 
 Point = tuple[int, str, float]  # the setting's number, the receiver's name and the SNR
 
+# When a change alters a seed's counts, give it a revision above all of these: for one receiver, or
+# as NUMERICS if it is to another part or to a trial. Trials from before are then run again.
+NUMERICS = 1
+RECEIVER_NUMERICS = {"hardware_aware": 2, "tracking": 2}
+
+
+def numerics(receivers: list[Table]) -> int:
+    """The last revision that changed the counts of any of these."""
+    return max(NUMERICS, *(RECEIVER_NUMERICS.get(each["type"], 0) for each in receivers))
+
 
 def grid(form: Table) -> list[Table]:
     """Each combination of the swept values, SNR aside."""
@@ -39,13 +49,18 @@ def setting_form(form: Table, swept: Table) -> Table:
     }
 
 
-def point_keys(form: Table, channels_sha256: str | None) -> dict[Point, str]:
-    """A digest of all that decides each point's trials, and of nothing else."""
+def point_keys(form: Table, channels_sha256: str | None, revision: int) -> dict[Point, str]:
+    """A digest of all that decides each point's trials, and of nothing else.
+
+    Points whose counts have changed since that `revision` of the numerics are left out.
+    """
     keys = {}
     for number, swept in enumerate(grid(form)):
         shared = setting_form(form, swept)
         del shared["front_end"]  # each receiver's table has the one that it uses
         for receiver in shared.pop("receivers"):
+            if not numerics([receiver]) <= revision <= numerics(form["receivers"]):
+                continue
             entry = digest([channels_sha256, shared, receiver | {"name": None}])
             for snr_db in form["sweep"]["snr_db"]:
                 keys[number, receiver["name"], snr_db] = f"{entry} at {snr_db!r}"

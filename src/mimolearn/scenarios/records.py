@@ -8,14 +8,11 @@ from typing import Any, NamedTuple
 
 from ..errors import InputError
 from ..io.replacing import write_files
-from .points import digest
+from .points import digest, numerics
 from .schema import SWEEPABLE, normal_form
 from .tables import Table, within
 
 FORMAT = 2
-# Raise this when a change to a built-in part or to a trial alters a seed's counts. Trials that
-# were saved under another revision are then run again.
-NUMERICS = 1
 
 
 class Record(NamedTuple):
@@ -30,7 +27,7 @@ class Record(NamedTuple):
 def new_record(form: Table, channels_sha256: str | None) -> Table:
     return {
         "version": version("mimolearn"),
-        "numerics": NUMERICS,
+        "numerics": numerics(form["receivers"]),
         "seed": form["seed"],
         "channels_sha256": channels_sha256,
         "scenario": _replaced(form, math.inf, "inf"),  # JSON has no infinity

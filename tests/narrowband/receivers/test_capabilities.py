@@ -20,7 +20,7 @@ def frame(small_link):
 def test_the_linear_form_decides_as_detect_does(cls, frame):
     receiver = type("Renamed", (cls,), {})(QAM)
     assert receiver.linear_form() is None
-    weights, decide = receiver.fit(frame.received, frame.symbols).linear_form()
+    weights, decide, _ = receiver.fit(frame.received, frame.symbols).linear_form()
     np.testing.assert_array_equal(
         decide(frame.received.view(float) @ weights), receiver.detect(frame.received)
     )

@@ -100,7 +100,7 @@ def test_qpsk_pilots_and_periodic_pilots_in_a_sweep():
     frames = {"frames": 6, "pilot_length": 100, "repilot_length": 20, "data_length": 1000}
     tracking, qpsk, refitted = ml.simulate(uplink, entries, 15, **frames, trials=2, rng=0).rows
     assert tracking.errors == 0
-    assert qpsk.ser < 0.01 < 0.1 < refitted.ser
+    assert max(qpsk.ser, refitted.ser) < 1e-3
 
 
 def test_bad_input_moves_nothing(started):

@@ -16,6 +16,7 @@ class Acquired(NamedTuple):
     start: int
     cfo: float  # the carrier frequency offset, in radians a symbol
     confirmed: bool  # whether the pilots were recognised, and not just assumed
+    absent: tuple[int, ...] = ()  # users whose pilots were not heard
 
 
 def acquire(
@@ -52,7 +53,8 @@ def acquire(
         )
     users = pilots.shape[1]
     # With fewer antennas than users, no direction belongs to one user alone.
-    if len(match.absent) and capture.antennas >= users:
+    absent = tuple(match.absent.tolist()) if capture.antennas >= users else ()
+    if absent and match.stranger:
         raise InputError(
             f"the pilots do not match {name}: at best, at sample {match.start}, it lacks column "
             f"{', '.join(map(str, match.absent))} (from 0), which is wrong or too weak to hear"
@@ -60,7 +62,7 @@ def acquire(
     sizes = f"{capture.antennas} antennas, {users} users"
     log.note(f"{name}: {sizes}, pilots from sample {match.start}")
     _check_repeat(capture, pilots, schedule._replace(start=match.start))
-    return Acquired(capture, match.start, match.cfo, True)
+    return Acquired(capture, match.start, match.cfo, True, absent)
 
 
 def _assumed(candidates: list[Capture], pilots: int, start: int | None, log: Log) -> Acquired:

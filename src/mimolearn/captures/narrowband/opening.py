@@ -21,6 +21,7 @@ from . import front_end
 from .acquisition import Acquired
 from .corrections import corrected
 from .flattened import Flattened
+from .pilot_checks import doubted_users, on_data_scale
 from .playback import Playback
 
 
@@ -33,8 +34,9 @@ def open_source(
     log: Log,
 ) -> Source:
     """`receiver` is a name, None, or an object that may be changed; fitted if pilots are None."""
-    auto = choice.is_auto(receiver)
-    receiver = _receiver("tracking" if auto else receiver, constellation, settings)
+    receiver = _receiver(
+        "tracking" if choice.is_auto(receiver) else receiver, constellation, settings
+    )
     fitted = choice.is_fitted(receiver)
     if stored_pilots is None:
         pilots = np.empty((0, receiver.users_), complex)
@@ -52,26 +54,34 @@ def open_source(
     candidates = readings(stored, count + 1, receiver.antennas_ if fitted else None)
     framing = Framing(receiver.constellation, pilots, schedule)
 
-    def play(found: Acquired, receiver: Any, auto: bool, settings: Settings, log: Log) -> Source:
+    def play(found: Acquired, receiver: Any, settings: Settings, log: Log) -> Source:
         frames = schedule._replace(start=found.start)
         if frames.data_start(0) >= found.capture.rows:
             raise InputError(f"{found.capture.name} ends before the first data symbol")
         if isinstance(found.capture, Flattened):
             receiver, settings = _without_converters(receiver, settings, log)
         samples, receiver = corrected(found, pilots, receiver, settings, log)
+        doubts = doubted_users(found, pilots, settings, log)
+        known = pilots if fitted else on_data_scale(pilots, samples, receiver.constellation, log)
         return Playback(
-            receiver, samples, pilots, frames, settings.length, auto=auto, confirmed=found.confirmed
+            receiver,
+            samples,
+            known,
+            frames,
+            settings.length,
+            confirmed=found.confirmed,
+            doubts=doubts,
         )
 
     def trial(found: Acquired, rows: int) -> Source:
         tracker = TrackingReceiver(receiver.constellation, getattr(receiver, "adc", None))
-        return play(found, tracker, True, replace(settings, length=rows), Log())
+        return play(found, tracker, replace(settings, length=rows), Log())
 
     if settings.oversampled:
         found = front_end.matched(candidates, framing, not fitted, settings, log)
     else:  # a fitted receiver knows the antennas as they are
         found = front_end.equalised(candidates, framing, None if fitted else trial, settings, log)
-    source = play(found, receiver, auto, settings, log)
+    source = play(found, receiver, settings, log)
     if isinstance(found.capture, Flattened):
         source.frame_starts = found.capture.samples_at(source.frame_starts)
     return source

@@ -25,13 +25,16 @@ _KINDS = {
 _FIELDS = {
     "_leakage": "leakage_",
     "_noise_gain": "noise_gain_",
-    "_signs": "lock_alarms_",
-    "_searching": "searching_rings_",
-    "_block": "block_length_",
-    "_held": "block_samples_",
-    "_held_evidence": "block_evidence_",
-    "_unlearned": "curve_evidence_",
     "witness": "gives_cues",
+}
+_LOOP_FIELDS = {
+    "start": "start_",
+    "filter": "filter_",
+    "curves": "curves_",
+    "locked_before": "locked_users_",
+    "curve_evidence": "_unlearned",
+    "block_length": "_block",
+    "block_samples": "_held",
 }
 
 
@@ -42,6 +45,11 @@ def as_format_2(stored: Any) -> Any:
     new = {_FIELDS.get(name, name): as_format_2(value) for name, value in stored.items()}
     if isinstance(stored.get("kind"), str):
         new["kind"] = _KINDS.get(stored["kind"], stored["kind"])
+    if stored.get("kind") in ("HardwareAwareReceiver", "TrackingReceiver"):
+        new["lookahead_"] = 0
+    if stored.get("kind") == "TrackingReceiver":
+        loop = {name: new.get(old) for name, old in _LOOP_FIELDS.items()}
+        new["rounds"], new["loop_"] = 3, loop | {"rounds": 3}
     if stored.get("early_chunks") is not None:
         new["early_"] = {
             name: new.get(f"early_{name}") for name in ("received", "pilots", "chunks")

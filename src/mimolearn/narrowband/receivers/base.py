@@ -7,12 +7,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._checks import as_complex, complex_matrix, finite, joined, matrix_shaped, parts
+from ..._checks import as_complex, complex_matrix, finite, joined, matrix_shaped, parts, real_number
 from ...capabilities import acts_as
 from ...errors import InputError, NotFittedError
 from ...inference.evidence import Detection
 from ...modulation import Constellation, checked_constellation
 from ...state import ANTENNAS, USERS, Array, saved
+
+CHECKED_PILOTS = 32  # few enough that an oscillator hardly strays under them
+_LEAST_GAIN = 0.3  # with which a user's pilots still count as found
 
 
 class LinearForm(NamedTuple):
@@ -20,6 +23,7 @@ class LinearForm(NamedTuple):
 
     weights: np.ndarray
     decide: Callable[[np.ndarray], np.ndarray]
+    needs_still: bool = False  # whether it holds only for a channel that does not move
 
 
 @saved(constellation=Constellation, antennas_=ANTENNAS, users_=USERS)
@@ -62,7 +66,12 @@ class Receiver(ABC):
     def detect_all(self, received: ArrayLike) -> Detection:
         """The results of `detect`, `equalize` and `llr` together."""
         symbols = self.equalize(received)
-        return Detection(self.constellation.nearest(symbols), symbols, self.llr(received), symbols)
+        return Detection(self.constellation.nearest(symbols), symbols, self.llr(received))
+
+    def contradicted_by(self, received: ArrayLike, pilots: ArrayLike) -> np.ndarray:
+        """Which users' gains these next pilots show to be wrong, as after a phase slip; (K,)."""
+        received, pilots = training_pair(received, pilots, self.antennas_, self.users_)
+        return contradicted_users(self.equalize(received), pilots, self.error_var_)
 
     @property
     def point_spacing_(self) -> np.ndarray:
@@ -154,13 +163,36 @@ def training_pair(
     return received, pilots
 
 
+def contradicted_users(z: np.ndarray, sent: np.ndarray, noise_var: np.ndarray) -> np.ndarray:
+    """Whose (T, K) estimates of `sent` are, beyond doubt, turned or not theirs at all."""
+    if not len(z):
+        return np.zeros(z.shape[1], bool)
+    z, sent = z[:CHECKED_PILOTS], sent[:CHECKED_PILOTS]
+    energy = np.sum(np.abs(sent) ** 2, axis=0) + 1e-30
+    gains = np.sum(z * sent.conj(), axis=0) / energy
+    misfit = np.mean(np.abs(z - sent * gains) ** 2, axis=0)
+    margin = 3 * np.sqrt(np.maximum(noise_var, misfit) / (2 * energy))
+    return (np.abs(gains.imag) - gains.real > margin) | (np.abs(gains) + margin < _LEAST_GAIN)
+
+
+def in_radians(carrier_offset: float | None) -> float | None:
+    """A checked offset, from cycles a symbol."""
+    if carrier_offset is None:
+        return None
+    return 2 * np.pi * real_number(carrier_offset, "carrier_offset", least=-0.5, most=0.5)
+
+
+def separable(pilots: np.ndarray) -> bool:
+    norms = np.linalg.norm(pilots, axis=0)
+    return bool(norms.all() and np.linalg.cond(pilots / norms) <= 1e6)
+
+
 def require_separable(pilots: np.ndarray) -> None:
     """Refuse pilots from which the users' channels cannot be told apart."""
     count, users = pilots.shape
     if count < users:
         raise InputError(f"pilots has {count} rows, too few to separate {users} users")
-    norms = np.linalg.norm(pilots, axis=0)
-    if not norms.all() or np.linalg.cond(pilots / norms) > 1e6:
+    if not separable(pilots):
         raise InputError(
             "pilots cannot separate the users: a column is zero, or a combination of the others"
         )

@@ -15,6 +15,7 @@ from ....inference.detectors import (
     LinearDetector,
     Model,
     QuantizedEP,
+    error_variance,
 )
 from ....inference.evidence import Detection
 from ....state import ANTENNAS, Choice, Fields, Maybe, Number, Sizes, assembled, saved
@@ -47,12 +48,14 @@ class ModelReceiver(Receiver):
     def _use(self, model: Model, detector: Detector) -> None:
         self.model_, self._detector = model, detector
         self.antennas_, self.users_ = model.channel.shape
+        self._spacing = model.alphabets.spacing()
 
     channel_ = property(lambda self: self.model_.channel)
     offset_ = property(lambda self: self.model_.offset)
     noise_var_ = property(lambda self: self.model_.noise_var)
     points_ = property(lambda self: self.model_.alphabets.points)
-    point_spacing_ = property(lambda self: self.model_.alphabets.spacing())
+    point_spacing_ = property(lambda self: self._spacing)
+    error_var_ = property(lambda self: error_variance(self.model_, self._detector))
 
     def detect(self, received: ArrayLike) -> np.ndarray:
         received = self._shaped(received)
@@ -61,7 +64,8 @@ class ModelReceiver(Receiver):
     def equalize(self, received: ArrayLike) -> np.ndarray:
         """Complex (T, K) estimates of the symbols, with the amplifiers' distortion taken out."""
         received = self._shaped(received)
-        symbols = self._detector(received).symbols(self.model_.alphabets, self.constellation)
+        evidence, alphabets = self._detector(received), self.model_.alphabets
+        symbols = evidence.symbols(alphabets, self.constellation, evidence.indices(alphabets))
         return symbols.astype(received.dtype, copy=False)
 
     def llr(self, received: ArrayLike) -> np.ndarray:
@@ -71,8 +75,10 @@ class ModelReceiver(Receiver):
         return llr.astype(received.real.dtype, copy=False)
 
     def linear_form(self) -> LinearForm | None:
-        if not (self.has_state() and self._decides_as(ModelReceiver)):
-            return None
+        plain = self.has_state() and self._decides_as(ModelReceiver)
+        return self._linear_form() if plain else None
+
+    def _linear_form(self) -> LinearForm | None:
         linear, alphabets = self._detector, self.model_.alphabets
         if not isinstance(linear, LinearDetector):
             return None
@@ -81,8 +87,9 @@ class ModelReceiver(Receiver):
     def detect_all(self, received: ArrayLike) -> Detection:
         """The results of `detect`, `equalize` and `llr` from one pass."""
         received = self._shaped(received)
-        evidence = self._detector(received)
-        return Detection.of(evidence, self.model_.alphabets, self.constellation, received.dtype)
+        evidence, alphabets = self._detector(received), self.model_.alphabets
+        indices = evidence.indices(alphabets)
+        return Detection.of(evidence, alphabets, self.constellation, received.dtype, indices)
 
     def to_saved(self) -> Fields:
         detector = self._detector
@@ -92,6 +99,7 @@ class ModelReceiver(Receiver):
     def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
         method, rounds, model = fields.pop("method"), fields.pop("method_rounds"), fields["model_"]
         receiver = assembled(cls, fields)
+        receiver._spacing = model.alphabets.spacing()
         if method == "LMMSE":
             receiver._detector = LinearDetector(model)
         elif method == "EP":

@@ -5,11 +5,17 @@ from typing import Self
 
 import numpy as np
 
-from ...._checks import joined
-from ....inference.cells import Cells, Linearized, linearize
-from ....inference.detectors import Detector, Model
+from ....inference.cells import Cells, linearize
+from ....inference.detectors import Model
 from ....inference.evidence import Alphabets
 from ....inference.gain_curves import GainCurves
+from ....inference.noise import (
+    INTERFERERS,
+    Noise,
+    before_converters,
+    noise_in,
+    without_channel_errors,
+)
 from ....inference.pooling import pooled
 from ....state import ANTENNAS, LIVE_ANTENNAS, USERS, Array, Fields, Maybe, Sizes, saved
 from .beamspace import sparsified
@@ -17,6 +23,10 @@ from .regression import NO_OFFSET, REGRESSORS, Regression, Statistics, with_cons
 
 _MOST_STEPS = 30
 _QUANTIZED_STEPS = 14
+_LEAST_OFFSET_SHARE = 0.1  # of a constant's energy that must lie outside the span of the pilots
+_UNMEASURED_NOISE = 0.03  # of an antenna's power: a cautious guess, where no pilot is spare
+_LEAST_NOISE = 0.1  # of the rounding error that such pilots leave: less cannot be measured
+_SAME_DIRECTION = 0.95  # the squared cosine past which two rows of pilots count as one
 
 
 @saved(
@@ -28,6 +38,7 @@ _QUANTIZED_STEPS = 14
     noise_var=Array(float, LIVE_ANTENNAS),
     sample_var=Array(float, LIVE_ANTENNAS),
     cells=Maybe(Cells),
+    interference=Maybe(Array(complex, INTERFERERS, LIVE_ANTENNAS)),
 )
 @dataclass(frozen=True)
 class Estimate:
@@ -41,6 +52,16 @@ class Estimate:
     noise_var: np.ndarray  # before the converters, if `cells` is given
     sample_var: np.ndarray  # of the samples in `statistics`
     cells: Cells | None = None
+    interference: np.ndarray | None = None  # as in `Noise`; it adds to both variances
+
+    @property
+    def spare_rows(self) -> int:
+        """The rows beyond those that the channel and the offsets use up."""
+        return int(self.statistics.rows - len(self.curves.reference) - self.knows_offsets)
+
+    @property
+    def knows_offsets(self) -> bool:
+        return bool(self.ridge[-1] != NO_OFFSET)
 
     def regression(self) -> Regression:
         return Regression(self.statistics, self.curves, self.ridge)
@@ -61,42 +82,73 @@ class Estimate:
         channel, offset = regression.taps[:-1], regression.taps[-1]
         variances = regression.covariance.diagonal().real
         channel_var = variances[:-1]
-        if sparse:
+        if sparse and self.interference is None:  # else the errors are not white
             sigma, ratio = np.sqrt(self.noise_var), np.mean(self.sample_var / self.noise_var)
             channel, channel_var = sparsified(
                 channel / sigma, channel_var * ratio, regression.determined[:-1], self.live
             )
             channel, channel_var = channel * sigma, channel_var / ratio
-        noise_var = self.noise_var + (channel_var @ rms**2 + variances[-1]) * self.sample_var
-        return self.on_all_antennas(channel * rms[:, None], offset, noise_var, alphabets)
+        error = channel_var @ rms**2 + variances[-1]
+        noise = Noise(
+            self.noise_var + error * self.sample_var,
+            None if self.interference is None else self.interference * np.sqrt(1 + error),
+        )
+        return self.on_all_antennas(channel * rms[:, None], offset, noise, alphabets)
 
     def on_all_antennas(
-        self, channel: np.ndarray, offset: np.ndarray, noise_var: np.ndarray, alphabets: Alphabets
+        self, channel: np.ndarray, offset: np.ndarray, noise: Noise, alphabets: Alphabets
     ) -> Model:
         """A model from the live antennas' (K, N) channel and so on. Dead ones hear nothing."""
+        noise_var, interference = noise
         if len(offset) < len(self.live):
             place = np.cumsum(self.live) - 1
             channel, offset = channel[:, place] * self.live, offset[place] * self.live
             noise_var = noise_var[place]
-        return Model(channel.T, self.known_offset + offset, noise_var, alphabets)
+            if interference is not None:
+                interference = interference[:, place] * self.live
+        return Model(channel.T, self.known_offset + offset, noise_var, alphabets, interference)
 
     def improved(self, statistics: Statistics) -> "Estimate":
-        """One step towards the best curves, priors and (without `cells`) noise for `statistics`."""
+        """One step towards the best curves, priors and white noise for `statistics`."""
         regression = Regression(statistics, self.curves, self.ridge)
-        noise_var, sample_var = self.noise_var, self.sample_var
-        spare = statistics.rows - len(self.curves.reference)
-        if self.cells is None:
+        noise_var, sample_var, curves = self.noise_var, self.sample_var, self.curves
+        spare = statistics.rows - len(curves.reference)
+        if spare < 1:
+            return replace(self, statistics=statistics)
+        if self.cells is None and self.interference is None:
             log_error = max(regression.spare_rows, 1) ** -0.5
             noise_var = sample_var = pooled(regression.residual_var(), log_error)
+        if spare > 1:  # or any curves would fit
+            curves = regression.better_curves(Noise(sample_var, self.interference))
         return replace(
             self,
             statistics=statistics,
-            # With no row to spare, any curves would fit.
-            curves=regression.better_curves(sample_var) if spare > 1 else self.curves,
+            curves=curves,
             ridge=regression.better_ridge(sample_var),
             noise_var=noise_var,
             sample_var=sample_var,
         )
+
+    def settled(self) -> "Estimate":
+        """Improved until the noise stops changing."""
+        estimate = self
+        for _ in range(_MOST_STEPS):
+            before, estimate = estimate, estimate.improved(self.statistics)
+            if abs(np.mean(estimate.noise_var / before.noise_var) - 1) < 0.01:
+                break
+        return estimate
+
+    def with_noise(self, noise: Noise) -> "Estimate":
+        """Behind converters, the samples' variance stays at least what it was."""
+        sample_var = (
+            noise.variance if self.cells is None else np.maximum(noise.variance, self.sample_var)
+        )
+        return replace(
+            self, noise_var=noise.variance, sample_var=sample_var, interference=noise.interference
+        )
+
+    def with_likeliest_curves(self) -> "Estimate":
+        return replace(self, curves=self.curves.with_likeliest_prior())
 
     def with_noise_from(
         self,
@@ -121,26 +173,48 @@ class Estimate:
 
 
 def learn_linear(
-    order: int, received: np.ndarray, pilots: np.ndarray, bias: np.ndarray
-) -> Estimate:
-    """Learn from pilots, taking the converters' distortion as noise."""
-    live = np.any(received != received[0], axis=0) if len(received) > 1 else received[0] != 0
-    if not live.any():
-        live = received[0] != 0  # a constant pilot, and no noise
-    curves = GainCurves.flat(order, pilots)
+    curves: GainCurves, received: np.ndarray, pilots: np.ndarray, bias: np.ndarray
+) -> tuple[Estimate, np.ndarray]:
+    """Learn from pilots, taking the converters' distortion as noise. Also gives the residual."""
+    live = np.any(received != received[0], axis=0)
+    if not live.any() or np.all(pilots == pilots[0]):
+        live = received.any(axis=0)  # constant pilots may well give constant samples
     ridge = 1e-4 * np.append(np.mean(np.abs(pilots) ** 2, axis=0), 1)
-    constant = np.ones(len(pilots))
-    spare = len(pilots) - pilots.shape[1]
-    if spare < 3 or np.linalg.norm(constant - pilots @ np.linalg.lstsq(pilots, constant)[0]) < 0.3:
-        ridge[-1] = NO_OFFSET  # these pilots cannot tell an offset from a user's channel
-    statistics = Statistics.of(curves.features(pilots), (received - bias)[:, live])
-    unknown = np.full(live.sum(), np.inf)
-    estimate = Estimate(live, bias, statistics, curves, ridge, unknown, unknown)
-    for _ in range(_MOST_STEPS):
-        before, estimate = estimate, estimate.improved(statistics)
-        if abs(np.mean(estimate.noise_var / before.noise_var) - 1) < 0.01:
-            break
-    return estimate
+    if not shows_offsets(pilots):
+        ridge[-1] = NO_OFFSET
+    features, samples = curves.features(pilots), (received - bias).compress(live, axis=1)
+    statistics = Statistics.of(features, samples)
+    guess = _UNMEASURED_NOISE * np.maximum(statistics.energy / len(pilots), 1e-300)
+    estimate = Estimate(live, bias, statistics, curves, ridge, guess, guess).settled()
+
+    def left(estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
+        sent = np.einsum("tkb,kb->tk", features, estimate.curves.weights)
+        return samples - with_constant(sent) @ estimate.regression().taps, sent
+
+    (residual, sent), spare = left(estimate), estimate.spare_rows
+    if spare < 2 or not (noise := noise_in(residual, spare)).rank:
+        return estimate, residual
+    estimate = estimate.with_noise(noise).improved(statistics).improved(statistics)
+    residual, sent = left(estimate)
+    rows, used = without_channel_errors(residual, sent, 2)
+    return estimate.with_noise(noise_in(rows, min(spare, len(rows) - used), noise)), residual
+
+
+def shows_offsets(pilots: np.ndarray) -> bool:
+    """Whether pilots can tell a DC offset from a channel. A constant column, say, cannot."""
+    ones = np.ones(len(pilots))
+    if len(pilots) < pilots.shape[1] + 3:
+        return False
+    residual = ones - pilots @ np.linalg.lstsq(pilots, ones)[0]
+    return bool(np.mean(np.abs(residual) ** 2) > _LEAST_OFFSET_SHARE)
+
+
+def distinct_rows(pilots: np.ndarray) -> float:
+    """How many rows differ by more than a common gain. Periodic pilots have few."""
+    unit = pilots / (np.linalg.norm(pilots, axis=1, keepdims=True) + 1e-300)
+    probes = unit[:: -(-len(unit) // 64)]
+    alike = np.sum(np.abs(probes @ unit.conj().T) ** 2 > _SAME_DIRECTION, axis=1)
+    return float(len(pilots) * np.mean(1 / np.maximum(alike, 1)))
 
 
 def learn_quantized(
@@ -151,7 +225,16 @@ def learn_quantized(
     This is expectation propagation with one site variance for each antenna, which turns each
     step into the linear problem on stand-in samples.
     """
-    estimate = replace(start, cells=cells.at(start.live))
+    total = Noise(start.noise_var, start.interference).total
+    live = cells.at(start.live)
+    estimate = replace(start, cells=live, noise_var=total, sample_var=total, interference=None)
+    # Without noise to dither them, rows that repeat are rounded alike, and any noise level fits.
+    rows, users = pilots.shape
+    least = live.step[::2] ** 2 / 6 * users * rows / distinct_rows(pilots) ** 2
+    least_noise = _LEAST_NOISE * np.minimum(least, live.step[::2] ** 2 / 6)
+    estimate = replace(
+        estimate, noise_var=np.maximum(total, least_noise), sample_var=np.maximum(total, least)
+    )
     edges, samples = estimate.edges(received), estimate.samples(received)
     features = estimate.curves.features(pilots)
     statistics = estimate.statistics
@@ -166,9 +249,13 @@ def learn_quantized(
         prediction_var = np.mean(leverage / (1 - leverage)) * estimate.sample_var
         seen = linearize(edges, predicted, estimate.noise_var + prediction_var)
         samples = seen.samples
+        excess = seen.variance / (estimate.noise_var + prediction_var)
         sample_var = np.maximum(seen.variance - prediction_var, estimate.noise_var)
+        sample_var = np.maximum(sample_var, least)
         estimate = estimate.with_noise_from(seen.misfit, seen.misfit_error, prediction_var)
-        estimate = replace(estimate, sample_var=sample_var)
+        estimate = replace(
+            estimate, sample_var=sample_var, noise_var=np.maximum(estimate.noise_var, least_noise)
+        )
         estimate = estimate.improved(statistics._replace(cross=adjoint @ samples))
         if cells.top < 1:
             # A sign shows only the ratio of signal to noise. Holding the signal to the converter's
@@ -181,64 +268,11 @@ def learn_quantized(
                 noise_var=pooled(estimate.noise_var * scale**2, 2 * seen.misfit_error),
                 sample_var=estimate.sample_var * scale**2,
             )
-    return estimate
-
-
-def em_step(
-    earlier: Estimate,
-    estimate: Estimate,
-    alphabets: Alphabets,
-    detector: Detector,
-    blocks: list[np.ndarray],
-) -> Estimate:
-    """One step of expectation maximisation on `blocks` of unknown data.
-
-    `earlier` is what was known without them. `alphabets` and `detector` follow from `estimate`.
-    """
-    statistics, converter_fits = earlier.statistics, []
-    for received in blocks:
-        posterior, _ = detector(received).probabilities(alphabets)
-        more, fit = _expected_statistics(estimate, received, posterior)
-        statistics = statistics.plus(more)
-        if fit is not None:
-            converter_fits.append((fit.variance, fit.misfit, fit.misfit_error))
-    if converter_fits:
-        # Behind coarse converters the regression's residual is not the noise, so the noise comes
-        # from their likelihood. The new rows count by their share of all the rows so far.
-        variance, misfit, misfit_error = np.mean(converter_fits, axis=0)
-        share = (statistics.rows - earlier.statistics.rows) / statistics.rows
-        estimate = replace(
-            estimate.with_noise_from(misfit, misfit_error / np.sqrt(len(blocks)), share=share),
-            sample_var=share * variance + (1 - share) * earlier.sample_var,
-        )
-    # Data has zero mean, so it shows the offsets even where the pilots could not.
-    ridge = np.where(estimate.ridge == NO_OFFSET, 1.0, estimate.ridge)
-    return replace(estimate, ridge=ridge).improved(statistics)
-
-
-def _expected_statistics(
-    estimate: Estimate, received: np.ndarray, posterior: np.ndarray
-) -> tuple[Statistics, Linearized | None]:
-    """The statistics of unknown symbols, averaged over their (K, order, T) `posterior`.
-
-    With `cells`, also the converters' likelihood, linearized about the expected signal.
-    """
-    features = estimate.curves.point_features()
-    expected = joined(posterior.transpose(0, 2, 1) @ features.view(float)).transpose(1, 0, 2)
-    samples, fit = estimate.samples(received), None
-    if estimate.cells is not None:
-        taps = estimate.regression().taps
-        sent = np.einsum("tkb,kb->tk", expected, estimate.curves.weights)
-        fit = linearize(estimate.edges(received), with_constant(sent) @ taps, estimate.noise_var)
-        points = np.einsum("kqb,kb->kq", features, estimate.curves.weights)
-        power = np.sum(posterior.mean(axis=2) * np.abs(points) ** 2, axis=1)
-        # The symbols' posterior variance, as each antenna receives it, adds to the residual.
-        signal_var = (power - np.mean(np.abs(sent) ** 2, axis=0)) @ np.abs(taps[:-1]) ** 2
-        samples, fit = fit.samples, fit._replace(misfit=fit.misfit + signal_var / fit.variance)
-    statistics = Statistics.of(expected, samples)
-    # A user's own block needs the mean of products, not the product of means.
-    terms, counts = features.shape[2], posterior.sum(axis=2)
-    for user, (rows, count) in enumerate(zip(features, counts, strict=True)):
-        block = slice(user * terms, (user + 1) * terms)
-        statistics.gram[block, block] = rows.conj().T @ (count[:, None] * rows)
-    return statistics, fit
+    if start.interference is None:
+        return estimate
+    found = noise_in(samples - sent @ estimate.regression().taps, max(estimate.spare_rows, 1))
+    if found.interference is None:
+        return estimate
+    noise_var, interference = before_converters(found, excess)
+    sample_var = np.maximum(found.variance, least)
+    return replace(estimate, noise_var=noise_var, sample_var=sample_var, interference=interference)

@@ -1,12 +1,13 @@
 """The recommended receiver for a channel that holds still."""
 
+import copy
 from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...._checks import complex_matrix, joined, parts, whole_number
+from ...._checks import complex_matrix, joined, whole_number
 from ....errors import InputError
 from ....hardware import ADC
 from ....inference.cells import Cells, checked_adc, known_bias
@@ -19,30 +20,41 @@ from ....inference.detectors import (
     QuantizedEP,
     needs_propagation,
 )
+from ....inference.evidence import Detection, Evidence
+from ....inference.lock import Verdict, judged
 from ....modulation import Constellation
 from ....state import Choice, Maybe, Number, saved
-from ..base import require_separable, training_pair
+from ...frames import separating_rows
+from ..base import LinearForm, contradicted_users, in_radians, require_separable, training_pair
+from ..tracking.receiver import TrackingReceiver
+from ..tracking.startup import Opening
 from .base import ROUNDS, ModelReceiver
-from .learning import Estimate, em_step, learn_linear, learn_quantized
-from .regression import with_constant
+from .learning import Estimate
+from .pilots import fit_pilots
+from .refinement import BLOCK, refined
 from .ring_search import find_unseen_rings
+from .unknowns import FEWEST_ROWS, Unknowns, until_silence
 
-_REFINE_BLOCK = 2048  # rows detected at once, which bounds the memory of the points' posteriors
-_MOST_REFINE_STEPS = 12  # caps the time; data that the model already fits settles far sooner
-# Noise alone moves a fit of K users to T rows by about K / T of the noise variance. A step that
-# moves the model by less than this share of that ends `refine`.
-_SETTLED = 0.02
+_KEPT_PILOTS = 128  # the last ones, from which a tracker can start
+_LOOKAHEAD_FACTOR = 4  # over a tracker's, since a still model holds for longer
 
 
 @saved(
     detector=Choice("auto", "lmmse", "ep"),
     rounds=Maybe(ROUNDS),
     detector_=Choice("lmmse", "ep"),
-    noise_inflation_=Number(float, least=1),
     estimate_=Estimate,
+    lookahead_=Number(int, least=0, most=BLOCK),
+    last_pilots_=Maybe(Opening),
+    tracker_=Maybe(TrackingReceiver),
 )
 class HardwareAwareReceiver(ModelReceiver):
     """Learns the channel, each antenna's noise and offset, and each user's distorted points.
+
+    It takes them as still, which is fast, for as long as the samples agree. If the pilots or the
+    data show a carrier offset, phase noise, motion or a new interferer, a `TrackingReceiver` takes
+    over from the start of that call. Time then matters: `detect` is for the data that comes next,
+    and `track` also moves past it.
 
     Parameters
     ----------
@@ -54,9 +66,18 @@ class HardwareAwareReceiver(ModelReceiver):
         are coarse or the users interfere. `detector_` says which is in use.
     rounds : int, optional
         Of EP: by default 10, or 5 with the converters' likelihood.
+
+    Attributes
+    ----------
+    tracker_ : TrackingReceiver or None
+        The one that has taken over.
+    lookahead_ : int
+        The rows of data from which it will learn what the pilots did not show; usually 0.
     """
 
     estimate_: Estimate
+    last_pilots_: Opening | None  # format 1 has none, and so stays still
+    tracker_: TrackingReceiver | None
     detector_: str
 
     def __init__(
@@ -77,25 +98,59 @@ class HardwareAwareReceiver(ModelReceiver):
         """An unfitted copy of this receiver, for samples from these converters."""
         return self._unfitted_copy(adc=checked_adc(adc))
 
-    def fit(self, received: ArrayLike, pilots: ArrayLike) -> Self:
+    @property
+    def follows_carrier(self) -> bool:
+        return not self.has_state() or self.last_pilots_ is not None
+
+    @property
+    def carrier_offset_(self) -> np.ndarray:
+        return np.zeros(self.users_) if self.tracker_ is None else self.tracker_.carrier_offset_
+
+    def fit(
+        self, received: ArrayLike, pilots: ArrayLike, *, carrier_offset: float | None = None
+    ) -> Self:
+        """`carrier_offset`, in cycles a symbol, is about the users' common one, if known."""
         received, pilots = training_pair(received, pilots)
         require_separable(pilots)
-        antennas = received.shape[1]
+        order, antennas, cfo = (
+            self.constellation.order,
+            received.shape[1],
+            in_radians(carrier_offset),
+        )
         bias, cells = known_bias(self.adc, antennas), Cells.of(self.adc, antennas)
-        estimate = learn_linear(self.constellation.order, received, pilots, bias)
-        model = estimate.model()
-        inflation = _noise_inflation(estimate, model, received, pilots)
-        if cells is not None and self.detector != "lmmse":
-            live = received.compress(estimate.live, axis=1)
-            model = _inflated(model, inflation)
-            if cells.at(estimate.live).matter(live, estimate.noise_var) and (
-                self.detector == "ep" or needs_propagation(model, LinearDetector(model), True)
-            ):
-                cells.at(estimate.live).require_levels(live)
-                estimate, inflation = learn_quantized(estimate, cells, received, pilots), 1.0
-        self.noise_inflation_ = inflation
-        self._adopt(estimate)
+        fit = fit_pilots(order, received, pilots, bias, cfo)
+        if cells is not None and self.detector != "lmmse" and fit.needs(cells):
+            model = fit.estimate.model()
+            if self.detector == "ep" or needs_propagation(model, LinearDetector(model), True):
+                fit = fit.behind(cells)
+        kept = slice(-separating_rows(pilots[::-1], max(_KEPT_PILOTS, 4 * pilots.shape[1])), None)
+        self.last_pilots_ = Opening(
+            order, received[kept].copy(), pilots[kept].copy(), cfo, received[:0].copy()
+        )
+        self.tracker_, self.lookahead_ = (
+            None,
+            min(_LOOKAHEAD_FACTOR * Unknowns.of(fit).lookahead, BLOCK),
+        )
+        self._adopt(fit.estimate)
+        if fit.phases.cfo.any():
+            self._hand_over()
         return self
+
+    def pass_pilots(
+        self, received: ArrayLike, pilots: ArrayLike, *, carrier_offset: float | None = None
+    ) -> Self:
+        """Move past later pilots. A still model learns nothing from them."""
+        if tracker := self.tracker_ or (self._hand_over() if carrier_offset else None):
+            tracker.partial_fit(received, pilots, carrier_offset=carrier_offset)
+        return self
+
+    def contradicted_by(self, received: ArrayLike, pilots: ArrayLike) -> np.ndarray:
+        if self.tracker_ is not None:
+            return self.tracker_.contradicted_by(received, pilots)
+        received, pilots = training_pair(received, pilots, self.antennas_, self.users_)
+        linear, curves = LinearDetector(self.model_), self.estimate_.curves
+        sent = curves.amplify(pilots) / curves.alphabets(curves.point_features())[1]
+        return contradicted_users(joined(linear(received).z), sent, linear.variance)
 
     def refine(self, received: ArrayLike) -> Self:
         """Learn further from (T, N) samples of unknown data, by expectation maximisation (EM).
@@ -108,22 +163,110 @@ class HardwareAwareReceiver(ModelReceiver):
         of the pilots and of earlier calls. So nothing is forgotten, and memory does not grow.
         """
         received = complex_matrix(self._shaped(received), "received", "time, antennas")
-        if not len(received):
-            return self
-        earlier, model, detector = self.estimate_, self.model_, self._detector
-        curves = find_unseen_rings(earlier.curves, detector(received[:_REFINE_BLOCK]))
-        estimate = replace(earlier, curves=curves)
-        if curves is not earlier.curves:
-            model, detector = self._detection(estimate)
-        blocks = np.array_split(received, -(-len(received) // _REFINE_BLOCK))
-        for _ in range(_MOST_REFINE_STEPS):
-            estimate = em_step(earlier, estimate, model.alphabets, detector, blocks)
-            before = model
-            model, detector = self._detection(estimate)
-            if _movement(before, model) < _SETTLED * self.users_ / estimate.statistics.rows:
-                break
-        self._adopt(estimate)
+        if self.tracker_ is None and len(received):
+            self._refine(received)
+        if self.tracker_ is not None:
+            self.tracker_.refine(received)
         return self
+
+    def track(self, received: ArrayLike) -> np.ndarray:
+        """As `detect`, for the data that comes next in time; the receiver moves past it."""
+        received = self._shaped(received)
+        still = self._still(received)
+        return self._tracker().track(received) if still is None else still[1]
+
+    def track_all(self, received: ArrayLike) -> Detection:
+        """As `track`, with the estimates and LLRs too."""
+        received = self._shaped(received)
+        if (still := self._still(received)) is None:
+            return self._tracker().track_all(received)
+        found = Detection.of(
+            still[0], self.model_.alphabets, self.constellation, received.dtype, still[1]
+        )
+        found.lost = still[2]
+        return found
+
+    def detect(self, received: ArrayLike) -> np.ndarray:
+        return HardwareAwareReceiver.track(self._stand_in(), received)
+
+    def detect_all(self, received: ArrayLike) -> Detection:
+        return self._stand_in().track_all(received)
+
+    def equalize(self, received: ArrayLike) -> np.ndarray:
+        received, receiver = self._shaped(received), self._stand_in()
+        if (still := receiver._still(received)) is None:
+            return receiver._tracker().track_all(received).symbols
+        symbols = still[0].symbols(receiver.model_.alphabets, self.constellation, still[1])
+        return symbols.astype(received.dtype, copy=False)
+
+    def llr(self, received: ArrayLike) -> np.ndarray:
+        received, receiver = self._shaped(received), self._stand_in()
+        if (still := receiver._still(received)) is None:
+            return receiver._tracker().track_all(received).llr
+        return still[0].llr(receiver.model_.alphabets).astype(received.real.dtype, copy=False)
+
+    def linear_form(self) -> LinearForm | None:
+        if not (self.has_state() and self._decides_as(HardwareAwareReceiver)):
+            return None
+        form = None if self.tracker_ or self.lookahead_ else self._linear_form()
+        return form and form._replace(needs_still=True)
+
+    def _stand_in(self) -> Self:
+        """A copy that may move on."""
+        made = copy.copy(self)
+        if self.has_state():
+            made.tracker_ = copy.deepcopy(self.tracker_)
+        return made
+
+    def _tracker(self) -> TrackingReceiver:
+        assert self.tracker_ is not None
+        return self.tracker_
+
+    def _still(self, received: np.ndarray) -> tuple[Evidence, np.ndarray, np.ndarray] | None:
+        """The still model's evidence, indices and marks; None if the tracker must decide."""
+        if self.tracker_ is None and self.lookahead_ and len(received) >= FEWEST_ROWS:
+            self._refine(complex_matrix(received[: self.lookahead_], "received", "time, antennas"))
+        if self.tracker_ is not None:
+            return None
+        evidence, indices, verdict = self._judged(received)
+        return None if verdict.suspect and self._hand_over() else (evidence, indices, verdict.lost)
+
+    def _judged(self, received: np.ndarray) -> tuple[Evidence, np.ndarray, Verdict]:
+        evidence, alphabets = self._detector(received), self.model_.alphabets
+        indices = evidence.indices(alphabets)
+        verdict = judged(
+            joined(evidence.z), indices, alphabets, self.point_spacing_, evidence.variance
+        )
+        dropped = not received[:, 0].all() and not received.any(axis=1).all()
+        return evidence, indices, verdict._replace(suspect=verdict.suspect or dropped)
+
+    def _refine(self, received: np.ndarray) -> None:
+        estimate = self.estimate_
+        if self.lookahead_:
+            evidence = self._detector(received[:BLOCK])
+            z = joined(evidence.z)
+            if (heard := until_silence(z)) < len(z):
+                received = received[:heard]
+            self._adopt(
+                replace(
+                    estimate,
+                    curves=find_unseen_rings(estimate.curves, z[:heard], evidence.variance),
+                )
+            )
+        # EM would take what contradicts the model for noise.
+        if not (self._judged(received)[2].suspect and self._hand_over()):
+            self._adopt(refined(self.estimate_, self._detection, received))
+            self.lookahead_ *= len(received) < max(FEWEST_ROWS, 4 * self.constellation.order)
+
+    def _hand_over(self) -> TrackingReceiver | None:
+        if (last := self.last_pilots_) is not None:
+            rounds = 1 if self.detector == "lmmse" else self.rounds or 5
+            adc = self.adc if self.detector != "lmmse" else None
+            offset = None if last.cfo is None else last.cfo / (2 * np.pi)
+            self.tracker_ = TrackingReceiver(self.constellation, adc, rounds=rounds)
+            self.tracker_.fit(last.received, last.pilots, carrier_offset=offset)
+            self.lookahead_ = self.tracker_.lookahead_
+        return self.tracker_
 
     def _adopt(self, estimate: Estimate) -> None:
         self._use(*self._detection(estimate))
@@ -131,7 +274,7 @@ class HardwareAwareReceiver(ModelReceiver):
         self.detector_ = "lmmse" if isinstance(self._detector, LinearDetector) else "ep"
 
     def _detection(self, estimate: Estimate) -> tuple[Model, Detector]:
-        model = _inflated(estimate.model(sparse=True), self.noise_inflation_)
+        model = estimate.model(sparse=True)
         cells = Cells.of(self.adc, len(estimate.live))
         if estimate.cells is not None and cells is not None:
             return model, QuantizedEP(model, self.rounds or 5, cells)
@@ -141,34 +284,3 @@ class HardwareAwareReceiver(ModelReceiver):
         ):
             return model, GaussianEP(model, self.rounds or 10)
         return model, linear
-
-
-def _noise_inflation(
-    estimate: Estimate, model: Model, received: np.ndarray, pilots: np.ndarray
-) -> float:
-    """How much more of the pilots' residual passes the equalizer than independent noise would."""
-    spare = len(pilots) - pilots.shape[1] - 1
-    if spare < 10:
-        return 1.0
-    sent = with_constant(estimate.curves.amplify(pilots))
-    weights = LinearDetector(model).weights[estimate.live.repeat(2)]
-    equalized = joined(parts(estimate.samples(received)) @ weights)
-    residual = equalized - sent @ np.linalg.lstsq(sent, equalized)[0]
-    expected = (estimate.noise_var.repeat(2) / 2 @ weights**2).reshape(-1, 2).sum(axis=1)
-    ratio = np.mean(np.sum(np.abs(residual) ** 2, axis=0) / spare / (expected + 1e-300))
-    return float(ratio) if ratio > 1 + 4 / np.sqrt(spare * pilots.shape[1]) else 1.0
-
-
-def _inflated(model: Model, inflation: float) -> Model:
-    return model._replace(noise_var=model.noise_var * inflation)
-
-
-def _movement(before: Model, after: Model) -> float:
-    """The change of the noise-free signal, as a share of the noise."""
-    weights = 1 / after.noise_var
-    strength = weights @ np.abs(after.channel) ** 2
-    moved = np.mean(np.abs(after.alphabets.points - before.alphabets.points) ** 2, axis=1)
-    channel = (
-        np.mean(weights @ np.abs(after.channel - before.channel) ** 2) * len(moved) / len(weights)
-    )
-    return float(channel + np.mean(strength * moved))

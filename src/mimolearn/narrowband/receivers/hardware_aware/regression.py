@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....inference.gain_curves import GainCurves
+from ....inference.noise import Noise
 from ....state import LIVE_ANTENNAS, Array, Number, Size, saved
 
 NO_OFFSET = 1e9  # a ridge that holds the offsets at their prior mean
@@ -84,14 +85,14 @@ class Regression:
         ridge = np.minimum(self.determined / (strength + 1e-30), 30 * self._gram.diagonal().real)
         return np.where(self.ridge == NO_OFFSET, NO_OFFSET, ridge)
 
-    def better_curves(self, noise_var: np.ndarray) -> GainCurves:
+    def better_curves(self, noise: Noise) -> GainCurves:
         """A Gauss-Newton step on all users' curves, allowing for how the taps will follow it."""
         users, count = self.curves.coefficients.shape
         free = np.arange(users * (count + 1)).reshape(users, -1)[:, 1:].ravel()
         owner = np.arange(users).repeat(count)
-        coupling, weighted = self._coupling[free], self.taps.conj() / noise_var
+        coupling, weighted = self._coupling[free], noise.weighted(self.taps).conj()
         shared = coupling @ self.covariance
-        antennas = len(noise_var)
+        antennas, prior = len(noise.variance), self.curves.precision.repeat(count)
         # The second term, and its like below, are the taps' uncertainty: without them the curves
         # would fit the noise in the taps.
         gradient = np.sum((self.statistics.cross[free] - coupling @ self.taps) * weighted[owner], 1)
@@ -100,9 +101,9 @@ class Regression:
         unexplained = self.statistics.gram[np.ix_(free, free)] - shared @ coupling.conj().T
         hessian = unexplained * overlap[np.ix_(owner, owner)]
         # The second ridge matters only without noise, where rounding outweighs the prior.
-        hessian.flat[:: len(free) + 1] += 1 + 1e-12 * hessian.diagonal().real.max()
+        hessian.flat[:: len(free) + 1] += prior + 1e-12 * hessian.diagonal().real.max()
         covariance = np.linalg.inv(hessian)
-        step = covariance @ (gradient - self.curves.coefficients.ravel())
+        step = covariance @ (gradient - prior * self.curves.coefficients.ravel())
         blocks = covariance.reshape(users, count, users, count)
         return self.curves._replace(
             coefficients=self.curves.coefficients + step.reshape(users, count),

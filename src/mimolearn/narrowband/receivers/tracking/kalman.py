@@ -1,32 +1,51 @@
 """A Kalman filter for a moving channel, which also learns how fast it moves."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.linalg import lapack
 
 from ...._checks import parts
 from ....inference.cells import linearize
-from ....state import LIVE_ANTENNAS, USERS, Array, Number, saved
+from ....inference.noise import INTERFERERS, Noise
+from ....state import LIVE_ANTENNAS, USERS, Array, Maybe, Number, saved
 from ..hardware_aware.learning import Estimate
 from ..hardware_aware.regression import with_constant
 
 _DAMPING = 0.2  # of the oscillator that stands in for a Doppler spectrum
-_FIRST_RATE, _SLOWEST, _FASTEST = 1.5e-3, 3e-5, 2e-2  # rms Doppler, in radians a symbol
-_COMMON_SHARE = 0.3  # of a channel's motion that is a change of overall gain and phase
-_MEMORY = 512  # symbols over which noise, power and Doppler are averaged
-SHORTEST_BLOCK, LONGEST_BLOCK = 8, 64  # symbols between updates
+_SLOWEST, _USUAL_RATE, _FASTEST = 3e-5, 1e-3, 2e-2  # rms Doppler, in radians a symbol
+_FIRST_RATES = (1e-4, 2e-4, 4e-4, _USUAL_RATE, 2.5e-3, 6e-3)
+_MEMORY = 512  # symbols over which power and Doppler are averaged
 # The rest are tuned.
-_FIRST_WEIGHT = 32  # symbols that the first noise, power and Doppler count for
+_DRIVE = 8 * _DAMPING  # twice the oscillator's own, since a weak path may turn faster than the rms
+_RATE_EVIDENCE = 2  # nats by which pilots speak against a Doppler
+_RATE_CAUTION = 0.8  # so that noise a little larger than its model does not pass for motion
+_FIRST_WEIGHT = 32  # symbols that the first power and Doppler count for
 _FIRST_INFLATION = 30  # of the first covariance: its pilots are filtered again, for the slopes
 _MOST_ERROR_GAIN = 1.5  # the gain is shared, so a weak antenna's error must not be magnified
-_MOST_MISFIT = 30  # error over its expected variance: a burst must not set the noise level
+_MOST_HIDDEN = 2  # times the noise: what unsure symbols may add to a converter's input variance
+_SLOPE_MEMORY = 64  # symbols in which a slope that nothing shows is given up
+_UNSEEN_OFFSET = 1e-4  # of an antenna's power: an offset that the start would have missed
 _KNOWN_SHARE = 0.3  # of a channel's power: with less uncertainty than this, it is known
-_MOST_GAIN_ERROR = 0.3  # in a block: anything larger is no mere change of gain
+_STRENGTHS = 1e-12, 1e8  # of a channel: the range that keeps the algebra finite
+
+Observed = np.ndarray | tuple[np.ndarray, np.ndarray]  # samples, or the edges of their cells
+
+
+class Innovation(NamedTuple):
+    """What a block holds beyond its prediction."""
+
+    regressors: np.ndarray  # (T, 2K + 1)
+    error: np.ndarray  # (T, N); behind coarse converters, of their Gaussian stand-ins
+    noise: Noise  # in `error`, without the prediction's own
+    excess: np.ndarray  # (N,) the stand-ins' variance over that of the converters' input
 
 
 @saved(
     users=USERS,
     seen=Number(int, least=1, most=_MEMORY),
     noise_var=Array(float, LIVE_ANTENNAS),
+    interference=Maybe(Array(complex, INTERFERERS, LIVE_ANTENNAS)),
     scale=Array(float, LIVE_ANTENNAS),
     power=Array(float, USERS),
     rate=Array(float, USERS),
@@ -35,6 +54,8 @@ _MOST_GAIN_ERROR = 0.3  # in a block: anything larger is no mere change of gain
 )
 class ChannelFilter:
     """Each tap is a damped oscillator driven by noise; all antennas share one covariance.
+
+    A user's overall phase, and the slope of its overall gain, are left to `Oscillators`.
 
     Attributes
     ----------
@@ -49,23 +70,54 @@ class ChannelFilter:
     def __init__(self, start: Estimate) -> None:
         regression = start.regression()
         self.users = users = len(regression.taps) - 1
-        self.noise_var = start.noise_var
+        self.noise_var, self.interference = start.noise_var, start.interference
         self.scale = np.sum(np.abs(regression.taps[:-1]) ** 2, axis=0) + start.noise_var
         self.taps = np.vstack([regression.taps, np.zeros_like(regression.taps[:-1])])
         self.power = self._strength()[:users] + 1e-9
-        self.rate = np.full(users, _FIRST_RATE)
+        self.rate = np.full(users, _SLOWEST)
         self.seen = _FIRST_WEIGHT
-        sample_var = _FIRST_INFLATION * self._typical(start.sample_var)
-        still = sample_var * regression.covariance.diagonal().real
-        self.covariance = np.diag(np.append(still, self.power * self.rate**2)).astype(complex)
+        still = self._typical(start.sample_var) * regression.covariance.diagonal().real
+        still[-1] = still[-1] if start.knows_offsets else _UNSEEN_OFFSET / _FIRST_INFLATION
+        self.covariance = np.diag(np.append(still, np.zeros(users))).astype(complex)
 
-    def block_length(self, phase: float) -> int:
-        """The number of symbols in which the Doppler shifts the phase by about `phase` radians."""
-        return int(min(max(phase / np.sqrt(np.mean(self.rate**2)), SHORTEST_BLOCK), LONGEST_BLOCK))
+    def begin(self, seen: Innovation, weights: np.ndarray) -> None:
+        """Filter the pilots that gave the start, now with slopes, and move to their end.
+
+        The first Doppler is the fastest that they do not speak against.
+        """
+        length, users = len(weights), self.users
+        adjoint = seen.regressors.conj().T * weights
+        gram, gradient = adjoint @ seen.regressors, adjoint @ seen.error
+        spread = seen.noise.weighted(gradient) @ gradient.conj().T
+        noise = self._typical(seen.noise.variance)
+        still, priors, evidence = _FIRST_INFLATION * self.covariance, [], []
+        motion = np.vstack([(1 - length) / 2 * np.eye(users), np.zeros(users), np.eye(users)])
+        for rate in _FIRST_RATES:
+            priors.append(still + (motion * self.power * rate**2) @ motion.T)
+            system = np.eye(len(gram)) + priors[-1] @ gram / noise
+            gain = np.trace(np.linalg.solve(system, priors[-1] @ spread)).real / noise
+            surprise = _RATE_EVIDENCE * max(rate / _USUAL_RATE, 1) ** 2
+            evidence.append(gain - len(self.scale) * np.linalg.slogdet(system)[1] - surprise)
+        allowed = np.flatnonzero(np.array(evidence) > max(evidence) - _RATE_EVIDENCE)
+        best = max(int(np.argmax(evidence)), min(allowed[-1], _FIRST_RATES.index(_USUAL_RATE)))
+        self.rate, self.covariance = np.full(users, _FIRST_RATES[best]), priors[best]
+        self.update(seen, weights, None, np.ones(users), first=True)
+        self.advance(length)
+
+    @property
+    def noise(self) -> Noise:
+        return Noise(self.noise_var, self.interference)
+
+    @noise.setter
+    def noise(self, noise: Noise) -> None:
+        self.noise_var = np.maximum(noise.variance, 1e-9 * self.scale)
+        self.interference = noise.interference
+        # A slope along an interferer would no longer be corrected.
+        self.taps[self.users + 1 :] = self.noise.cleaned(self.taps[self.users + 1 :])
 
     def prediction(
         self, length: int, sent_power: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    ) -> tuple[np.ndarray, np.ndarray, Noise]:
         """For the next block: the (K, N) channel, offsets, and noise with error."""
         users, middle = self.users, (length - 1) / 2
         variances = self.covariance.diagonal().real
@@ -76,89 +128,111 @@ class ChannelFilter:
             + self.power * (self.rate * length) ** 2 / 12
         )
         noise_var = self.noise_var + self.scale * (error @ sent_power + variances[users])
-        return self.taps[:users] + middle * self.taps[users + 1 :], self.taps[users], noise_var
+        return self.channel(middle), self.taps[users], Noise(noise_var, self.interference)
+
+    def channel(self, time: float) -> np.ndarray:
+        return self.taps[: self.users] + time * self.taps[self.users + 1 :]
+
+    def innovation(
+        self, observed: Observed, sent: np.ndarray, sent_var: np.ndarray | None = None
+    ) -> Innovation:
+        """For the next block, in which the amplifiers gave out (T, K) `sent`, +- `sent_var`."""
+        regressors = np.concatenate([with_constant(sent), np.arange(len(sent))[:, None] * sent], 1)
+        predicted = regressors @ self.taps
+        if not isinstance(observed, tuple):
+            ones = np.ones(len(self.scale))
+            return Innovation(regressors, observed - predicted, self.noise, ones)
+        gram = regressors.conj().T @ regressors
+        total_var = self.noise.total + np.vdot(gram, self.covariance).real / len(sent) * self.scale
+        hidden_var = 0 if sent_var is None else sent_var @ np.abs(self.taps[: self.users]) ** 2
+        hidden_var = np.minimum(hidden_var, _MOST_HIDDEN * total_var)
+        linear = linearize(observed, predicted, total_var + hidden_var)
+        surplus = np.maximum(linear.variance - hidden_var - total_var, 0)
+        noise = Noise(self.noise_var + surplus, self.interference)
+        return Innovation(regressors, linear.samples - predicted, noise, 1 + surplus / total_var)
 
     def update(
         self,
-        observed: np.ndarray | tuple[np.ndarray, np.ndarray],
-        sent: np.ndarray,
-        sent_var: np.ndarray,
-        trusted: np.ndarray,
-    ) -> None:
-        """Learn from a block and move to its end.
+        seen: Innovation,
+        weights: np.ndarray,
+        sent_covariance: np.ndarray | None,
+        guidance: np.ndarray,
+        first: bool = False,
+    ) -> np.ndarray:
+        """Learn from a block whose rows count by `weights`. Gives the error that is left.
 
-        `observed` holds its samples, or the edges of their cells. `sent` (T, K) are the expected
-        amplifier outputs and `sent_var` (K,) their mean posterior variance. Only `trusted` users'
-        power and Doppler are learned, and the noise only if all are trusted.
+        `sent_covariance` is the mean (K, K) posterior covariance of symbols that are unsure, and
+        `guidance`, from 0 to 1, says how far each user's decisions can be relied on.
         """
-        length, users = sent.shape
-        times = np.arange(length)[:, None]
-        regressors = np.concatenate([with_constant(sent), times * sent], axis=1)
-        adjoint = regressors.conj().T
-        gram, predicted = adjoint @ regressors, regressors @ self.taps
-        prediction_var = np.vdot(gram, self.covariance).real / length * self.scale
-        total_var = self.noise_var + prediction_var
-        if isinstance(observed, tuple):
-            linear = linearize(observed, predicted, total_var)
-            total_var = self.scale / np.mean(self.scale / linear.variance)
-            gain = np.minimum(total_var / linear.variance, _MOST_ERROR_GAIN)
-            error = (linear.samples - predicted) * gain
-            misfit = linear.misfit
-        else:
-            error = observed - predicted
-            squares = np.einsum("tn,tn->n", parts(error), parts(error))
-            misfit = (squares[::2] + squares[1::2]) / length / total_var
-        gradient = adjoint @ error
-        if sent_var.any():  # expectation maximisation's share for symbols that are unsure
-            middle = self.taps[:users] + (length - 1) / 2 * self.taps[users + 1 :]
-            pull = (length * sent_var)[:, None] * middle
+        length, users = len(weights), self.users
+        adjoint = seen.regressors.conj().T * weights
+        gram, gradient = adjoint @ seen.regressors, adjoint @ seen.error
+        if sent_covariance is not None:  # expectation maximisation's share
+            pull = weights.sum() * sent_covariance @ self.channel((length - 1) / 2)
             gradient[:users] -= pull
             gradient[users + 1 :] -= (length - 1) / 2 * pull
-            misfit = misfit + sent_var @ np.abs(middle) ** 2 / total_var
-        noise = self._typical(np.maximum(total_var - prediction_var, self.noise_var))
+        noise = self._typical(seen.noise.variance)
+        if seen.noise.variance is not self.noise_var:
+            noise = 1 / np.mean(self.scale / seen.noise.variance)
+            gradient *= np.minimum(noise * self.scale / seen.noise.variance, _MOST_ERROR_GAIN)
         system = self.covariance @ gram / noise
         system.flat[:: len(system) + 1] += 1
         covariance = lapack.zgesv(system, self.covariance)[2]
         self.covariance = (covariance + covariance.conj().T) / 2
         step = (self.covariance / noise) @ gradient
+        # The values are restrained as they would be with no change in the slopes.
+        lever = (1 - length) / 2 * np.eye(users)
+        if first:  # pilots that are tones let one user's slope pass for another's value
+            of_slopes = self.covariance[users + 1 :]
+            lever = np.linalg.solve(of_slopes[:, users + 1 :], of_slopes[:, :users]).conj().T
+        values, slopes = step[:users] - lever @ step[users + 1 :], step[users + 1 :]
+        # Along an interferer the filter is as slow as it would be in that much noise.
+        values, slopes = self._restrained(
+            seen.noise.softened(values), seen.noise.cleaned(slopes), guidance, length
+        )
+        step[:users], step[users + 1 :] = values + lever @ slopes, slopes
         self.taps = self.taps + step
-        self._correct_common_gain(gradient[:users] - gram[:users] @ step, noise, length)
+        # The fit has absorbed this share of the noise.
+        fitted = np.vdot(gram, self.covariance).real / noise / (weights.sum() + 1e-30)
+        return (seen.error - seen.regressors @ step) / np.sqrt(max(1 - fitted, 0.1))
 
-        self.seen = min(self.seen + length, _MEMORY)
-        weight = length / self.seen
-        if trusted.all():
-            share = weight * self.noise_var / (self.noise_var + prediction_var)
-            noise_var = self.noise_var * (1 + share * (np.minimum(misfit, _MOST_MISFIT) - 1))
-            self.noise_var = np.maximum(noise_var, 1e-9 * self.scale)
-        self._learn_motion(weight * trusted)
-        self._advance(length)
+    def _restrained(
+        self, values: np.ndarray, slopes: np.ndarray, guidance: np.ndarray, length: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Steps without what others follow better, or what unsure decisions cannot show."""
+        channel, moving = self.channel((length - 1) / 2), self.taps[self.users + 1 :]
+        if guidance.min() < 1:
+            # They show the users' span, but not how the users lie within it.
+            matched = self.noise.weighted(channel).conj().T
+            within = matched @ np.linalg.inv(channel @ matched + 1e-3 * np.eye(self.users))
+            doubt = 1 - guidance[:, None]
+            values = values - doubt * (values @ within) @ channel
+            stale = moving * min(length / _SLOPE_MEMORY, 1)
+            slopes = slopes - doubt * ((slopes + stale) @ within) @ channel
+        unit = self.noise.weighted(channel)
+        unit = unit / (np.vecdot(unit, channel).real[:, None] + 1e-30)
+        values = values - 1j * np.vecdot(unit, values).imag[:, None] * channel
+        return values, slopes - np.vecdot(unit, slopes + moving)[:, None] * channel
+
+    def scale_users(self, sizes: np.ndarray) -> None:
+        """Multiply each user's channel by a real gain."""
+        strength = self._strength()[: self.users]
+        wanted = strength * sizes**2
+        sizes = np.where((wanted > _STRENGTHS[0]) & (wanted < _STRENGTHS[1]), sizes, 1)
+        factors = np.concatenate([sizes, [1], sizes])[:, None]
+        self.taps, self.covariance = self.taps * factors, self.covariance * factors * factors.T
 
     def forget(self, users: np.ndarray) -> None:
         """Drop all that is known of some users' channels, to learn them anew from pilots."""
         rows = np.concatenate([users, [False], users])
         prior = np.concatenate([10 * self.power, [0], self.power * self.rate**2])
-        self.taps = np.where(rows[:, None], 0, self.taps)
+        # Their new channels may have been taken for interferers.
+        self.taps, self.interference = np.where(rows[:, None], 0, self.taps), None
         self.covariance = self.covariance * np.outer(~rows, ~rows) + np.diag(prior * rows)
 
     def known(self) -> np.ndarray:
         """Which users' channels are large beside their uncertainty."""
         return (self.covariance.diagonal().real < _KNOWN_SHARE * self._strength())[: self.users]
-
-    def _correct_common_gain(self, gradient: np.ndarray, noise: float, length: int) -> None:
-        """A faster loop on each user's overall gain and phase.
-
-        Much of a channel's motion lies along the channel itself, and decisions suffer most from
-        it. The whole array measures it, so it can be followed far more closely than one tap.
-        """
-        users, antennas = gradient.shape
-        channel = self.taps[:users]
-        weighted = channel / self.scale
-        error = np.vecdot(weighted, gradient) / (np.vecdot(weighted, channel).real * length + noise)
-        error /= np.maximum(np.abs(error) / _MOST_GAIN_ERROR, 1)
-        drive = 4 * _DAMPING * self.rate**3 * self.power * (antennas - 1) * _COMMON_SHARE
-        pace = length * (drive / noise) ** 0.25  # the block, in time constants of this loop
-        self.taps[users + 1 :] += (error * np.expm1(-pace) ** 2 / length)[:, None] * channel
-        self.taps[:users] *= (1 - error * np.expm1(-pace))[:, None]
 
     def _strength(self) -> np.ndarray:
         return parts(self.taps) ** 2 @ (1 / self.scale).repeat(2) / len(self.scale)
@@ -166,29 +240,36 @@ class ChannelFilter:
     def _typical(self, variances: np.ndarray) -> float:
         return float(np.exp(np.log(variances / self.scale).mean()))
 
-    def _learn_motion(self, weight: np.ndarray) -> None:
-        users, strength = self.users, self._strength()
+    def learn_motion(self, length: int, heard: np.ndarray, guidance: np.ndarray) -> None:
+        """The power and Doppler of users who were `heard`. Unsure decisions raise no Doppler."""
+        self.seen = min(self.seen + length, _MEMORY)
+        users, strength, weight = self.users, self._strength(), heard * (length / self.seen)
         variances = self.covariance.diagonal().real
         # MacKay's rule: the slopes' energy, over the share of them that the data determined.
         determined = np.maximum(1 - variances[users + 1 :] / (self.power * self.rate**2), 0.01)
         self.power = self.power + weight / 4 * (strength[:users] + variances[:users] - self.power)
-        wanted = np.minimum(strength[users + 1 :] / determined / self.power, 9 * self.rate**2)
+        wanted = np.minimum(
+            _RATE_CAUTION * strength[users + 1 :] / determined / self.power,
+            (1 + 8 * guidance**2) * self.rate**2,
+        )
         self.rate = np.sqrt(self.rate**2 + weight * (wanted - self.rate**2)).clip(
             _SLOWEST, _FASTEST
         )
 
-    def _advance(self, length: int) -> None:
-        users, phase = self.users, self.rate * length
+    def advance(self, length: int) -> None:
+        """The restoring force is that which keeps each channel's norm, as its direction turns."""
+        users, strength = self.users, self._strength()
         value, slope = np.arange(users), np.arange(users + 1, 2 * users + 1)
-        decay, cosine, sine = np.exp(-_DAMPING * phase), np.cos(phase), np.sin(phase)
+        turning = np.minimum(np.sqrt(strength[slope] / (strength[value] + 1e-30)), 2 * self.rate)
+        cosine, travel = np.cos(turning * length), length * np.sinc(turning * length / np.pi)
+        kept = np.exp(-2 * _DAMPING * self.rate * length)
         transition = np.eye(2 * users + 1)
-        transition[value, value] = decay * (cosine + _DAMPING * sine)
-        transition[value, slope] = decay * sine / self.rate
-        transition[slope, value] = -decay * sine * self.rate
-        transition[slope, slope] = decay * (cosine - _DAMPING * sine)
+        transition[value, value], transition[value, slope] = cosine, travel
+        transition[slope, value] = -kept * turning**2 * travel
+        transition[slope, slope] = kept * cosine
         self.taps = (transition @ parts(self.taps)).view(complex)
         covariance = transition @ self.covariance @ transition.T
-        drive = 4 * _DAMPING * self.rate**3 * self.power * length
+        drive = _DRIVE * self.rate**3 * self.power * length
         covariance[value, value] += drive * length**2 / 3
         covariance[value, slope] += drive * length / 2
         covariance[slope, value] += drive * length / 2

@@ -1,0 +1,106 @@
+"""All that the pilots say: the model, each user's carrier offset, and which rows are spoilt."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ....inference.cells import Cells
+from ....inference.gain_curves import GainCurves
+from ....inference.noise import Noise
+from .carriers import Linearised, Phases, searched_offsets
+from .learning import Estimate, learn_linear, learn_quantized
+from .regression import with_constant
+
+_MOST_PHASE_STEPS = 6
+_SETTLED_PHASE = 0.02  # radians
+# A row is spoilt if its residual has this many times the median energy. One Gaussian interferer
+# alone gives that once in 4000 rows.
+_LOUD = 12
+_LEAST_KEPT = 0.5  # of the rows; with more spoilt, that is how the pilots are
+_CONDITION_LOSS = 10  # by which leaving rows out may make the pilots harder to separate
+_FEW_ANTENNAS = 3  # with fewer, a wrong offset need not look like interference
+
+
+class PilotFit(NamedTuple):
+    """A user's channel is that of `estimate`, turned by its phase."""
+
+    estimate: Estimate
+    phases: Phases  # about the pilots' middle; all 0 unless the pilots prove otherwise
+    kept: np.ndarray  # (P,) bool, the rows that are not spoilt
+    received: np.ndarray  # those rows,
+    pilots: np.ndarray  # their pilots, turned by the phases,
+    residual: np.ndarray
+
+    def linearised(self) -> Linearised:
+        estimate = self.estimate
+        sent = estimate.curves.amplify(self.pilots)
+        regressors = with_constant(sent) if estimate.knows_offsets else sent
+        noise = Noise(estimate.noise_var, estimate.interference)
+        return Linearised(self.residual, regressors, estimate.regression().taps[:-1], noise)
+
+    def behind(self, cells: Cells) -> "PilotFit":
+        """Learned anew with the converters' exact likelihood."""
+        live = self.estimate.live
+        cells.at(live).require_levels(self.received.compress(live, axis=1))
+        estimate = learn_quantized(self.estimate, cells, self.received, self.pilots)
+        return self._replace(estimate=estimate.with_likeliest_curves())
+
+    def needs(self, cells: Cells) -> bool:
+        """Whether these converters are more than a little extra noise."""
+        live = self.estimate.live
+        return cells.at(live).matter(self.received.compress(live, axis=1), self.estimate.noise_var)
+
+
+def fit_pilots(
+    order: int, received: np.ndarray, pilots: np.ndarray, bias: np.ndarray, common_cfo: float | None
+) -> PilotFit:
+    """Take the converters' distortion as noise. A `common_cfo` spares the search for it."""
+    flat, users = GainCurves.flat(order, pilots), pilots.shape[1]
+    times = np.arange(len(pilots)) - (len(pilots) - 1) / 2
+
+    def fitted(kept: np.ndarray, phases: Phases) -> PilotFit:
+        values = phases.values
+        rows, turned = received, pilots * np.exp(1j * values) if values.any() else pilots
+        if not kept.all():
+            rows, turned = rows[kept], turned[kept]
+        estimate, residual = learn_linear(flat, rows, turned, bias)
+        return PilotFit(estimate, phases, kept, rows, turned, residual)
+
+    heard = np.asarray(received.any(axis=1))  # rows of zeros are dropped samples
+    kept = _if_enough(heard, pilots, np.ones(len(pilots), bool))
+    fit = fitted(kept, Phases.at(np.full(users, common_cfo or 0.0), times))
+    if fit.estimate.spare_rows < 2:
+        return fit
+    quiet = kept.copy()
+    quiet[kept] = ~_loud(fit.residual)
+    if (quiet := _if_enough(quiet, pilots, kept)) is not kept:
+        kept, fit = quiet, fitted(quiet, fit.phases)
+    coloured = fit.estimate.interference is not None or fit.residual.shape[1] < _FEW_ANTENNAS
+    if coloured:
+        samples = fit.estimate.samples(fit.received)
+        if fit.estimate.knows_offsets:
+            samples = samples - fit.estimate.regression().taps[-1]
+        rough = searched_offsets(samples, pilots[kept], times[kept], common_cfo)
+        fit = fitted(kept, Phases.at(rough, times)) if np.any(rough != fit.phases.rough) else fit
+    if coloured or common_cfo or fit.linearised().shows_offsets(times[kept]):
+        for _ in range(_MOST_PHASE_STEPS):
+            phases = fit.phases.improved(fit.linearised(), kept)
+            change = np.abs(phases.values - fit.phases.values).max()
+            fit = fitted(kept, phases) if change else fit
+            if change < _SETTLED_PHASE:
+                break
+    return fit._replace(estimate=fit.estimate.with_likeliest_curves())
+
+
+def _loud(residual: np.ndarray) -> np.ndarray:
+    energies = np.vecdot(residual, residual).real
+    return energies > _LOUD * np.median(energies)
+
+
+def _if_enough(rows: np.ndarray, pilots: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    """The mask `rows` if it leaves out some pilots, and the rest still separate the users."""
+    count = rows.sum()
+    if count == otherwise.sum() or count < max(_LEAST_KEPT * len(rows), pilots.shape[1]):
+        return otherwise
+    separable = np.linalg.cond(pilots[rows]) < _CONDITION_LOSS * np.linalg.cond(pilots)
+    return rows if separable else otherwise

@@ -1,0 +1,245 @@
+"""The tracker's loop: predict a block, decide it, and learn from it."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+
+from ...._checks import joined
+from ....inference.cells import Cells
+from ....inference.detectors import GaussianEP, LinearDetector, Model, QuantizedEP
+from ....inference.evidence import Evidence
+from ....inference.gain_curves import GainCurves
+from ....state import (
+    ANTENNAS,
+    ROWS,
+    USERS,
+    Array,
+    Fields,
+    ListOf,
+    Maybe,
+    Number,
+    Sizes,
+    assembled,
+    require,
+    saved,
+)
+from ..hardware_aware.base import ROUNDS
+from ..hardware_aware.learning import Estimate
+from ..hardware_aware.ring_search import find_unseen_rings, has_unseen_rings
+from .block import LONGEST_BLOCK, SHORTEST_BLOCK, Block, Rows
+from .kalman import ChannelFilter, Innovation, Observed
+from .oscillators import Oscillators, limits_for
+from .recovery import Trouble, recover
+from .residuals import Residuals
+
+MOST_SER = 0.3  # the predicted symbol error rate from which lock cannot be vouched for
+MOST_SLIP = 0.01  # the probability of a slip from which decisions are not trusted
+_GAIN_DRIFT = 1e-9  # variance that a gain curve's coefficients gain each symbol
+_SURE = 1e-3  # of the noise: a symbol's posterior variance under this is left out
+# The rest are tuned.
+_BLOCK_PHASE, _FINE_BLOCK_PHASE = 0.06, 0.03  # radians of unforeseen rotation allowed in a block
+_CURVE_SYMBOLS = 256  # the fewest for an update of the gain curves
+_NOISE_FALL = 2  # in power, which shows that an interferer has gone
+_NEW_NOISE = 0.2  # a change in the noise's log variance past which users' own scales are stale
+
+
+@saved(
+    start=Estimate,
+    rounds=ROUNDS,
+    filter=ChannelFilter,
+    curves=GainCurves,
+    oscillators=Maybe(Oscillators),
+    locked_before=Maybe(Array(bool, USERS)),
+    residuals=Maybe(Residuals),
+    trouble=Maybe(Trouble),
+    curve_evidence=ListOf(Evidence),
+    block_length=Number(int, least=SHORTEST_BLOCK, most=LONGEST_BLOCK),
+    block_samples=Array(complex, ROWS, ANTENNAS),
+)
+class Loop:
+    """Its saved state is that at the block's start, and the block's rows so far."""
+
+    # Format 1 has no oscillators until its block ends, and only says who was locked.
+    oscillators: Oscillators | None
+    locked_before: np.ndarray | None = None
+    trouble: Trouble | None
+    curve_evidence: list[Evidence]  # the finished blocks that the gain curves have yet to learn
+
+    def __init__(self, start: Estimate, rounds: int) -> None:
+        """It needs `open_block` before any data."""
+        self.start, self.rounds, self.filter = start, rounds, ChannelFilter(start)
+        self.residuals = Residuals(self.filter.scale, self.filter.users, start.spare_rows)
+        self.curve_evidence, self.trouble = [], None
+        self._features = start.curves.point_features()
+        self._set_curves(start.curves)
+
+    @property
+    def locked(self) -> np.ndarray:
+        now = self.block.oscillators
+        return (now.error_rate < MOST_SER) & (now.slip < MOST_SLIP) & self.filter.known()
+
+    def follow(self, received: np.ndarray) -> Iterator[tuple[Rows, Evidence]]:
+        """Decide up to each block's end, and learn from the block once the caller has taken it."""
+        while True:
+            rows, raw = self.block.decide(received)
+            yield rows, raw if self.oscillators is None else rows.followed.evidence
+            if self.block.finished:
+                self.finish_block()
+            received = received[len(rows.received) :]
+            if not len(received):
+                return
+
+    def open_block(self, oscillators: Oscillators | None, length: int | None = None) -> None:
+        self.oscillators = oscillators
+        if oscillators is None:
+            oscillators = Oscillators.at(np.zeros(self.filter.users), 0)
+            if self.locked_before is not None:
+                oscillators.doubt(~self.locked_before)
+        self.block_length = length or self.steady_rows(oscillators)
+        model = self.model(self.block_length, np.ones(self.filter.users))
+        self.block = Block(
+            model,
+            self.detector(model, self.rounds),
+            oscillators,
+            self.block_length,
+            Trouble.patience_of(self.trouble),
+            self.limits,
+        )
+
+    def finish_block(self) -> None:
+        block = self.block
+        if not block.count:
+            return
+        rows, oscillators = Rows.joined(block.pieces), block.oscillators
+        self._gather_for_curves(rows)
+        fitting = (1 - rows.followed.outlier) / rows.loudness[:, None]
+        # Behind 1 or 2 bits, one user's errors bias what is learned of all, and do so sooner.
+        coarse = self.start.cells is not None and self.start.cells.top < 2
+        guidance = oscillators.guidance(coarse)
+        may_relearn = not block.out_of_patience and (not coarse or guidance.mean() > 0.5)
+        self._update_filter(rows, fitting.mean(axis=1), guidance, may_relearn)
+        sizes = oscillators.take_amplitudes()
+        self.filter.scale_users(sizes)
+        self.filter.learn_motion(block.count, fitting.mean(axis=0) > 0.5, guidance)
+        self.filter.advance(block.count)
+        oscillators.share_slips()
+        self.trouble = Trouble.after(self.trouble, rows, oscillators.trouble[0], sizes)
+        if block.out_of_patience:
+            recover(self, rows)
+        self.open_block(oscillators)
+
+    def steady_rows(self, oscillators: Oscillators) -> int:
+        """The rows over which the detector may hold the channel and the offsets still."""
+        phase = _BLOCK_PHASE if self.curves.order <= 16 else _FINE_BLOCK_PHASE
+        linear, square = oscillators.phase_growth()
+        rows = 2 * phase**2 / (linear + np.sqrt(linear**2 + 4 * square * phase**2))
+        channel_rows = phase / np.sqrt(np.mean(self.filter.rate**2))
+        steady = rows.min(where=oscillators.error_rate < MOST_SER, initial=channel_rows)
+        return int(min(max(steady, SHORTEST_BLOCK), LONGEST_BLOCK))
+
+    def model(self, length: int, gains: np.ndarray) -> Model:
+        """For the next rows, in which the users have about these (K,) gains; without them."""
+        channel, offset, noise = self.filter.prediction(length, np.abs(self.rms * gains) ** 2)
+        scaled = channel * self.rms[:, None]
+        return self.start.on_all_antennas(scaled, offset, noise, self.alphabets)
+
+    def detector(self, model: Model, rounds: int) -> GaussianEP | QuantizedEP:
+        cells, live = self.start.cells, self.start.live
+        if cells is None:
+            return GaussianEP(model, rounds)
+        place = np.maximum(np.cumsum(live) - 1, 0)  # a dead antenna's cells do not matter
+        step = cells.step.reshape(-1, 2)[place].ravel()
+        return QuantizedEP(model, max(rounds, 2), Cells(step, cells.top))
+
+    def observed(self, received: np.ndarray) -> Observed:
+        return self.start.edges(received) if self.start.cells else self.start.samples(received)
+
+    def relearn_noise(
+        self, seen: Innovation, oscillators: Oscillators, covariance: np.ndarray | None = None
+    ) -> float:
+        """Fit the noise to the latest residuals. Gives the factor by which its power fell."""
+        known, hidden = self.filter.noise, None
+        if covariance is not None:
+            variances, axes = np.linalg.eigh(covariance)
+            hidden = (axes * np.sqrt(variances.clip(0))).conj().T @ self.filter.channel(0)
+        noise = self.filter.noise = self.residuals.noise(known, seen.excess, hidden)
+        change = abs(np.log(noise.variance / known.variance).mean())
+        if noise.rank != known.rank or change > _NEW_NOISE:
+            oscillators.restart_noise()
+        return float(np.mean(known.total / self.filter.noise.total))
+
+    def _update_filter(
+        self, rows: Rows, weights: np.ndarray, guidance: np.ndarray, may_relearn: bool
+    ) -> None:
+        scaling = self.rms * rows.followed.gains
+        sent, power = rows.followed.mean * scaling, np.abs(scaling[-1]) ** 2
+        unsure = rows.followed.variance.mean(axis=0) * power
+        seen = self.filter.innovation(self.observed(rows.received), sent, unsure)
+        covariance = self._symbol_covariance(rows, seen, weights, power)
+        residual = self.filter.update(seen, weights, covariance, guidance)
+        self.residuals.add(residual, sent, rows.loudness)
+        if not (may_relearn and self.residuals.due):
+            return
+        if (fall := self.relearn_noise(seen, self.block.oscillators, covariance)) > _NOISE_FALL:
+            # An interferer has gone, and left errors in the channel that it was hiding.
+            self.filter.covariance *= fall
+            quieter = self.filter.noise._replace(variance=self.filter.noise_var * seen.excess)
+            again = seen._replace(error=residual, noise=quieter)
+            self.filter.update(again, weights, covariance, guidance)
+
+    def _symbol_covariance(
+        self, rows: Rows, seen: Innovation, weights: np.ndarray, power: np.ndarray
+    ) -> np.ndarray | None:
+        """Of the amplifiers' outputs. Users whom the array hardly tells apart err together."""
+        weights = (weights + 1e-30) / np.sum(weights + 1e-30)
+        variance = weights @ rows.followed.variance + 1e-30
+        precision = weights @ rows.followed.evidence.precision[:, ::2] / 2
+        if np.max(variance * precision) < _SURE:
+            return None
+        channel, prior = self.filter.channel(0), np.maximum(1 / variance - precision, 1) / power
+        return np.linalg.inv(seen.noise.weighted(channel) @ channel.conj().T + np.diag(prior))
+
+    def _gather_for_curves(self, rows: Rows) -> None:
+        z, precision = rows.followed.evidence
+        usable = (self.locked * (rows.followed.outlier < 0.5)).repeat(2, axis=1)
+        self.curve_evidence.append(Evidence(z, precision * usable))
+        period = max(_CURVE_SYMBOLS, 4 * self.curves.order, self.residuals.period)
+        if sum(len(each.z) for each in self.curve_evidence) < period:
+            return
+        z, precision = map(np.concatenate, zip(*self.curve_evidence, strict=True))
+        self.curve_evidence = []
+        if has_unseen_rings(self.alphabets).any():  # as in format 1, saved before its search
+            noise_var = LinearDetector(self.block.model).variance
+            self._set_curves(find_unseen_rings(self.curves, joined(z), noise_var))
+            return
+        probabilities, _ = Evidence(z, precision + 1e-9).probabilities(self.alphabets)
+        weight = (precision[:, ::2] + precision[:, 1::2]).T / (4 * self.rms[:, None] ** 2)
+        moments = np.stack([weight, weight * joined(z).T * self.rms[:, None]], axis=-1)
+        sums = probabilities @ moments
+        curves = self.curves.observed(self._features, sums[..., 0].real, sums[..., 1])
+        if curves.precision.max() > 1:  # data may show that a nearly linear amplifier is not
+            curves = curves.with_likeliest_prior()
+        drift = _GAIN_DRIFT * len(z) * np.eye(curves.covariance.shape[-1])
+        self._set_curves(curves._replace(covariance=curves.covariance + drift))
+
+    def _set_curves(self, curves: GainCurves) -> None:
+        self.curves = curves
+        self.alphabets, self.rms = curves.alphabets(self._features)
+        self.limits = limits_for(self.alphabets)
+
+    def to_saved(self) -> Fields:
+        none = np.empty((0, len(self.start.live)), complex)
+        return {"block_samples": np.vstack([none, *(each.received for each in self.block.pieces)])}
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
+        samples = fields.pop("block_samples")
+        require(len(samples) < fields["block_length"], "the block is overfull")
+        loop = assembled(cls, fields)
+        loop.residuals = loop.residuals or Residuals(loop.filter.scale, loop.filter.users, 0)
+        loop._features = loop.curves.point_features()
+        loop._set_curves(loop.curves)
+        loop.open_block(loop.oscillators, loop.block_length)
+        loop.block.decide(samples)
+        return loop

@@ -1,0 +1,149 @@
+"""Starting the tracker: from the pilots, and from the first data for what they leave unknown."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ...._checks import joined
+from ....hardware import ADC
+from ....inference.cells import Cells, known_bias
+from ....inference.detectors import LinearDetector
+from ....inference.evidence import Alphabets, Evidence
+from ....inference.gain_curves import GainCurves
+from ....state import ANTENNAS, POINTS, ROWS, USERS, Array, Maybe, Number, Size, saved
+from ...frames import separating_rows
+from ..hardware_aware.carriers import blind_offset
+from ..hardware_aware.pilots import PilotFit, fit_pilots
+from ..hardware_aware.ring_search import find_unseen_rings
+from ..hardware_aware.unknowns import Unknowns, mean_if_proven, until_silence
+from .block import Rows
+from .loop import Loop
+from .oscillators import FULL_GUIDE
+from .pilots import started
+
+_START_PILOTS = 128  # few enough that the channel hardly moves under them
+_SCOUT_GAIN_STD = 0.2  # a loop that takes a distorted constellation as linear errs by about this
+_CURVE_PROOF = 0.02  # nats a symbol by which a bent curve must track better than a linear one
+_EXPLAINED, _CLEAR = 2, 0.003  # times the noise, and the errors, under which points are right
+_UNKNOWN_NOISE = 0.01  # of a guessed noise: the least that the ring search allows
+_PILOTS = Size("pilots", local=True)
+
+
+@saved(
+    order=POINTS,
+    received=Array(complex, _PILOTS, ANTENNAS),
+    pilots=Array(complex, _PILOTS, USERS),
+    cfo=Maybe(Number(float, least=-np.pi, most=np.pi)),
+    data=Array(complex, ROWS, ANTENNAS),
+    tried=Number(int, least=0),
+)
+class Opening(NamedTuple):
+    """The first pilots and data, which are kept until the start is settled."""
+
+    order: int
+    received: np.ndarray
+    pilots: np.ndarray
+    cfo: float | None  # common to the users, in radians a symbol, if the caller knows it
+    data: np.ndarray
+    tried: int = 0  # the rows of data that the present loop was started from
+
+    def start(self, adc: ADC | None, rounds: int) -> tuple[Loop, Unknowns]:
+        """A loop that is just past the pilots, and what those alone leave unknown."""
+        bias = known_bias(adc, self.received.shape[1])
+        fit = self._fit(adc, bias, self.cfo)
+        unknowns = Unknowns.of(fit)
+        if unknowns.offsets and (mean := mean_if_proven(self.data - bias, self.data)) is not None:
+            bias = bias + mean
+            fit = self._fit(adc, bias, self.cfo)
+        if unknowns.noise and len(self.data):  # so few pilots hardly show an offset either
+            z = joined(LinearDetector(fit.estimate.model())(self.data).z)
+            if cfo := blind_offset(z, fit.phases.cfo.mean()):
+                fit = self._fit(adc, bias, cfo)
+        wide = fit.estimate.curves
+        fit = _with_curves(fit, wide.nearly_linear(unknowns.rings))
+        if unknowns.noise and len(self.data):
+            noise = self._scouted(fit, rounds)[0].filter.noise
+            fit = fit._replace(estimate=fit.estimate.with_noise(noise))
+        if unknowns.rings.any() and len(self.data):
+            fit = _with_curves(fit, self._rings(fit, wide, rounds, unknowns.noise))
+        return started(fit, self.received, self.pilots, rounds), unknowns
+
+    def _fit(self, adc: ADC | None, bias: np.ndarray, cfo: float | None) -> PilotFit:
+        """It takes the channel as still, so it gets few pilots; the loop gets them all."""
+        rows = slice(separating_rows(self.pilots, max(_START_PILOTS, 4 * self.pilots.shape[1])))
+        fit = fit_pilots(self.order, self.received[rows], self.pilots[rows], bias, cfo)
+        cells = Cells.of(adc, len(bias))
+        return fit.behind(cells) if cells is not None and fit.needs(cells) else fit
+
+    def _scouted(self, fit: PilotFit, rounds: int) -> tuple[Loop, Rows]:
+        """A loop that has been through the data, and what it made of that."""
+        loop = started(fit, self.received, self.pilots, rounds)
+        rows = Rows.joined([rows for rows, _ in loop.follow(self.data)])
+        loop.finish_block()
+        return loop, rows
+
+    def _rings(self, fit: PilotFit, wide: GainCurves, rounds: int, guessed: bool) -> GainCurves:
+        """Each user's best curve: nearly linear as in `fit`, or one of the `wide` prior's.
+
+        Clusters are searched for in the data as a still receiver sees it, which keeps the pilots'
+        gain, and as a loop does, which follows the phase but lets the gain drift. Only a run from
+        the pilots shows which curve agrees with both them and the data.
+        """
+        best, model = fit.estimate.curves, fit.estimate.model()
+        rows = self._scouted(fit, rounds)[1]
+        most, followed = _fit_of(rows, model.alphabets), joined(rows.followed.evidence.z)
+        usable = (rows.loudness == 1) & (np.arange(len(followed)) < until_silence(followed))
+        fitting = usable & (rows.followed.outlier.max(axis=1) < 0.5)
+        times = np.arange(len(followed)) + len(self.pilots) - (len(fit.kept) - 1) / 2
+        still = joined(LinearDetector(model)(self.data).z)
+        still *= np.exp(-1j * np.outer(times, fit.phases.cfo))
+        early = usable & (np.cumsum(usable) <= len(usable) / 2)
+        alone = 1 / model.noise.energies(np.ascontiguousarray(model.channel.T)).clip(1e-30)
+        least_var = alone * (_UNKNOWN_NOISE if guessed else 1)
+        for z, gain_std in (
+            (followed[fitting if fitting.sum() > len(usable) / 2 else usable], _SCOUT_GAIN_STD),
+            (still[usable], 0),
+            (still[early], 0),
+        ):
+            if not (open_users := _unexplained(rows, least_var)).any():
+                break
+            found = find_unseen_rings(wide.nearly_linear(~open_users), z, least_var, gain_std)
+            if (bent := found.precision < fit.estimate.curves.precision).any():
+                found = found.where(bent, best)
+                again = self._scouted(_with_curves(fit, found), rounds)[1]
+                fits = (
+                    _fit_of(again, found.alphabets(found.point_features())[0]) - _CURVE_PROOF * bent
+                )
+                better = bent & (fits > most)
+                best, most = found.where(better, best), np.where(better, fits, most)
+                rows = again if np.all(better == bent) else rows
+        return best
+
+
+def _unexplained(rows: Rows, least_var: np.ndarray) -> np.ndarray:
+    """The users whose symbols leave any doubt about their points."""
+    followed = rows.followed
+    errors = np.mean(np.abs(joined(followed.evidence.z) - followed.mean) ** 2, axis=0)
+    doubts = followed.outlier.mean(axis=0) + followed.slip[-1] + followed.error_rate.mean(axis=0)
+    return (errors > _EXPLAINED * least_var) | (doubts > _CLEAR)
+
+
+def _with_curves(fit: PilotFit, curves: GainCurves) -> PilotFit:
+    return fit._replace(estimate=replace(fit.estimate, curves=curves))
+
+
+def _fit_of(rows: Rows, alphabets: Alphabets) -> np.ndarray:
+    """Each user's mean log-likelihood, over that of Gaussian symbols; outliers count as those."""
+    z, precision = rows.followed.evidence
+    fits = np.empty(len(alphabets.points))
+    for user in range(len(fits)):
+        own = (rows.followed.outlier[:, user] < 0.5) & (rows.loudness == 1)
+        columns = slice(2 * user, 2 * user + 2)
+        evidence = Evidence(z[own, columns].copy(), precision[own, columns].copy())
+        points = Alphabets(*(each[user : user + 1] for each in alphabets))
+        power = 2 * np.sum(evidence.z**2) / max(evidence.z.size, 1) + 1e-30
+        gaussian = -np.log(power / (2 * points.points.size)) - 1  # on the kernel's scale
+        fits[user] = evidence.probabilities(points)[1][0] - own.sum() * gaussian
+    # Points that fit only after a jump of the phase are wrongly labelled.
+    return fits / len(z) - rows.followed.slip[-1] * (rows.followed.error_rate[-1] < FULL_GUIDE)
