@@ -124,6 +124,13 @@ def test_echoes_at_one_sample_a_symbol(antennas, users, snr_db, signal):
     )
 
 
+def test_a_spike_beside_echoes_costs_its_own_row():
+    made = record(19, snr_db=12, symbols=1000, echoes=[(1, -6)])
+    made.samples[500] = 300
+    result = detect(made)
+    assert equalised(result) and result.symbol_errors.max() <= 1
+
+
 def test_the_echoes_level_is_reported():
     made = record(18, 64, 2, symbols=600, echoes=[(2, -6), (3, -6)])
     levels = detect(made).notes[1].removeprefix("Echoes equalised:").split("dB")[0].split(",")

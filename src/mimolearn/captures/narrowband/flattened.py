@@ -10,6 +10,7 @@ from ...io.recordings.captures import Capture
 from ...narrowband.pulses.following import State, Step, step, window_at
 from ...narrowband.pulses.tentative import Framing
 from ...narrowband.pulses.training import Training
+from ...narrowband.pulses.windows import middle_lag
 
 _KEPT_SAMPLES = 2**22  # of the latest windows, which spares a short capture a second pass
 _CHECKPOINT_HOPS = 64  # between the states from which windows can be computed again
@@ -57,7 +58,7 @@ class Flattened(Capture):
             state = self._step(len(self._lags)).used
             self._lags.append(float(state.clocks.lags.mean()))
             advance(self._hop)
-            left = (end - row - self._lags[-1]) / (1 + state.clocks.drifts.mean())
+            left = (end - row - middle_lag(state.clocks.lags)) / (1 + state.clocks.drifts.mean())
             if self._most is not None and self._most <= row + min(left, 0):
                 self.rows = self._most
                 return state

@@ -8,7 +8,7 @@ from ...errors import InputError
 from ...io.recordings.captures import Capture
 from ...narrowband.pulses.following import State
 from ...narrowband.pulses.screening import suspects_echoes
-from ...narrowband.pulses.tentative import Framing
+from ...narrowband.pulses.tentative import Framing, spacing
 from ...narrowband.pulses.training import REACH, Training
 from ...narrowband.pulses.windows import Pulse, Windows
 from ...narrowband.synchronisation import Match, find_pilots, searchable
@@ -137,10 +137,11 @@ def _most_rows(framing: Framing, settings: Settings) -> int | None:
 
 
 def _squared_error(source: Source) -> float:
-    """The geometric mean over the users, so that each counts alike."""
-    points = source.receiver.constellation.points
+    """The geometric mean over the users, so that each counts alike. A spike counts as one error."""
+    qam = source.receiver.constellation
+    points, most = qam.points, spacing(qam) ** 2
     errors = [np.abs(block.symbols - points[block.indices]) ** 2 for block in source.blocks()]
-    return float(np.exp(np.log(np.concatenate(errors).mean(axis=0) + 1e-12).mean()))
+    return float(np.exp(np.log(np.concatenate(errors).clip(0, most).mean(axis=0) + 1e-12).mean()))
 
 
 def _note_clocks(first: State, last: State, log: Log) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...io.recordings.captures import Capture
-from ...narrowband.pulses.noise import principal
+from ...narrowband.pulses.principal import principal
 from ...narrowband.pulses.screening import first_data
 from ...narrowband.pulses.tentative import Framing, spacing
 from .acquisition import Acquired

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...modulation import Constellation
 from .equaliser import Estimates
-from .noise import principal
+from .principal import principal
 from .windows import Window
 
 _TAPS = 6  # symbols on each side, of a filter in time

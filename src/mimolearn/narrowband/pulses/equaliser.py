@@ -36,7 +36,7 @@ class Equaliser:
 
     def __init__(self, window: Window, paths: Paths, lags: np.ndarray) -> None:
         self.window, self._paths, self._pulses = window, paths, paths.pulses(window, lags)
-        self._weights = paths.noise.solve(paths.gains).conj().T
+        self._weights = paths.noise.weighted(paths.gains).conj().T
         products = paths.gains @ self._weights
         columns = [
             self._by_user(self._pulses[:, own] @ products[own]) for own in paths.membership.T > 0
@@ -84,14 +84,14 @@ class Equaliser:
         """
         posterior, (flat, separation) = self.posterior(sent), self._flat()
         achieved = np.linalg.solve(posterior.error, posterior.resolution)
-        implied = self._paths.noise.solve(flat).conj() @ flat.T
+        implied = self._paths.noise.weighted(flat).conj() @ flat.T
         change = _inverse(_root(implied)) @ _root(achieved) - np.eye(len(flat))
         return separation, change.T @ flat
 
     def _flat(self) -> tuple[np.ndarray, np.ndarray]:
         """The (K, N) flat channel, and the (N, K) weights that separate its users best."""
         flat = self._paths.flat(self.window)
-        weights = self._paths.noise.solve(flat).conj().T
+        weights = self._paths.noise.weighted(flat).conj().T
         return flat, weights @ _inverse(flat @ weights)
 
     def _matched(self, spectrum: np.ndarray) -> np.ndarray:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft, special
 
-from .noise import Noise, principal
+from ...inference.noise import Noise, noise_in
+from .principal import principal
 from .windows import Window
 
 EARLIEST, LATEST = -4, 8  # delays that are searched, in symbols from a user's direct path
@@ -171,5 +172,5 @@ def _fitted(
     residual = window.matched(window.spectrum - spectra @ gains)[sent.usable]
     unsure = gains[: len(lags)] * np.sqrt(sent.variances * rows)[:, None]
     least = _LEAST_NOISE * np.mean(np.abs(gains[: len(lags)]) ** 2) + 1e-300
-    noise = Noise.of(np.concatenate([residual, unsure]), max(rows - len(owners), 1), least)
-    return Paths(owners, delays, gains, noise)
+    noise = noise_in(np.concatenate([residual, unsure]), max(rows - len(owners), 1))
+    return Paths(owners, delays, gains, noise._replace(variance=noise.variance + least))

@@ -6,9 +6,9 @@ An echo does harm only if it reaches the users' separated streams, so only those
 import numpy as np
 from scipy import special
 
+from ...inference.noise import noise_in
 from ..frames import separating_rows
 from ..synchronisation import Readable
-from .noise import Noise
 from .paths import EARLIEST, FALSE_ALARM, LATEST
 from .tentative import Framing, misfits, spacing
 
@@ -53,7 +53,9 @@ def suspects_echoes(capture: Readable, framing: Framing, start: int, cfo: float)
         return False
     streams = first_data(capture, framing, start) @ separation
     residual = (heard - pilots @ channel)[:, :: -(-heard.shape[1] // _NOISE_ANTENNAS)]
-    noise_var = Noise.of(residual, count - users, 0).white * _energies(separation)
+    noise_var = noise_in(np.ascontiguousarray(residual), count - users).variance.mean() * _energies(
+        separation
+    )
     noise_var *= _SURPRISE * (1 + users / count) * (1 + 3 / np.sqrt(residual[users:].size))
     limit = np.maximum(noise_var, _HARMLESS * spacing(framing.constellation) ** 2)
     run = min(framing.schedule.data_length or _DECIDED_ROWS, _DECIDED_ROWS)

@@ -143,7 +143,9 @@ class Training:
             return None
         guesses = Equaliser(window, paths, clocks.lags).posterior().update
         guesses = guesses[:, np.argsort(-np.linalg.norm(paths.gains[: paths.users], axis=1))]
-        streams = separated_blindly(window, guesses, usable, paths.noise.white, joint)
+        streams = separated_blindly(
+            window, guesses, usable, float(paths.noise.variance.mean()), joint
+        )
         if streams is None:
             return None
         lags = np.full(paths.users, window.lag)

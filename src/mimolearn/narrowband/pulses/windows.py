@@ -14,6 +14,11 @@ MARGIN = 32  # symbols at each end of a window, which absorb the wrap-around of 
 _SPIKE_POWER = 8
 
 
+def middle_lag(lags: np.ndarray) -> float:
+    """The lower median. A user whose echo is its strongest path is late, and would move a mean."""
+    return float(np.sort(lags)[(len(lags) - 1) // 2])
+
+
 class Pulse(NamedTuple):
     """A root-raised-cosine pulse, or with the defaults, samples that are already one a symbol."""
 
@@ -102,8 +107,8 @@ class Windows:
     power: float = np.inf  # of the signal's samples, so that a short burst is not taken for spikes
 
     def common(self, lags: np.ndarray) -> float:
-        """The users' mean lag. Samples at one a symbol cannot be shifted by part of one."""
-        return float(lags.mean() if self.pulse.aliases > 1 else np.round(lags.mean()))
+        """The users' mean lag, or at one sample a symbol, a whole one."""
+        return float(lags.mean() if self.pulse.aliases > 1 else middle_lag(lags))
 
     def around(self, row: int, half: int, lag: float, drift: float = 0.0) -> Window:
         """At least `half` rows and a margin on each side of `row`, whose time is `row + lag`.
