@@ -145,7 +145,7 @@ def test_echoes_between_the_samples_add_to_the_signal():
 @pytest.mark.parametrize("pilots", ["random", "dft"])
 def test_a_clean_capture_is_not_even_trained_on(monkeypatch, pilots):
     monkeypatch.delattr(front_end, "Training")
-    assert not detect(record(6, symbols=300, pilots=pilots)).symbol_errors.any()
+    assert not detect(record(6, symbols=300, pilots=pilots, own_offset=1e-3)).symbol_errors.any()
 
 
 def test_coarse_converters_are_filtered_only_where_that_wins(monkeypatch):

@@ -13,7 +13,8 @@ from .paths import EARLIEST, FALSE_ALARM, LATEST
 from .tentative import Framing, misfits, spacing
 
 STILL_PILOTS = 128  # a first fit takes the channel as still over so many
-_DATA_ROWS, _DECIDED_ROWS = 2048, 256
+_DATA_ROWS, _DECIDED_ROWS = 1024, 256
+_OFFSET_STEPS = 2
 _NOISE_ANTENNAS = 32  # enough to measure the noise
 _LEAST_SHOWN = 0.3  # of a delayed pilot's energy that lies outside the span of the pilots
 _SURPRISE = 1.5  # a misfit of the data, over the noise that the pilots promised
@@ -45,12 +46,12 @@ def suspects_echoes(capture: Readable, framing: Framing, start: int, cfo: float)
     count, users = pilots.shape
     pilots = pilots * np.exp(2j * np.pi * cfo * np.arange(count))[:, None]
     heard = capture.read(start, start + count)
+    pilots = _with_own_offsets(pilots, heard @ np.linalg.pinv(np.linalg.pinv(pilots) @ heard))
     channel = np.linalg.pinv(pilots) @ heard
     separation = np.linalg.pinv(channel)
-    if _proves_echo(heard @ separation, pilots):
-        return True
-    if not hide_echoes(pilots):
-        return False
+    proven = _proves_echo(heard @ separation, pilots)
+    if proven or not hide_echoes(pilots):
+        return proven
     streams = first_data(capture, framing, start) @ separation
     residual = (heard - pilots @ channel)[:, :: -(-heard.shape[1] // _NOISE_ANTENNAS)]
     noise_var = noise_in(np.ascontiguousarray(residual), count - users).variance.mean() * _energies(
@@ -68,6 +69,18 @@ def first_data(capture: Readable, framing: Framing, start: int) -> np.ndarray:
     first = start + len(framing.pilots)
     samples = capture.read(first, min(first + _DATA_ROWS, capture.rows))
     return samples[~framing.known(first - start + np.arange(len(samples)))[0]]
+
+
+def _with_own_offsets(pilots: np.ndarray, streams: np.ndarray) -> np.ndarray:
+    """Gauss-Newton steps. Users' own offsets would otherwise mix periodic pilots like an echo."""
+    times = np.linspace(-1, 1, len(pilots))[:, None]
+    for _ in range(_OFFSET_STEPS):
+        inverse = np.linalg.pinv(pilots)
+        streams = streams @ np.linalg.pinv(inverse @ streams)
+        slopes = pilots * times - pilots @ (inverse @ (pilots * times))
+        angles = np.vecdot(slopes.T, streams.T).imag / (_energies(slopes) + 1e-6)
+        pilots = pilots * np.exp(1j * times * angles)
+    return pilots
 
 
 def _has_memory(streams: np.ndarray) -> bool:
