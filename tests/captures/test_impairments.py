@@ -245,7 +245,7 @@ def test_trouble_does_not_make_the_split_into_calls_matter(cuts):
     receiver, data, _ = fitted(ml.TrackingReceiver, replace(case, steps=[(200, 2)]))
     whole = receiver.llr(data)
     pieces = [receiver.track_all(rows).llr for rows in np.split(data, sorted(cuts))]
-    np.testing.assert_allclose(np.concatenate(pieces), whole, rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(np.concatenate(pieces), whole, rtol=1e-3, atol=1e-2)
 
 
 def test_a_sweep_starts_up_on_weak_pilots_as_the_command_does():

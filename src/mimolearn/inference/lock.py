@@ -29,7 +29,7 @@ class Loss(IntEnum):
     SILENCE = 3
     SLIP = 4
     PILOTS = 5  # later ones contradict the decisions
-    ALIAS = 6  # the pilots fit another carrier offset as well
+    ALIAS = 6  # the pilots fit another start or carrier offset as well
     ABSENT = 7  # the user's pilots were not heard
 
 

@@ -24,7 +24,11 @@ _CFO_PROOF = 12  # log-likelihood ratio over no CFO; chance gives as much once i
 _ABSENT_P_VALUE = 1e-3  # above it, a user's pilots fit no better than unrelated symbols
 _ALIASED_SHARE = 0.94  # a peak of 1 keeps this much, an eighth of a bin away
 _SPARE_DIRECTIONS = 4  # tested beside the users', since interferers and echoes may be stronger
-_STRANGER_POWER = 4  # of a direction, over the median one's: more than noise
+_FLAT = 0.75  # of a peak's share: a neighbour with more may be the true start
+_START_REACH = 2  # samples either way that are tried at each step towards the likeliest start
+# Captures are often cut to start with their pilots. A rival start has a chance of 3% or more.
+_FIRST_START_NATS, _RIVAL_NATS = 7, 3.5
+_STRANGER_POWER = 10  # of a direction, over the median one's: more than noise
 
 
 class Readable(Protocol):
@@ -43,6 +47,8 @@ class Match(NamedTuple):
     p_value: float  # the chance that unrelated samples fit as well, at some offset
     absent: np.ndarray  # users whose pilots left no trace
     stranger: bool = False  # whether a strong signal fits no user's pilots
+    evidence: float = 0  # the log-likelihood ratio over unrelated samples
+    rivals: tuple[int, ...] = ()  # other starts that fit about as well
 
 
 def searchable(pilots: np.ndarray) -> bool:
@@ -79,12 +85,41 @@ def find_pilots(
                 match = _tested(samples[lag : lag + length], pilots, cfo[lag], int(begin + lag))
                 if match.p_value * (match.start - first + 1) ** _LATE_PENALTY > _FALSE_ALARM:
                     continue
+                if len(pilots) <= _TESTED and np.sum(share[max(lag - 1, 0) : lag + 2] > _FLAT * share[lag]) > 1:
+                    match = _sharpened(match, samples, pilots, cfo, begin, first)
                 if not len(match.absent):
                     return match
                 if partial is None or len(match.absent) < len(partial.absent):
                     partial = match
         advance(high - low)
     return partial
+
+
+def _sharpened(
+    match: Match, samples: np.ndarray, pilots: np.ndarray, cfo: np.ndarray, begin: int, first: int
+) -> Match:
+    """The likeliest start near a match. `samples` and each start's rough `cfo` are from `begin`.
+
+    Tones and chirps fit nearly as well a few samples away, where only the rows at either end
+    differ. Their share of the energy hardly shows that, but the likelihood does.
+    """
+    tried = {match.start: match}
+
+    def score(start: int) -> float:
+        if start not in tried:
+            lag = start - begin
+            tried[start] = _tested(samples[lag : lag + len(pilots)], pilots, cfo[lag], start)
+        return tried[start].evidence + _FIRST_START_NATS * (start == first)
+
+    best = match.start
+    if first == begin and best - first < len(pilots) / 2:
+        best = max(best, first, key=score)
+    for _ in range(len(pilots) // 2):
+        near = range(max(best - _START_REACH, begin), min(best + _START_REACH + 1, begin + len(cfo)))
+        if best == (best := max(near, key=score)):
+            break
+    rivals = (each for each in tried if each != best and score(each) > score(best) - _RIVAL_NATS)
+    return tried[best]._replace(rivals=tuple(sorted(rivals)))
 
 
 def offset_aliases(pilots: np.ndarray) -> np.ndarray:
@@ -197,4 +232,4 @@ def _tested(samples: np.ndarray, pilots: np.ndarray, rough_cfo: float, start: in
         > _STRANGER_POWER * np.median(sizes[rank - 1 :]) ** 2 * (1 + len(sizes) / rows) ** 2
     )
     stranger = bool(np.any(unexplained & strong)) or 2 * len(absent) > users
-    return Match(start, float(best.x) if proven else 0.0, float(p_value), absent, stranger)
+    return Match(start, float(best.x) if proven else 0.0, float(p_value), absent, stranger, -freedom * best.fun)

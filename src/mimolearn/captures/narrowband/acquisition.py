@@ -17,6 +17,7 @@ class Acquired(NamedTuple):
     cfo: float  # the carrier frequency offset, in radians a symbol
     confirmed: bool  # whether the pilots were recognised, and not just assumed
     absent: tuple[int, ...] = ()  # users whose pilots were not heard
+    rivals: tuple[int, ...] = ()  # other starts that the pilots fit about as well
 
 
 def acquire(
@@ -62,7 +63,7 @@ def acquire(
     sizes = f"{capture.antennas} antennas, {users} users"
     log.note(f"{name}: {sizes}, pilots from sample {match.start}")
     _check_repeat(capture, pilots, schedule._replace(start=match.start))
-    return Acquired(capture, match.start, match.cfo, True, absent)
+    return Acquired(capture, match.start, match.cfo, True, absent, match.rivals)
 
 
 def _assumed(candidates: list[Capture], pilots: int, start: int | None, log: Log) -> Acquired:

@@ -32,6 +32,10 @@ def doubted_users(found: Acquired, pilots: np.ndarray, settings: Settings, log: 
                 f"symbol as well as {found.cfo / (2 * np.pi):+.3g}"
             )
             doubts[:] = Loss.ALIAS
+    if found.rivals:
+        starts = ", ".join(map(str, found.rivals[:3]))
+        log.note(f"The start is ambiguous: these pilots fit about as well from sample {starts}")
+        doubts[:] = Loss.ALIAS
     doubts[list(found.absent)] = Loss.ABSENT
     return doubts
 

@@ -33,7 +33,8 @@ _ADVICE: dict[int, str] = {
     Loss.SILENCE: "The signal stops there, or samples were dropped; `length` says where it ends.",
     Loss.SLIP: "The phase jumped or went unseen, and only pilots can rule out a quarter turn.",
     Loss.PILOTS: "The next pilots contradict that frame's decisions: its phase or timing slipped.",
-    Loss.ALIAS: "The pilots fit another carrier offset as well; `carrier_offset` settles it.",
+    Loss.ALIAS: "The pilots fit another start or carrier offset as well; give `start` or "
+    "`carrier_offset`.",
     Loss.ABSENT: "Those users' pilots were not heard: they are too weak, or sent other pilots.",
 }
 
