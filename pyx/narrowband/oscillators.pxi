@@ -67,6 +67,12 @@ cdef struct Rates:
     double alert_rows
     double jump_doubt
 
+cdef struct Limits:
+    double least_var
+    double most_straying
+    double most_spread
+    double most_guidance
+
 cdef struct Symbol:  # one symbol's posterior
     double likelihood
     double best
@@ -292,14 +298,14 @@ def follow_gains(double[:, :, :, ::1] banks, const double[:, :, ::1] drives, dou
     """Correct z, precision and gains in place. Returns the rows done, and whether a gain strayed.
 
     It stops early if patience ends, or after `grace` rows if a gain strays from the assumed one.
-    `points` is (1, K, 2 order) for data and (T, K, 2) for pilots. A user's `limits` are the least
-    noise variance, the largest squared straying, and the largest spread.
+    `points` is (1, K, 2 order) for data and (T, K, 2) for pilots.
     """
     cdef const Rates* rates = <const Rates*>&rate_values[0]
     cdef const Drive* drive = <const Drive*>&drives[0, 0, 0]
     cdef Py_ssize_t t = 0, user, axis, m, order = points.shape[2] // 2
     cdef bint known = order == 1, troubled, strayed = False
     cdef Bank* bank
+    cdef const Limits* limit
     cdef Watch* watch
     cdef Batch* batch
     cdef Symbol symbol
@@ -314,7 +320,7 @@ def follow_gains(double[:, :, :, ::1] banks, const double[:, :, ::1] drives, dou
             troubled, strayed = loudness[t] > 1, False
             for user in range(banks.shape[0]):
                 bank, watch = <Bank*>&banks[user, 0, 0, 0], <Watch*>&watches[user, 0]
-                batch = watch.batch
+                batch, limit = watch.batch, <const Limits*>&limits[user, 0]
                 size = fast_exp(clamp(
                     assumed[t, 2 * user] - batch[0].value - (batch[0].count + 1) * batch[0].slope,
                     -20.0, 20.0))
@@ -322,7 +328,7 @@ def follow_gains(double[:, :, :, ::1] banks, const double[:, :, ::1] drives, dou
                 cos_sin_of_turns(turn * 0.15915494309189535, &c, &s)
                 x = size * (c * z[t, 2 * user] - s * z[t, 2 * user + 1])
                 y = size * (s * z[t, 2 * user] + c * z[t, 2 * user + 1])
-                strayed |= turn * turn + (size - 1) * (size - 1) > limits[user, 1]
+                strayed |= turn * turn + (size - 1) * (size - 1) > limit.most_straying
                 z[t, 2 * user], z[t, 2 * user + 1], power = x, y, x * x + y * y
                 scale, noise_var = size * size * loudness[t] * watch.noise_scale, 0
                 widening = 0.5 * (batch[0].variance + batch[1].variance) * min(power, 2.0)
@@ -330,10 +336,10 @@ def follow_gains(double[:, :, :, ::1] banks, const double[:, :, ::1] drives, dou
                     shrink = scale / precision[t, 2 * user + axis]
                     noise_var += shrink
                     precision[t, 2 * user + axis] = 1 / (shrink + widening)
-                excess_var = max(limits[user, 0] - noise_var, 0.0)
+                excess_var = max(limit.least_var - noise_var, 0.0)
                 noise_var += excess_var
                 decide(x, y, noise_var, excess_var, batch, &points[t if known else 0, user, 0],
-                       &spread[user, 0], order, limits[user, 2], &symbol)
+                       &spread[user, 0], order, limit.most_spread, &symbol)
 
                 prior = rates.outlier_onset + watch.outlier * (1 - rates.outlier_end - rates.outlier_onset)
                 # An outlier is silence, or else anything at all, with the tails of a Student's t.
@@ -352,7 +358,7 @@ def follow_gains(double[:, :, :, ::1] banks, const double[:, :, ::1] drives, dou
                     c * gains[t, 2 * user] - s * gains[t, 2 * user + 1],
                     s * gains[t, 2 * user] + c * gains[t, 2 * user + 1])
                 guidance = clamp((rates.no_guide - watch.error_rate) / (rates.no_guide - rates.full_guide), 0.0, 1.0)
-                learn(&bank[0], &drive[0], &batch[0], rates, &symbol, 0, usable * (1.0 if known else guidance), known)
+                learn(&bank[0], &drive[0], &batch[0], rates, &symbol, 0, usable * (1.0 if known else guidance * limit.most_guidance), known)
                 swing = learn(&bank[1], &drive[1], &batch[1], rates, &symbol, 1, usable, known)
                 if not known:
                     watch.noise_rows = min(watch.noise_rows + usable, rates.noise_memory)

@@ -13,6 +13,7 @@ INTERFERERS = Size("interferers", local=True)
 # The largest eigenvalue of white noise passes Marchenko and Pastur's edge by this many of Tracy
 # and Widom's scales less than once in 10,000 times.
 _EDGE_SCALES = 3.0
+_MOST_CAUTION = 4
 _MOST_INTERFERERS = 24  # bounds the time; weaker ones count as white noise
 _MOST_STEPS, _POWER_STEPS = 16, 3
 _MOTION_TERMS, _ROWS_PER_TERM = 4, 4  # a cubic in time, while that leaves 3/4 of the rows
@@ -66,11 +67,14 @@ class Noise(NamedTuple):
         return (parts(self.cleaned(rows)) * parts(rows)) @ (1 / self.variance).repeat(2)
 
 
-def noise_in(rows: np.ndarray, freedom: float, start: Noise | None = None) -> Noise:
+def noise_in(
+    rows: np.ndarray, freedom: float, start: Noise | None = None, excess: np.ndarray | float = 1
+) -> Noise:
     """Factor analysis of (T, N) residuals, which have `freedom` degrees of freedom in time.
 
     A direction is an interferer if white noise would not give so large an eigenvalue. `start`, a
-    nearby answer, saves steps.
+    nearby answer, saves steps. Converters' stand-in samples with an `excess` (see
+    `before_converters`) have heavy tails, so their eigenvalues must be larger by that.
     """
     antennas, error = rows.shape[1], freedom**-0.5
     squares = np.einsum("tn,tn->n", parts(rows), parts(rows)).astype(float)
@@ -81,12 +85,12 @@ def noise_in(rows: np.ndarray, freedom: float, start: Noise | None = None) -> No
     most = min(antennas - 1, int(freedom) // 2, _MOST_INTERFERERS)
     if most < 1:
         return white
-    allowed = max(2 * noise.rank, 1)
+    allowed, caution = max(2 * noise.rank, 1), min(float(np.mean(excess)), _MOST_CAUTION)
     for _ in range(_MOST_STEPS):
         sigma = np.sqrt(noise.variance)
         values, directions = _principal(rows, sigma, noise, min(allowed + 2, most))
         values = values / freedom
-        found, levels = _spikes(values, np.sum(power / noise.variance), antennas, freedom)
+        found, levels = _spikes(values, np.sum(power / noise.variance), antennas, freedom, caution)
         if not found:
             return white
         rank = min(found, allowed)
@@ -102,8 +106,8 @@ def noise_in(rows: np.ndarray, freedom: float, start: Noise | None = None) -> No
             np.maximum(variance, 1e-6 * power),
             ((freedom - rank) * (1 - rank / antennas) ** 2) ** -0.5,
         )
-        excess = _without_sampling_error(strong / level, antennas / freedom) * level
-        before, noise = noise, Noise(variance, np.sqrt(excess)[:, None] * directions[:rank] * sigma)
+        powers = _without_sampling_error(strong / level, antennas / freedom) * level
+        before, noise = noise, Noise(variance, np.sqrt(powers)[:, None] * directions[:rank] * sigma)
         change = np.abs(np.log(variance / before.variance)).max()
         if rank == found and change < _SETTLED:
             break
@@ -166,7 +170,7 @@ def _principal(
 
 
 def _spikes(
-    values: np.ndarray, trace: float, antennas: int, freedom: float
+    values: np.ndarray, trace: float, antennas: int, freedom: float, caution: float
 ) -> tuple[int, np.ndarray]:
     """How many eigenvalues stand clear of the noise, and the noise's level under each."""
     rank = np.arange(1, len(values) + 1)
@@ -176,7 +180,7 @@ def _spikes(
     width = roots[0] + roots[1]
     edges = (width**2 + _EDGE_SCALES * width * np.cbrt(1 / roots[0] + 1 / roots[1])) / freedom
     # A level from few numbers is itself uncertain.
-    clear = np.flatnonzero(values > edges * levels * np.exp(3 / np.sqrt(across * along)))
+    clear = np.flatnonzero(values > caution * edges * levels * np.exp(3 / np.sqrt(across * along)))
     return int(clear[-1]) + 1 if len(clear) else 0, levels
 
 

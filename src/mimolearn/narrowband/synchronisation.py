@@ -24,6 +24,8 @@ _CFO_PROOF = 12  # log-likelihood ratio over no CFO; chance gives as much once i
 _ABSENT_P_VALUE = 1e-3  # above it, a user's pilots fit no better than unrelated symbols
 _ALIASED_SHARE = 0.94  # a peak of 1 keeps this much, an eighth of a bin away
 _SPARE_DIRECTIONS = 4  # tested beside the users', since interferers and echoes may be stronger
+_MOST_TONES, _PROBED_ANTENNAS = 3, 4
+_TONE_PROOF = 8  # times the mean power of a bin, in each quarter of the samples
 _FLAT = 0.75  # of a peak's share: a neighbour with more may be the true start
 _START_REACH = 2  # samples either way that are tried at each step towards the likeliest start
 # Captures are often cut to start with their pilots. A rival start has a chance of 3% or more.
@@ -71,12 +73,15 @@ def find_pilots(
     length = len(pilots)
     last, lags = min(last, capture.rows - length), max(_LAGS, 2 * length)
     kernels = _projector_diagonals(pilots)
+    neighbours = np.abs(np.vecdot(pilots[:-1].T, pilots[1:].T))
+    tonal = np.any(neighbours > _FLAT * np.sum(np.abs(pilots) ** 2, axis=0))
     for low in range(first, last + 1, lags):
         high = min(low + lags, last + 1)
         # Pilots that repeat within themselves also fit, less well, up to their length away.
         begin, end = max(low - length, first), min(high + length, last + 1)
         samples = _centred(capture.read(begin, min(end + length + _DC_ROWS, capture.rows)))
         if samples.any():
+            samples = _without_tones(samples) if tonal and len(samples) > 4 * length else samples
             share, energy, cfo = _shares(samples[: end - begin + length - 1], kernels)
             peaks = np.flatnonzero(share == ndimage.maximum_filter1d(share, 2 * length - 1))
             peaks = peaks[(peaks >= low - begin) & (peaks < high - begin) & (share[peaks] > 0)]
@@ -85,7 +90,10 @@ def find_pilots(
                 match = _tested(samples[lag : lag + length], pilots, cfo[lag], int(begin + lag))
                 if match.p_value * (match.start - first + 1) ** _LATE_PENALTY > _FALSE_ALARM:
                     continue
-                if len(pilots) <= _TESTED and np.sum(share[max(lag - 1, 0) : lag + 2] > _FLAT * share[lag]) > 1:
+                if (
+                    len(pilots) <= _TESTED
+                    and np.sum(share[max(lag - 1, 0) : lag + 2] > _FLAT * share[lag]) > 1
+                ):
                     match = _sharpened(match, samples, pilots, cfo, begin, first)
                 if not len(match.absent):
                     return match
@@ -115,7 +123,9 @@ def _sharpened(
     if first == begin and best - first < len(pilots) / 2:
         best = max(best, first, key=score)
     for _ in range(len(pilots) // 2):
-        near = range(max(best - _START_REACH, begin), min(best + _START_REACH + 1, begin + len(cfo)))
+        near = range(
+            max(best - _START_REACH, begin), min(best + _START_REACH + 1, begin + len(cfo))
+        )
         if best == (best := max(near, key=score)):
             break
     rivals = (each for each in tried if each != best and score(each) > score(best) - _RIVAL_NATS)
@@ -153,6 +163,29 @@ def _centred(samples: np.ndarray) -> np.ndarray:
     samples *= heard[:, None]
     rms = np.sqrt(np.vecdot(samples.T, samples.T).real / len(samples))
     return samples / np.where(rms > 1e-9 * rms.max(), rms, np.inf)
+
+
+def _without_tones(samples: np.ndarray) -> np.ndarray:
+    """Without the tones that last throughout, which would pass for pilots that are tones."""
+    times, size = np.arange(len(samples)), 2 * fft.next_fast_len(len(samples))
+    for _ in range(_MOST_TONES):
+        probed = samples[:, :: -(-samples.shape[1] // _PROBED_ANTENNAS)]
+        quarters = probed[: len(probed) // 4 * 4].reshape(4, -1, probed.shape[1])
+        spectra = np.sum(np.abs(fft.fft(quarters, size // 2, axis=1)) ** 2, axis=2)
+        lasting = spectra.min(axis=0) / (spectra.mean() + 1e-300)
+        if lasting.max() < _TONE_PROOF:
+            break
+        whole = np.sum(np.abs(fft.fft(probed, size, axis=0)) ** 2, axis=1)
+        near = (2 * lasting.argmax() + np.arange(-4, 5)) % size
+        peak, step = near[whole[near].argmax()] * 2 * np.pi / size, 2 * np.pi / size
+        found = optimize.minimize_scalar(
+            lambda cfo, rows=probed: -np.linalg.norm(np.exp(-1j * cfo * times) @ rows),
+            bounds=(peak - step, peak + step),
+            options={"xatol": step / 1000},
+        )
+        tone = np.exp(1j * found.x * times) * samples.any(axis=1)
+        samples = samples - np.outer(tone, tone.conj() @ samples / np.vdot(tone, tone))
+    return samples
 
 
 def _projector_diagonals(pilots: np.ndarray) -> np.ndarray:
@@ -232,4 +265,11 @@ def _tested(samples: np.ndarray, pilots: np.ndarray, rough_cfo: float, start: in
         > _STRANGER_POWER * np.median(sizes[rank - 1 :]) ** 2 * (1 + len(sizes) / rows) ** 2
     )
     stranger = bool(np.any(unexplained & strong)) or 2 * len(absent) > users
-    return Match(start, float(best.x) if proven else 0.0, float(p_value), absent, stranger, -freedom * best.fun)
+    return Match(
+        start,
+        float(best.x) if proven else 0.0,
+        float(p_value),
+        absent,
+        stranger,
+        -freedom * best.fun,
+    )

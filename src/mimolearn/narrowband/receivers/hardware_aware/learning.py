@@ -270,7 +270,9 @@ def learn_quantized(
             )
     if start.interference is None:
         return estimate
-    found = noise_in(samples - sent @ estimate.regression().taps, max(estimate.spare_rows, 1))
+    found = noise_in(
+        samples - sent @ estimate.regression().taps, max(estimate.spare_rows, 1), None, excess
+    )
     if found.interference is None:
         return estimate
     noise_var, interference = before_converters(found, excess)

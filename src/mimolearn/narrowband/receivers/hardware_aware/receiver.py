@@ -121,7 +121,9 @@ class HardwareAwareReceiver(ModelReceiver):
         fit = fit_pilots(order, received, pilots, bias, cfo)
         if cells is not None and self.detector != "lmmse" and fit.needs(cells):
             model = fit.estimate.model()
-            if self.detector == "ep" or needs_propagation(model, LinearDetector(model), True):
+            # At 1 bit, distortion is so far from Gaussian that no margin makes LMMSE safe.
+            always = self.detector == "ep" or cells.top < 1
+            if always or needs_propagation(model, LinearDetector(model), True):
                 fit = fit.behind(cells)
         kept = slice(-separating_rows(pilots[::-1], max(_KEPT_PILOTS, 4 * pilots.shape[1])), None)
         self.last_pilots_ = Opening(

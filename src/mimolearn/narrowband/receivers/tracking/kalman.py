@@ -55,7 +55,7 @@ class Innovation(NamedTuple):
 class ChannelFilter:
     """Each tap is a damped oscillator driven by noise; all antennas share one covariance.
 
-    A user's overall phase, and the slope of its overall gain, are left to `Oscillators`.
+    Changes of a user's overall gain and phase are left to `Oscillators`.
 
     Attributes
     ----------
@@ -209,9 +209,10 @@ class ChannelFilter:
             values = values - doubt * (values @ within) @ channel
             stale = moving * min(length / _SLOPE_MEMORY, 1)
             slopes = slopes - doubt * ((slopes + stale) @ within) @ channel
+        # A user's overall gain is its oscillator's: two filters of one thing would fight.
         unit = self.noise.weighted(channel)
         unit = unit / (np.vecdot(unit, channel).real[:, None] + 1e-30)
-        values = values - 1j * np.vecdot(unit, values).imag[:, None] * channel
+        values = values - np.vecdot(unit, values)[:, None] * channel
         return values, slopes - np.vecdot(unit, slopes + moving)[:, None] * channel
 
     def scale_users(self, sizes: np.ndarray) -> None:
@@ -221,6 +222,17 @@ class ChannelFilter:
         sizes = np.where((wanted > _STRENGTHS[0]) & (wanted < _STRENGTHS[1]), sizes, 1)
         factors = np.concatenate([sizes, [1], sizes])[:, None]
         self.taps, self.covariance = self.taps * factors, self.covariance * factors * factors.T
+
+    @property
+    def level(self) -> float:
+        """The antennas' mean power, over `scale`."""
+        return float(self._strength()[: self.users].sum() + np.mean(self.noise.total / self.scale))
+
+    def divide_power(self, power: float) -> None:
+        self.taps, self.covariance = self.taps / np.sqrt(power), self.covariance / power
+        self.noise_var = self.noise_var / power
+        if self.interference is not None:
+            self.interference = self.interference / np.sqrt(power)
 
     def forget(self, users: np.ndarray) -> None:
         """Drop all that is known of some users' channels, to learn them anew from pilots."""

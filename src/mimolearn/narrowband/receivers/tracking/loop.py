@@ -40,6 +40,7 @@ _SURE = 1e-3  # of the noise: a symbol's posterior variance under this is left o
 # The rest are tuned.
 _BLOCK_PHASE, _FINE_BLOCK_PHASE = 0.06, 0.03  # radians of unforeseen rotation allowed in a block
 _CURVE_SYMBOLS = 256  # the fewest for an update of the gain curves
+_GUIDING_BITS = 2, 4  # read for each bit sent: from decisions being no guide, to a full one
 _NOISE_FALL = 2  # in power, which shows that an interferer has gone
 _NEW_NOISE = 0.2  # a change in the noise's log variance past which users' own scales are stale
 
@@ -96,7 +97,8 @@ class Loop:
             oscillators = Oscillators.at(np.zeros(self.filter.users), 0)
             if self.locked_before is not None:
                 oscillators.doubt(~self.locked_before)
-        self.block_length = length or self.steady_rows(oscillators)
+        until_relearned = max(self.residuals.wait, self.residuals.period // 2, SHORTEST_BLOCK)
+        self.block_length = length or min(self.steady_rows(oscillators), until_relearned)
         model = self.model(self.block_length, np.ones(self.filter.users))
         self.block = Block(
             model,
@@ -116,13 +118,16 @@ class Loop:
         fitting = (1 - rows.followed.outlier) / rows.loudness[:, None]
         # Behind 1 or 2 bits, one user's errors bias what is learned of all, and do so sooner.
         coarse = self.start.cells is not None and self.start.cells.top < 2
-        guidance = oscillators.guidance(coarse)
+        guidance = oscillators.guidance(coarse) * self.limits[:, -1]
+        level = self.filter.level if self.start.cells and self.start.cells.top < 1 else None
         may_relearn = not block.out_of_patience and (not coarse or guidance.mean() > 0.5)
         self._update_filter(rows, fitting.mean(axis=1), guidance, may_relearn)
         sizes = oscillators.take_amplitudes()
         self.filter.scale_users(sizes)
         self.filter.learn_motion(block.count, fitting.mean(axis=0) > 0.5, guidance)
         self.filter.advance(block.count)
+        if level:  # signs show no scale, so it would drift
+            self.filter.divide_power(self.filter.level / level)
         oscillators.share_slips()
         self.trouble = Trouble.after(self.trouble, rows, oscillators.trouble[0], sizes)
         if block.out_of_patience:
@@ -226,7 +231,16 @@ class Loop:
     def _set_curves(self, curves: GainCurves) -> None:
         self.curves = curves
         self.alphabets, self.rms = curves.alphabets(self._features)
-        self.limits = limits_for(self.alphabets)
+        self.squared_spacing = self.alphabets.spacing() ** 2
+        self.limits = limits_for(self.alphabets, self.squared_spacing, self._most_guidance())
+
+    def _most_guidance(self) -> float:
+        """Converters that read few more bits than were sent let wrong decisions fit as well."""
+        if self.start.cells is None:
+            return 1
+        read = len(self.start.cells.step) * np.log2(2 * self.start.cells.top + 1)
+        ratio = read / (self.filter.users * np.log2(self.curves.order))
+        return float(np.interp(ratio, _GUIDING_BITS, [0, 1]))
 
     def to_saved(self) -> Fields:
         none = np.empty((0, len(self.start.live)), complex)

@@ -80,7 +80,7 @@ _RATES = np.array(
 # stray from the one that the detector assumed.
 _HARMLESS_VAR, _MOST_STRAYING = 0.015, 0.03
 _OTHER_MEMBERS = 0.02  # the weight left to those whose steps the pilots did not show
-_FIRST_GAIN_VAR = 1e-3  # of a gain that a channel estimate is meant to hold
+_FIRST_GAIN_VAR = 3e-3  # of a gain that a channel estimate is meant to hold
 _FIRST_CFO_ERROR = 1e-3  # radians a symbol, before the pilots narrow it
 _FIRST_NOISE_ROWS = 16  # symbols that a new noise model's own scale counts for
 _FIRST_SHARE = 0.05  # of information both seen and hidden: a half each, with little weight
@@ -272,9 +272,7 @@ class Oscillators(NamedTuple):
         self.watch["usual_swing"] = linear + 2 * _JUMP_ROWS * square
 
 
-def limits_for(alphabets: Alphabets) -> np.ndarray:
-    """For each user: the noise too small to matter, how far a gain may stray, its widest point."""
-    squared = alphabets.spacing() ** 2
-    return np.column_stack(
-        [_HARMLESS_VAR * squared, _MOST_STRAYING * squared, alphabets.spread.max(axis=1)]
-    )
+def limits_for(alphabets: Alphabets, squared: np.ndarray, most_guidance: float) -> np.ndarray:
+    """For each user, as the kernel's `Limits`. `squared` is the squared spacing of its points."""
+    widest, guidance = alphabets.spread.max(axis=1), np.full(len(squared), most_guidance)
+    return np.column_stack([_HARMLESS_VAR * squared, _MOST_STRAYING * squared, widest, guidance])

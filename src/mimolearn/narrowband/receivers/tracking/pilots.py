@@ -87,9 +87,7 @@ def mend_gains(loop: Loop, seen: SeenPilots) -> np.ndarray:
     gains = np.sum(z * sent.conj(), axis=0) / energy
     error = np.mean(np.abs(z - sent * gains) ** 2, axis=0)
     expected = noise_var * (1 + 4 / count) + loop.alphabets.spread.mean(axis=1)
-    limit = np.maximum(
-        _MISFIT_VARIANCES * expected, _MISFIT_SPACING * loop.alphabets.spacing() ** 2
-    )
+    limit = np.maximum(_MISFIT_VARIANCES * expected, _MISFIT_SPACING * loop.squared_spacing)
     # Decisions that were mere guesses leave the filter sure of a channel that is not there.
     guessed = (oscillators.error_rate > MOST_SER) & (noise_var > _GUESSING_VAR)
     proof = 9 * expected / energy  # three standard errors of a gain, squared

@@ -27,7 +27,7 @@ from ..hardware_aware.base import ROUNDS
 from ..hardware_aware.unknowns import FEWEST_ROWS
 from .block import ERASED, Rows
 from .loop import MOST_SER, MOST_SLIP, Loop
-from .oscillators import FULL_GUIDE
+from .oscillators import FULL_GUIDE, Followed
 from .pilots import mend_gains, resume, retune, seen_pilots
 from .startup import Opening
 
@@ -214,8 +214,7 @@ class TrackingReceiver(Receiver):
             detection = Detection.of(
                 evidence, alphabets, self.constellation, received.dtype, indices
             )
-            doubt = followed.outlier + followed.slip - followed.outlier * followed.slip
-            doubt = np.maximum(doubt, _NOISE_DOUBT * (followed.error_rate - FULL_GUIDE))
+            doubt = _doubts(followed, self.loop_.squared_spacing)
             suspect.append((followed.outlier > 0.5) | (rows.loudness > 1)[:, None])
             found.append(
                 detection.doubted(
@@ -257,6 +256,15 @@ class TrackingReceiver(Receiver):
             for _ in self.loop_.follow(passed):
                 pass
         self.opening_, self.lookahead_ = (None, 0) if last else (opening, self.lookahead_)
+
+
+def _doubts(followed: Followed, squared_spacing: np.ndarray) -> np.ndarray:
+    """The chance that each decision is a mere guess."""
+    doubts = followed.outlier + followed.slip - followed.outlier * followed.slip
+    # This is near the error rate of QAM from 0.1 up, and is known from the first row.
+    expected = 1.2 * np.exp(-squared_spacing / 8 * followed.evidence.precision[:, ::2])
+    rates = np.maximum(followed.error_rate, np.minimum(expected, 1))
+    return np.maximum(doubts, _NOISE_DOUBT * (rates - FULL_GUIDE))
 
 
 def _marks(rows: Rows, suspect: np.ndarray) -> np.ndarray:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import linalg
 
 from ...._checks import joined
 from ....inference.evidence import Evidence
-from ....inference.noise import before_converters, noise_in
+from ....inference.noise import Noise, noise_in
 from ....state import ANTENNAS, ROWS, USERS, Array, Number, saved
 from .block import Rows
 from .jumps import find_jump
@@ -83,8 +84,14 @@ def recover(loop: "Loop", rows: Rows) -> None:
 
 
 def _find_noise(loop: "Loop", received: np.ndarray, gains: np.ndarray) -> None:
-    """Detect and refit in turn, since new interference spoils the first decisions."""
-    before, observed = loop.filter.noise, loop.observed(received)
+    """Learn a new interferer's signal from outside the span of the known streams.
+
+    Its channel is then a regression on that signal. Wrong decisions disturb that, so the rows are
+    detected and the channel is fitted in turn.
+    """
+    (variance, known), observed, count = loop.filter.noise, loop.observed(received), len(received)
+    kept, sigma = [] if known is None else [known], np.sqrt(variance)
+    outside = linalg.null_space(np.vstack([loop.filter.channel(0), *kept]) / sigma) / sigma[:, None]
     for step in range(_NOISE_STEPS):
         detector = loop.detector(loop.model(1, gains[-1]), loop.rounds)
         (z, precision), misfit = detector.with_gains(received, gains)
@@ -92,12 +99,26 @@ def _find_noise(loop: "Loop", received: np.ndarray, gains: np.ndarray) -> None:
         probabilities, _ = evidence.probabilities(loop.alphabets)
         sent = (loop.alphabets.points[:, None] @ probabilities)[:, 0].T * loop.rms * gains
         seen = loop.filter.innovation(observed, sent)
-        found = noise_in(seen.error, len(received), loop.filter.noise if step else None)
-        if not found.rank and len(received) < _KEPT_ROWS:
-            if step:
-                loop.filter.noise = before
-            return  # a burst, so far, for which each row's loudness allows
-        loop.filter.noise = before_converters(found, seen.excess)
+        if not step:
+            signals = _signals_in(seen.error @ outside, seen.excess)
+        if not signals.shape[1]:
+            break
+        channels = signals.conj().T @ seen.error / count
+        loop.filter.noise = Noise(variance, np.vstack([*kept, channels]))
+    if not (signals.shape[1] or count >= _KEPT_ROWS):
+        return  # a burst, so far, for which each row's loudness allows
+    loop.residuals.restart(0)
+    loop.residuals.add(seen.error, sent, np.ones(count), waited=False)
+    if not signals.shape[1]:
+        loop.relearn_noise(seen, loop.block.oscillators)
     loop.block.oscillators.restart_noise()
-    loop.residuals.restart(len(received))
-    loop.residuals.add(seen.error, sent, np.ones(len(sent)), waited=False)
+
+
+def _signals_in(rows: np.ndarray, excess: np.ndarray) -> np.ndarray:
+    """The (T, interferers) signals, of unit power, that stand out in loud rows."""
+    if not rows.shape[1]:
+        return rows
+    rank = 1  # one dimension cannot tell an interferer from a burst
+    if rows.shape[1] > 1:
+        rank = noise_in(rows, len(rows), Noise(np.ones(rows.shape[1]), rows[:1]), excess).rank
+    return np.linalg.svd(rows, full_matrices=False)[0][:, :rank] * np.sqrt(len(rows))

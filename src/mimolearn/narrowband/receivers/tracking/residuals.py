@@ -59,7 +59,7 @@ class Residuals:
             count = len(rows) - used
             if hidden is not None:
                 rows = np.vstack([rows, np.sqrt(count) * hidden / self.unit], dtype=rows.dtype)
-            return noise_in(rows, count, start)
+            return noise_in(rows, count, start, excess)
 
         if known.rank or (found := fitted(self.rows, 0)).rank:
             found = fitted(*without_channel_errors(self.rows, self.sent))
