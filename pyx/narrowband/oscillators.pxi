@@ -59,6 +59,7 @@ cdef struct Rates:
     double full_guide
     double no_guide
     double drift_onset
+    double drift_rate
     double swing_memory
     double least_jump
     double jump_deviations
@@ -266,7 +267,7 @@ cdef inline void watch_drift(Watch* watch, const Rates* rates, const Symbol* sym
     cdef double curvature = symbol.information[1] - symbol.score_square[1] + symbol.score[1] ** 2
     cdef double expected = symbol.information[1] * batch.seen_share / (batch.seen_share + batch.missing_share + 1e-9)
     cdef double ratio = fast_exp(usable * clamp((curvature - 0.5 * expected) / 16, -1.0, 1.0))
-    cdef double prior = watch.adrift + (1 - watch.adrift) * rates.drift_onset * max(watch.error_rate - rates.full_guide, 0.0)
+    cdef double prior = watch.adrift + (1 - watch.adrift) * rates.drift_onset * max(watch.error_rate - rates.drift_rate, 0.0)
     watch.adrift = min(prior / (prior + (1 - prior) * ratio), 0.99)
 
 
@@ -367,7 +368,7 @@ def follow_gains(double[:, :, :, ::1] banks, const double[:, :, ::1] drives, dou
                     scale = 1 + usable * (min(symbol.misfit, 9.0) - 1) / watch.noise_rows
                     watch.noise_scale = clamp(watch.noise_scale * scale, 0.03, 1e12)
                     watch.error_rate += (1 - (1 - outlier) * symbol.best - watch.error_rate) / rates.error_memory
-                    if guidance < 1 or watch.adrift > 1e-12:
+                    if watch.error_rate > rates.drift_rate or watch.adrift > 1e-12:
                         watch_drift(watch, rates, &symbol, usable)
                     if has_jumped(watch, rates, swing) or watch.adrift > 0.5:
                         for m in range(MEMBERS):

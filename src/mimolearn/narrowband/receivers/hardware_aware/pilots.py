@@ -31,11 +31,13 @@ class PilotFit(NamedTuple):
     pilots: np.ndarray  # their pilots, turned by the phases,
     residual: np.ndarray
 
-    def linearised(self) -> Linearised:
+    def linearised(self, interference: np.ndarray | None = None) -> Linearised:
         estimate = self.estimate
         sent = estimate.curves.amplify(self.pilots)
         regressors = with_constant(sent) if estimate.knows_offsets else sent
-        noise = Noise(estimate.noise_var, estimate.interference)
+        known = [each for each in (estimate.interference, interference) if each is not None]
+        fitting = [each for each in known if each.shape[1] == len(estimate.noise_var)]
+        noise = Noise(estimate.noise_var, np.vstack(fitting) if fitting else None)
         return Linearised(self.residual, regressors, estimate.regression().taps[:-1], noise)
 
     def behind(self, cells: Cells) -> "PilotFit":
@@ -52,9 +54,18 @@ class PilotFit(NamedTuple):
 
 
 def fit_pilots(
-    order: int, received: np.ndarray, pilots: np.ndarray, bias: np.ndarray, common_cfo: float | None
+    order: int,
+    received: np.ndarray,
+    pilots: np.ndarray,
+    bias: np.ndarray,
+    cfo: float | np.ndarray | None,
+    interference: np.ndarray | None = None,
 ) -> PilotFit:
-    """Take the converters' distortion as noise. A `common_cfo` spares the search for it."""
+    """Take the converters' distortion as noise.
+
+    `cfo` is the users' common offset, if that is known, or each one's own. `interference` was heard
+    on the live antennas at another time, and is kept from passing for a turning phase.
+    """
     flat, users = GainCurves.flat(order, pilots), pilots.shape[1]
     times = np.arange(len(pilots)) - (len(pilots) - 1) / 2
 
@@ -68,7 +79,7 @@ def fit_pilots(
 
     heard = np.asarray(received.any(axis=1))  # rows of zeros are dropped samples
     kept = _if_enough(heard, pilots, np.ones(len(pilots), bool))
-    fit = fitted(kept, Phases.at(np.full(users, common_cfo or 0.0), times))
+    fit = fitted(kept, Phases.at(np.zeros(users) + (0 if cfo is None else cfo), times))
     if fit.estimate.spare_rows < 2:
         return fit
     quiet = kept.copy()
@@ -76,15 +87,15 @@ def fit_pilots(
     if (quiet := _if_enough(quiet, pilots, kept)) is not kept:
         kept, fit = quiet, fitted(quiet, fit.phases)
     coloured = fit.estimate.interference is not None or fit.residual.shape[1] < _FEW_ANTENNAS
-    if coloured:
+    if coloured and not isinstance(cfo, np.ndarray):
         samples = fit.estimate.samples(fit.received)
         if fit.estimate.knows_offsets:
             samples = samples - fit.estimate.regression().taps[-1]
-        rough = searched_offsets(samples, pilots[kept], times[kept], common_cfo)
+        rough = searched_offsets(samples, pilots[kept], times[kept], cfo)
         fit = fitted(kept, Phases.at(rough, times)) if np.any(rough != fit.phases.rough) else fit
-    if coloured or common_cfo or fit.linearised().shows_offsets(times[kept]):
+    if coloured or fit.phases.rough.any() or fit.linearised().shows_offsets(times[kept]):
         for _ in range(_MOST_PHASE_STEPS):
-            phases = fit.phases.improved(fit.linearised(), kept)
+            phases = fit.phases.improved(fit.linearised(interference), kept)
             change = np.abs(phases.values - fit.phases.values).max()
             fit = fitted(kept, phases) if change else fit
             if change < _SETTLED_PHASE:

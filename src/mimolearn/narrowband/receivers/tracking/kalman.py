@@ -27,6 +27,7 @@ _MOST_HIDDEN = 2  # times the noise: what unsure symbols may add to a converter'
 _SLOPE_MEMORY = 64  # symbols in which a slope that nothing shows is given up
 _UNSEEN_OFFSET = 1e-4  # of an antenna's power: an offset that the start would have missed
 _KNOWN_SHARE = 0.3  # of a channel's power: with less uncertainty than this, it is known
+_LEAST_NOISE = 1e-9  # of an antenna's power
 _STRENGTHS = 1e-12, 1e8  # of a channel: the range that keeps the algebra finite
 
 Observed = np.ndarray | tuple[np.ndarray, np.ndarray]  # samples, or the edges of their cells
@@ -110,7 +111,7 @@ class ChannelFilter:
 
     @noise.setter
     def noise(self, noise: Noise) -> None:
-        self.noise_var = np.maximum(noise.variance, 1e-9 * self.scale)
+        self.noise_var = np.maximum(noise.variance, _LEAST_NOISE * self.scale)
         self.interference = noise.interference
         # A slope along an interferer would no longer be corrected.
         self.taps[self.users + 1 :] = self.noise.cleaned(self.taps[self.users + 1 :])
@@ -172,7 +173,8 @@ class ChannelFilter:
             gradient[:users] -= pull
             gradient[users + 1 :] -= (length - 1) / 2 * pull
         noise = self._typical(seen.noise.variance)
-        if seen.noise.variance is not self.noise_var:
+        # Weighting the antennas would turn an interferer's errors away from its channel.
+        if seen.excess.max() > 1 and self.interference is None:
             noise = 1 / np.mean(self.scale / seen.noise.variance)
             gradient *= np.minimum(noise * self.scale / seen.noise.variance, _MOST_ERROR_GAIN)
         system = self.covariance @ gram / noise
@@ -230,7 +232,7 @@ class ChannelFilter:
 
     def divide_power(self, power: float) -> None:
         self.taps, self.covariance = self.taps / np.sqrt(power), self.covariance / power
-        self.noise_var = self.noise_var / power
+        self.noise_var = np.maximum(self.noise_var / power, _LEAST_NOISE * self.scale)
         if self.interference is not None:
             self.interference = self.interference / np.sqrt(power)
 

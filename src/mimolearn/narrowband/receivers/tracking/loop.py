@@ -30,7 +30,7 @@ from ..hardware_aware.ring_search import find_unseen_rings, has_unseen_rings
 from .block import LONGEST_BLOCK, SHORTEST_BLOCK, Block, Rows
 from .kalman import ChannelFilter, Innovation, Observed
 from .oscillators import Oscillators, limits_for
-from .recovery import Trouble, recover
+from .recovery import Trouble, find_noise, recover
 from .residuals import Residuals
 
 MOST_SER = 0.3  # the predicted symbol error rate from which lock cannot be vouched for
@@ -120,18 +120,22 @@ class Loop:
         coarse = self.start.cells is not None and self.start.cells.top < 2
         guidance = oscillators.guidance(coarse) * self.limits[:, -1]
         level = self.filter.level if self.start.cells and self.start.cells.top < 1 else None
-        may_relearn = not block.out_of_patience and (not coarse or guidance.mean() > 0.5)
-        self._update_filter(rows, fitting.mean(axis=1), guidance, may_relearn)
+        busy = block.out_of_patience or bool(self.trouble and self.trouble.searched)
+        may_relearn = not busy and (not coarse or guidance.mean() > 0.5)
         sizes = oscillators.take_amplitudes()
+        if self.limits[0, -1]:  # else only pilots can show the channel
+            self._update_filter(rows, fitting.mean(axis=1), guidance, may_relearn)
+            self.filter.learn_motion(block.count, fitting.mean(axis=0) > 0.5, guidance)
+            self.filter.advance(block.count)
         self.filter.scale_users(sizes)
-        self.filter.learn_motion(block.count, fitting.mean(axis=0) > 0.5, guidance)
-        self.filter.advance(block.count)
         if level:  # signs show no scale, so it would drift
             self.filter.divide_power(self.filter.level / level)
         oscillators.share_slips()
         self.trouble = Trouble.after(self.trouble, rows, oscillators.trouble[0], sizes)
         if block.out_of_patience:
             recover(self, rows)
+        if self.trouble and self.trouble.search_is_due:
+            find_noise(self)
         self.open_block(oscillators)
 
     def steady_rows(self, oscillators: Oscillators) -> int:

@@ -66,7 +66,8 @@ _RATES = np.array(
         0.15,  # and the Kalman gain at which it comes sooner
         FULL_GUIDE,
         _NO_GUIDE,
-        3e-4,  # the chance that a phase drifts off, where every decision errs
+        3e-4,  # the chance that a phase drifts off, where every decision errs;
+        0.03,  # it is none up to this error rate
         _JUMP_ROWS,
         _LEAST_JUMP,
         4,  # standard deviations of the phase's usual corrections, which a jump must also pass

@@ -34,12 +34,25 @@ class SeenPilots(NamedTuple):
     misfit: float = 1  # the noise outside the users' span, over what is expected
 
 
-def started(fit: PilotFit, received: np.ndarray, pilots: np.ndarray, rounds: int) -> Loop:
-    """A loop just past these pilots, the first of which gave `fit`."""
+def started(
+    fit: PilotFit,
+    received: np.ndarray,
+    pilots: np.ndarray,
+    rounds: int,
+    hidden: np.ndarray | float = 1,
+) -> Loop:
+    """A loop just past these pilots, the first of which gave `fit`.
+
+    Their noise is taken as `hidden` times what it seems, for each user's oscillator: echoes and
+    distortion that repeat with the pilots do not show in their residual, but do bend the phase.
+    """
     loop, count = Loop(fit.estimate, rounds), len(fit.kept)
     sent, assumed = loop.curves.amplify(pilots[:count]), 1j * fit.phases.values
     oscillators = Oscillators.at(fit.phases.cfo, (1 - count) / 2, fit.phases.step_var)
     evidence, _, seen = _evidence(loop, received[:count], sent, assumed, _GAIN_VAR)
+    evidence = Evidence(
+        evidence.z, evidence.precision / (hidden * np.ones(len(loop.rms))).repeat(2)
+    )
     loudness = np.where(fit.kept, 1, ERASED)
     _followed(loop, oscillators, evidence, sent, assumed, loudness)
     loop.filter.begin(seen, 1 / loudness)

@@ -34,7 +34,7 @@ from .startup import Opening
 _RESTART_PILOTS = 3  # for each user: with so many, a start anew beats mending every channel
 # Tuned. Where decisions are no longer a full guide, the model itself is in doubt: by this share of
 # the error rate past that.
-_NOISE_DOUBT = 0.2
+_NOISE_DOUBT = 0.13
 _SILENT_POWER = 0.05  # of a unit-power user's estimate, beyond its noise
 _RUN = 64  # pilots in a row that settle whether they contradict the model
 _STALE_NOISE = 4  # the factor by which the noise under pilots may differ from its model

@@ -8,8 +8,8 @@ from scipy import linalg
 
 from ...._checks import joined
 from ....inference.evidence import Evidence
-from ....inference.noise import Noise, noise_in
-from ....state import ANTENNAS, ROWS, USERS, Array, Number, saved
+from ....inference.noise import INTERFERERS, Noise, noise_in
+from ....state import ANTENNAS, LIVE_ANTENNAS, ROWS, USERS, Array, Maybe, Number, saved
 from .block import Rows
 from .jumps import find_jump
 
@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 # Troubled rows before a recovery is tried. That doubles each time, so noise costs little time.
 _FIRST_PATIENCE, _MOST_PATIENCE = 16, 2048
 _KEPT_ROWS = 128  # white noise that stays loud for so long is no mere burst
-_NOISE_STEPS = 4
+_SEARCHED_ROWS = 256  # show an interferer's channel well enough for 64-QAM, even blindly
+_SURE_VAR = 1e-4  # of unit-power symbols' posteriors
+_VANISHED = 0.25  # of a user's power
+_NOISE_STEPS = 5
 _OUTLIER_SHARE = 0.3  # of a user's last symbols, from which its gain is searched for
 
 
@@ -27,14 +30,21 @@ _OUTLIER_SHARE = 0.3  # of a user's last symbols, from which its gain is searche
     patience=Number(int, least=_FIRST_PATIENCE, most=_MOST_PATIENCE),
     received=Array(complex, ROWS, ANTENNAS),
     gains=Array(complex, ROWS, USERS),
+    searched=Number(int, least=0, most=_SEARCHED_ROWS),
+    earlier=Maybe(Array(complex, INTERFERERS, LIVE_ANTENNAS)),
 )
 @dataclass
 class Trouble:
-    """The last rows since trouble began, and the gains that they were taken to have."""
+    """The last rows since trouble began, and the gains that they were taken to have.
+
+    A new interferer is searched for anew each time that the rows double, until decisions are sure.
+    """
 
     patience: int
     received: np.ndarray
     gains: np.ndarray
+    searched: int = 0  # the rows from which it was last learned
+    earlier: np.ndarray | None = None  # the interferers from before it
 
     @staticmethod
     def patience_of(trouble: "Trouble | None") -> int:
@@ -45,16 +55,20 @@ class Trouble:
         cls, before: "Trouble | None", rows: Rows, level: float, sizes: np.ndarray
     ) -> "Trouble | None":
         """`level` counts the troubled rows. The channel has just taken over the gains' `sizes`."""
-        if not level:
+        made = before or cls(_FIRST_PATIENCE, rows.received[:0], rows.followed.gains[:0])
+        if made.searched and len(rows.received) >= _FIRST_PATIENCE:
+            unsure = np.mean(rows.followed.variance + rows.followed.outlier, axis=0).max()
+            made.searched *= bool(unsure > _SURE_VAR and made.searched < _SEARCHED_ROWS)
+        if not (level or made.searched):
             return None
-        received, gains = rows.received, rows.followed.gains
-        if before is not None:
-            received, gains = (
-                np.vstack([before.received, received]),
-                np.vstack([before.gains, gains]),
-            )
-        last = slice(-min(int(np.ceil(level)), _KEPT_ROWS), None)
-        return cls(cls.patience_of(before), received[last], gains[last] / sizes)
+        kept = _SEARCHED_ROWS if made.searched else min(int(np.ceil(level)), _KEPT_ROWS)
+        made.received = np.vstack([made.received, rows.received])[-kept:]
+        made.gains = np.vstack([made.gains, rows.followed.gains])[-kept:] / sizes
+        return made
+
+    @property
+    def search_is_due(self) -> bool:
+        return bool(self.searched) and len(self.received) >= min(2 * self.searched, _SEARCHED_ROWS)
 
 
 def recover(loop: "Loop", rows: Rows) -> None:
@@ -65,7 +79,7 @@ def recover(loop: "Loop", rows: Rows) -> None:
         oscillators.trouble[:] = _MOST_PATIENCE / 2
     trouble.patience = min(2 * trouble.patience, _MOST_PATIENCE)
     heard = trouble.received.any(axis=1)
-    if heard.sum() < _FIRST_PATIENCE / 2:
+    if trouble.searched or heard.sum() < _FIRST_PATIENCE / 2:
         return
     received, last = trouble.received[heard], slice(-_FIRST_PATIENCE, None)
     loud = np.mean(rows.loudness[last] > 1) > 0.5
@@ -80,38 +94,66 @@ def recover(loop: "Loop", rows: Rows) -> None:
             oscillators.jump(user, jump.gain, jump.variance / len(z), scale)
             trouble.gains[:, user] *= jump.gain
     if loud:
-        _find_noise(loop, received, trouble.gains[heard])
+        trouble.earlier = loop.filter.interference
+        find_noise(loop)
 
 
-def _find_noise(loop: "Loop", received: np.ndarray, gains: np.ndarray) -> None:
+def find_noise(loop: "Loop") -> None:
     """Learn a new interferer's signal from outside the span of the known streams.
 
     Its channel is then a regression on that signal. Wrong decisions disturb that, so the rows are
     detected and the channel is fitted in turn.
     """
-    (variance, known), observed, count = loop.filter.noise, loop.observed(received), len(received)
-    kept, sigma = [] if known is None else [known], np.sqrt(variance)
+    trouble = loop.trouble
+    assert trouble is not None
+    heard = trouble.received.any(axis=1)
+    received, gains, count = trouble.received[heard], trouble.gains[heard], int(heard.sum())
+    variance, observed = loop.filter.noise_var, loop.observed(received)
+    kept, sigma = [] if trouble.earlier is None else [trouble.earlier], np.sqrt(variance)
     outside = linalg.null_space(np.vstack([loop.filter.channel(0), *kept]) / sigma) / sigma[:, None]
+    before = loop.filter.noise
+    present = (_power(_decided(loop, received, gains, 0, 1)[0]) > _VANISHED) & loop.filter.known()
+    # The first decisions would follow the interferer, and so hide it.
+    seen = loop.filter.innovation(observed, 0 * gains, np.abs(loop.rms * gains[-1]) ** 2)
+    signals = _signals_in(seen.error @ outside, seen.excess)
     for step in range(_NOISE_STEPS):
-        detector = loop.detector(loop.model(1, gains[-1]), loop.rounds)
-        (z, precision), misfit = detector.with_gains(received, gains)
-        evidence = Evidence(z, precision / np.maximum(misfit, 1)[:, None])
-        probabilities, _ = evidence.probabilities(loop.alphabets)
-        sent = (loop.alphabets.points[:, None] @ probabilities)[:, 0].T * loop.rms * gains
+        if signals.size:
+            channels = signals.conj().T @ seen.error / count
+            loop.filter.noise = Noise(variance, np.vstack([*kept, channels]))
+        # The symbols that are still unknown leave an error in the interferers' channels.
+        hidden = np.mean(np.abs(signals) ** 2, axis=1) / 4**step / count if signals.size else 0
+        z, sent = _decided(loop, received, gains, hidden, loop.rounds if step else 1)
+        if signals.size and np.any((_power(z) < _VANISHED) & present):
+            # That signal was a user's own, seen through an error in its channel.
+            loop.filter.noise, signals = before, signals[:, :0]
+            sent = _decided(loop, received, gains, 0, loop.rounds)[1]
         seen = loop.filter.innovation(observed, sent)
-        if not step:
-            signals = _signals_in(seen.error @ outside, seen.excess)
-        if not signals.shape[1]:
+        if not signals.size:
             break
-        channels = signals.conj().T @ seen.error / count
-        loop.filter.noise = Noise(variance, np.vstack([*kept, channels]))
+    trouble.searched = len(heard) * bool(signals.shape[1])
     if not (signals.shape[1] or count >= _KEPT_ROWS):
         return  # a burst, so far, for which each row's loudness allows
-    loop.residuals.restart(0)
+    loop.residuals.restart(count)
     loop.residuals.add(seen.error, sent, np.ones(count), waited=False)
     if not signals.shape[1]:
         loop.relearn_noise(seen, loop.block.oscillators)
     loop.block.oscillators.restart_noise()
+
+
+def _decided(
+    loop: "Loop", received: np.ndarray, gains: np.ndarray, hidden: np.ndarray | float, rounds: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Estimates, and the amplifiers' expected outputs. Each row has this much `hidden` noise."""
+    (z, precision), misfit = loop.detector(loop.model(1, gains[-1]), rounds).with_gains(
+        received, gains
+    )
+    variance = (np.maximum(misfit, 1) / precision.T + hidden / 2).T
+    probabilities, _ = Evidence(z, np.ascontiguousarray(1 / variance)).probabilities(loop.alphabets)
+    return joined(z), (loop.alphabets.points[:, None] @ probabilities)[:, 0].T * loop.rms * gains
+
+
+def _power(z: np.ndarray) -> np.ndarray:
+    return np.mean(np.abs(z) ** 2, axis=0)
 
 
 def _signals_in(rows: np.ndarray, excess: np.ndarray) -> np.ndarray:

@@ -14,11 +14,12 @@ from ....inference.gain_curves import GainCurves
 from ....state import ANTENNAS, POINTS, ROWS, USERS, Array, Maybe, Number, Size, saved
 from ...frames import separating_rows
 from ..hardware_aware.carriers import blind_offset
+from ..hardware_aware.learning import distinct_rows
 from ..hardware_aware.pilots import PilotFit, fit_pilots
 from ..hardware_aware.ring_search import find_unseen_rings
 from ..hardware_aware.unknowns import Unknowns, mean_if_proven, until_silence
 from .block import Rows
-from .loop import Loop
+from .loop import MOST_SER, Loop
 from .oscillators import FULL_GUIDE
 from .pilots import started
 
@@ -26,6 +27,8 @@ _START_PILOTS = 128  # few enough that the channel hardly moves under them
 _SCOUT_GAIN_STD = 0.2  # a loop that takes a distorted constellation as linear errs by about this
 _CURVE_PROOF = 0.02  # nats a symbol by which a bent curve must track better than a linear one
 _EXPLAINED, _CLEAR = 2, 0.003  # times the noise, and the errors, under which points are right
+_MISSED_OFFSET = 2e-3  # radians a symbol: worth fitting the pilots again
+_MOST_HIDDEN = 16  # the factor by which pilots may be noisier than they seem
 _UNKNOWN_NOISE = 0.01  # of a guessed noise: the least that the ring search allows
 _PILOTS = Size("pilots", local=True)
 
@@ -60,30 +63,56 @@ class Opening(NamedTuple):
             z = joined(LinearDetector(fit.estimate.model())(self.data).z)
             if cfo := blind_offset(z, fit.phases.cfo.mean()):
                 fit = self._fit(adc, bias, cfo)
-        wide = fit.estimate.curves
-        fit = _with_curves(fit, wide.nearly_linear(unknowns.rings))
-        if unknowns.noise and len(self.data):
-            noise = self._scouted(fit, rounds)[0].filter.noise
-            fit = fit._replace(estimate=fit.estimate.with_noise(noise))
+        hidden = np.ones(self.pilots.shape[1])
+        if len(self.data) and (unknowns.noise or unknowns.rings.any()):
+            hidden *= _repeats(fit)
+            scout, rows = self._scouted(_nearly_linear(fit, unknowns), rounds, hidden)
+            variance = np.median(2 / rows.followed.evidence.precision[:, ::2], axis=0)
+            hidden *= np.clip(
+                variance / LinearDetector(fit.estimate.model()).variance, 1, _MOST_HIDDEN
+            )
+            noise, followed = scout.filter.noise, scout.block.oscillators
+            change = (followed.cfo - fit.phases.cfo) * (followed.error_rate < MOST_SER)
+            misled = noise.rank > 0 and fit.phases.weights.any()
+            if misled or np.abs(change).max() > _MISSED_OFFSET:
+                cfo = (
+                    self.cfo
+                    if misled and followed.error_rate.max() > MOST_SER
+                    else fit.phases.cfo + change
+                )
+                fit = self._fit(adc, bias, cfo, noise.interference)
+            if unknowns.noise and np.array_equal(fit.estimate.live, scout.start.live):
+                fit = fit._replace(estimate=fit.estimate.with_noise(noise))
+        wide, fit = fit.estimate.curves, _nearly_linear(fit, unknowns)
         if unknowns.rings.any() and len(self.data):
-            fit = _with_curves(fit, self._rings(fit, wide, rounds, unknowns.noise))
-        return started(fit, self.received, self.pilots, rounds), unknowns
+            fit = _with_curves(fit, self._rings(fit, wide, rounds, hidden, unknowns.noise))
+        return started(fit, self.received, self.pilots, rounds, hidden), unknowns
 
-    def _fit(self, adc: ADC | None, bias: np.ndarray, cfo: float | None) -> PilotFit:
+    def _fit(
+        self,
+        adc: ADC | None,
+        bias: np.ndarray,
+        cfo: float | np.ndarray | None,
+        interference: np.ndarray | None = None,
+    ) -> PilotFit:
         """It takes the channel as still, so it gets few pilots; the loop gets them all."""
         rows = slice(separating_rows(self.pilots, max(_START_PILOTS, 4 * self.pilots.shape[1])))
-        fit = fit_pilots(self.order, self.received[rows], self.pilots[rows], bias, cfo)
+        fit = fit_pilots(
+            self.order, self.received[rows], self.pilots[rows], bias, cfo, interference
+        )
         cells = Cells.of(adc, len(bias))
         return fit.behind(cells) if cells is not None and fit.needs(cells) else fit
 
-    def _scouted(self, fit: PilotFit, rounds: int) -> tuple[Loop, Rows]:
+    def _scouted(self, fit: PilotFit, rounds: int, hidden: np.ndarray) -> tuple[Loop, Rows]:
         """A loop that has been through the data, and what it made of that."""
-        loop = started(fit, self.received, self.pilots, rounds)
+        loop = started(fit, self.received, self.pilots, rounds, hidden)
         rows = Rows.joined([rows for rows, _ in loop.follow(self.data)])
         loop.finish_block()
         return loop, rows
 
-    def _rings(self, fit: PilotFit, wide: GainCurves, rounds: int, guessed: bool) -> GainCurves:
+    def _rings(
+        self, fit: PilotFit, wide: GainCurves, rounds: int, hidden: np.ndarray, guessed: bool
+    ) -> GainCurves:
         """Each user's best curve: nearly linear as in `fit`, or one of the `wide` prior's.
 
         Clusters are searched for in the data as a still receiver sees it, which keeps the pilots'
@@ -91,7 +120,7 @@ class Opening(NamedTuple):
         the pilots shows which curve agrees with both them and the data.
         """
         best, model = fit.estimate.curves, fit.estimate.model()
-        rows = self._scouted(fit, rounds)[1]
+        rows = self._scouted(fit, rounds, hidden)[1]
         most, followed = _fit_of(rows, model.alphabets), joined(rows.followed.evidence.z)
         usable = (rows.loudness == 1) & (np.arange(len(followed)) < until_silence(followed))
         fitting = usable & (rows.followed.outlier.max(axis=1) < 0.5)
@@ -111,11 +140,11 @@ class Opening(NamedTuple):
             found = find_unseen_rings(wide.nearly_linear(~open_users), z, least_var, gain_std)
             if (bent := found.precision < fit.estimate.curves.precision).any():
                 found = found.where(bent, best)
-                again = self._scouted(_with_curves(fit, found), rounds)[1]
+                again = self._scouted(_with_curves(fit, found), rounds, hidden)[1]
                 fits = (
                     _fit_of(again, found.alphabets(found.point_features())[0]) - _CURVE_PROOF * bent
                 )
-                better = bent & (fits > most)
+                better = bent & (fits > most) & (again.followed.error_rate.mean(axis=0) < MOST_SER)
                 best, most = found.where(better, best), np.where(better, fits, most)
                 rows = again if np.all(better == bent) else rows
         return best
@@ -127,6 +156,17 @@ def _unexplained(rows: Rows, least_var: np.ndarray) -> np.ndarray:
     errors = np.mean(np.abs(joined(followed.evidence.z) - followed.mean) ** 2, axis=0)
     doubts = followed.outlier.mean(axis=0) + followed.slip[-1] + followed.error_rate.mean(axis=0)
     return (errors > _EXPLAINED * least_var) | (doubts > _CLEAR)
+
+
+def _repeats(fit: PilotFit) -> float:
+    """How often the converters round the same row of pilots, and so make the same error."""
+    if fit.estimate.cells is None:
+        return 1
+    return min(len(fit.pilots) / distinct_rows(fit.pilots), _MOST_HIDDEN)
+
+
+def _nearly_linear(fit: PilotFit, unknowns: Unknowns) -> PilotFit:
+    return _with_curves(fit, fit.estimate.curves.nearly_linear(unknowns.rings))
 
 
 def _with_curves(fit: PilotFit, curves: GainCurves) -> PilotFit:
