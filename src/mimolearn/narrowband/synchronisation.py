@@ -79,7 +79,8 @@ def find_pilots(
         high = min(low + lags, last + 1)
         # Pilots that repeat within themselves also fit, less well, up to their length away.
         begin, end = max(low - length, first), min(high + length, last + 1)
-        samples = _centred(capture.read(begin, min(end + length + _DC_ROWS, capture.rows)))
+        read = capture.read(begin, min(end + length + _DC_ROWS, capture.rows))
+        samples = _centred(read, steady=bool(np.all(pilots[:2] == pilots[0])))
         if samples.any():
             samples = _without_tones(samples) if tonal and len(samples) > 4 * length else samples
             share, energy, cfo = _shares(samples[: end - begin + length - 1], kernels)
@@ -151,12 +152,16 @@ def _worth_testing(peaks: np.ndarray, excess: np.ndarray, energy: np.ndarray) ->
     return np.union1d(np.concatenate(early), peaks[np.argmax(scores, axis=1)])
 
 
-def _centred(samples: np.ndarray) -> np.ndarray:
-    """Without DC offsets, and with equal power at each antenna. Padding stays zero."""
+def _centred(samples: np.ndarray, steady: bool) -> np.ndarray:
+    """Without DC offsets, and with equal power at each antenna. Padding stays zero.
+
+    Rows that repeat the first are padding, unless the pilots are `steady` and may have made them.
+    """
     heard = np.any(samples != samples[0], axis=1)
     if not heard.any():
         return np.zeros_like(samples)
     heard[0] = heard[1]
+    heard = heard | steady
     heard &= samples.any(axis=1)
     if heard.any():
         samples = samples - samples.mean(axis=0, where=heard[:, None])

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....inference.noise import Noise, noise_in
 from .learning import distinct_rows
 from .pilots import PilotFit
 from .ring_search import has_unseen_rings
@@ -44,9 +45,16 @@ def mean_if_proven(samples: np.ndarray, received: np.ndarray) -> np.ndarray | No
     samples = samples[received.any(axis=1)]  # dropped samples carry no offset
     if len(samples) < FEWEST_ROWS:
         return None
-    mean = samples.mean(axis=0)
-    proven = len(samples) * np.sum(np.abs(mean) ** 2) > _OFFSET_PROOF * samples.var(axis=0).sum()
-    return mean if proven else None
+    mean, count = samples.mean(axis=0), len(samples)
+    if not (mean.any() and (samples != samples[0]).any()):
+        return None
+    # To an offset, the users are interference, and where they are absent it shows most clearly.
+    others = noise_in(samples - mean, count - 1)
+    if count * others.energies(mean[None])[0] < _OFFSET_PROOF * len(mean):
+        return None
+    prior = np.mean(np.abs(mean) ** 2)
+    scatter = None if others.interference is None else others.interference / np.sqrt(count)
+    return prior * Noise(others.variance / count + prior, scatter).weighted(mean[None])[0]
 
 
 def until_silence(z: np.ndarray) -> int:

@@ -108,6 +108,9 @@ def find_noise(loop: "Loop") -> None:
     assert trouble is not None
     heard = trouble.received.any(axis=1)
     received, gains, count = trouble.received[heard], trouble.gains[heard], int(heard.sum())
+    if count < _FIRST_PATIENCE / 2:
+        trouble.searched = 0
+        return
     variance, observed = loop.filter.noise_var, loop.observed(received)
     kept, sigma = [] if trouble.earlier is None else [trouble.earlier], np.sqrt(variance)
     outside = linalg.null_space(np.vstack([loop.filter.channel(0), *kept]) / sigma) / sigma[:, None]

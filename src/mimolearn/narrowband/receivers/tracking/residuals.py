@@ -39,14 +39,14 @@ class Residuals:
             heard, sizes = loudness < ERASED, np.sqrt(loudness)[:, None]
             residual, sent = (residual / sizes)[heard], (sent / sizes)[heard]
         self.wait -= len(residual) * waited
-        if self.wait < _KEPT:  # or they would be gone before they are used
+        if self.wait <= _KEPT:  # or they would be gone before they are used
             new = residual / self.unit
             self.rows = np.concatenate([self.rows, new], dtype=np.complex64)[-_KEPT:]
             self.sent = np.concatenate([self.sent, sent], dtype=np.complex64)[-_KEPT:]
 
     @property
     def due(self) -> bool:
-        return self.wait <= 0
+        return self.wait <= 0 and len(self.rows) >= _FEWEST
 
     def noise(self, known: Noise, excess: np.ndarray, hidden: np.ndarray | None) -> Noise:
         """The noise before the converters, which was `known` until now.
