@@ -26,6 +26,7 @@ _ALIASED_SHARE = 0.94  # a peak of 1 keeps this much, an eighth of a bin away
 _SPARE_DIRECTIONS = 4  # tested beside the users', since interferers and echoes may be stronger
 _MOST_TONES, _PROBED_ANTENNAS = 3, 4
 _TONE_PROOF = 8  # times the mean power of a bin, in each quarter of the samples
+_OWN_CFO = 2 * np.pi * 0.02  # the most by which a user's offset differs from the common one
 _FLAT = 0.75  # of a peak's share: a neighbour with more may be the true start
 _START_REACH = 2  # samples either way that are tried at each step towards the likeliest start
 # Captures are often cut to start with their pilots. A rival start has a chance of 3% or more.
@@ -264,6 +265,7 @@ def _tested(samples: np.ndarray, pilots: np.ndarray, rough_cfo: float, start: in
     unit = basis.conj().T @ (pilots / np.linalg.norm(pilots, axis=0))
     seen = np.sum(np.abs(unit.conj().T @ overlap(best.x)) ** 2, axis=1).clip(0, 1)
     absent = np.flatnonzero(special.betainc(rows - rank, rank, 1 - seen) > _ABSENT_P_VALUE)
+    absent = absent[~_heard_off_centre(pilots[:, absent], directions, best.x)]
     unexplained = np.sum(np.abs(overlap(best.x)) ** 2, axis=0) < 0.5
     strong = (
         sizes[:rank] ** 2
@@ -278,3 +280,13 @@ def _tested(samples: np.ndarray, pilots: np.ndarray, rough_cfo: float, start: in
         stranger,
         -freedom * best.fun,
     )
+
+
+def _heard_off_centre(pilots: np.ndarray, directions: np.ndarray, cfo: float) -> np.ndarray:
+    """Which of these users' pilots the orthonormal `directions` hold at an offset of their own."""
+    (rows, rank), time = directions.shape, np.arange(len(directions))
+    cfos = cfo + np.arange(-_OWN_CFO, _OWN_CFO, np.pi / 2 / rows)
+    turns = np.exp(-1j * np.outer(cfos, time))
+    columns = (own.conj() / np.linalg.norm(own) for own in pilots.T)
+    seen = [np.sum(np.abs((turns * own) @ directions) ** 2, axis=1).max() for own in columns]
+    return special.betainc(rows - rank, rank, 1 - np.clip(seen, 0, 1)) * len(cfos) < _ABSENT_P_VALUE

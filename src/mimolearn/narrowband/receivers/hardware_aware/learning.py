@@ -173,12 +173,9 @@ class Estimate:
 
 
 def learn_linear(
-    curves: GainCurves, received: np.ndarray, pilots: np.ndarray, bias: np.ndarray
+    curves: GainCurves, received: np.ndarray, pilots: np.ndarray, bias: np.ndarray, live: np.ndarray
 ) -> tuple[Estimate, np.ndarray]:
     """Learn from pilots, taking the converters' distortion as noise. Also gives the residual."""
-    live = np.any(received != received[0], axis=0)
-    if not live.any() or np.all(pilots == pilots[0]):
-        live = received.any(axis=0)  # constant pilots may well give constant samples
     ridge = 1e-4 * np.append(np.mean(np.abs(pilots) ** 2, axis=0), 1)
     if not shows_offsets(pilots):
         ridge[-1] = NO_OFFSET

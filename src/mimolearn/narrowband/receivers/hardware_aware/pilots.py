@@ -31,13 +31,11 @@ class PilotFit(NamedTuple):
     pilots: np.ndarray  # their pilots, turned by the phases,
     residual: np.ndarray
 
-    def linearised(self, interference: np.ndarray | None = None) -> Linearised:
+    def linearised(self) -> Linearised:
         estimate = self.estimate
         sent = estimate.curves.amplify(self.pilots)
         regressors = with_constant(sent) if estimate.knows_offsets else sent
-        known = [each for each in (estimate.interference, interference) if each is not None]
-        fitting = [each for each in known if each.shape[1] == len(estimate.noise_var)]
-        noise = Noise(estimate.noise_var, np.vstack(fitting) if fitting else None)
+        noise = Noise(estimate.noise_var, estimate.interference)
         return Linearised(self.residual, regressors, estimate.regression().taps[:-1], noise)
 
     def behind(self, cells: Cells) -> "PilotFit":
@@ -59,12 +57,10 @@ def fit_pilots(
     pilots: np.ndarray,
     bias: np.ndarray,
     cfo: float | np.ndarray | None,
-    interference: np.ndarray | None = None,
 ) -> PilotFit:
     """Take the converters' distortion as noise.
 
-    `cfo` is the users' common offset, if that is known, or each one's own. `interference` was heard
-    on the live antennas at another time, and is kept from passing for a turning phase.
+    `cfo` is about the users' common offset, if that is known. An array fixes each user's own.
     """
     flat, users = GainCurves.flat(order, pilots), pilots.shape[1]
     times = np.arange(len(pilots)) - (len(pilots) - 1) / 2
@@ -74,10 +70,11 @@ def fit_pilots(
         rows, turned = received, pilots * np.exp(1j * values) if values.any() else pilots
         if not kept.all():
             rows, turned = rows[kept], turned[kept]
-        estimate, residual = learn_linear(flat, rows, turned, bias)
+        estimate, residual = learn_linear(flat, rows, turned, bias, live)
         return PilotFit(estimate, phases, kept, rows, turned, residual)
 
     heard = np.asarray(received.any(axis=1))  # rows of zeros are dropped samples
+    live = _live(received[heard], pilots)
     kept = _if_enough(heard, pilots, np.ones(len(pilots), bool))
     fit = fitted(kept, Phases.at(np.zeros(users) + (0 if cfo is None else cfo), times))
     if fit.estimate.spare_rows < 2:
@@ -86,8 +83,10 @@ def fit_pilots(
     quiet[kept] = ~_loud(fit.residual)
     if (quiet := _if_enough(quiet, pilots, kept)) is not kept:
         kept, fit = quiet, fitted(quiet, fit.phases)
+    if isinstance(cfo, np.ndarray):
+        return fit._replace(estimate=fit.estimate.with_likeliest_curves())
     coloured = fit.estimate.interference is not None or fit.residual.shape[1] < _FEW_ANTENNAS
-    if coloured and not isinstance(cfo, np.ndarray):
+    if coloured:
         samples = fit.estimate.samples(fit.received)
         if fit.estimate.knows_offsets:
             samples = samples - fit.estimate.regression().taps[-1]
@@ -95,12 +94,18 @@ def fit_pilots(
         fit = fitted(kept, Phases.at(rough, times)) if np.any(rough != fit.phases.rough) else fit
     if coloured or fit.phases.rough.any() or fit.linearised().shows_offsets(times[kept]):
         for _ in range(_MOST_PHASE_STEPS):
-            phases = fit.phases.improved(fit.linearised(interference), kept)
+            phases = fit.phases.improved(fit.linearised(), kept)
             change = np.abs(phases.values - fit.phases.values).max()
             fit = fitted(kept, phases) if change else fit
             if change < _SETTLED_PHASE:
                 break
     return fit._replace(estimate=fit.estimate.with_likeliest_curves())
+
+
+def _live(received: np.ndarray, pilots: np.ndarray) -> np.ndarray:
+    """An antenna whose samples are constant is dead, unless the pilots are too."""
+    live = np.any(received != received[0], axis=0)
+    return live if live.any() and np.any(pilots != pilots[0]) else received[0] != 0
 
 
 def _loud(residual: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ from .base import ROUNDS, ModelReceiver
 from .learning import Estimate
 from .pilots import fit_pilots
 from .refinement import BLOCK, refined
-from .ring_search import find_unseen_rings
+from .ring_search import find_unseen_rings, has_unseen_rings
 from .unknowns import FEWEST_ROWS, Unknowns, until_silence
 
 _KEPT_PILOTS = 128  # the last ones, from which a tracker can start
@@ -252,7 +252,12 @@ class HardwareAwareReceiver(ModelReceiver):
             self._adopt(
                 replace(
                     estimate,
-                    curves=find_unseen_rings(estimate.curves, z[:heard], evidence.variance),
+                    curves=find_unseen_rings(
+                        estimate.curves,
+                        has_unseen_rings(self.model_.alphabets),
+                        z[:heard],
+                        evidence.variance,
+                    ),
                 )
             )
         # EM would take what contradicts the model for noise.

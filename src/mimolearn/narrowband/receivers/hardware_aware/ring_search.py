@@ -43,16 +43,19 @@ def has_unseen_rings(alphabets: Alphabets) -> np.ndarray:
 
 
 def find_unseen_rings(
-    curves: GainCurves, z: np.ndarray, noise_var: np.ndarray, gain_std: float = 0
+    curves: GainCurves,
+    unseen: np.ndarray,
+    z: np.ndarray,
+    noise_var: np.ndarray,
+    gain_std: float = 0,
 ) -> GainCurves:
-    """Fit the gain curves of users with unseen rings to their (T, K) equalized symbols.
+    """Fit the gain curves of the users in the mask `unseen` to their (T, K) equalized symbols.
 
     The symbols have at least `noise_var`, and a gain that is off by about `gain_std`. A user whose
     symbols do not prove otherwise is taken as nearly linear.
     """
     features = curves.point_features()
-    alphabets, rms = curves.alphabets(features)
-    unseen = has_unseen_rings(alphabets)
+    rms = curves.alphabets(features)[1]
     linear = curves.nearly_linear(unseen)
     if len(z) < _LEAST_PER_POINT * curves.order:
         return linear
@@ -65,7 +68,7 @@ def find_unseen_rings(
         prior = _with_gain_term(linear.take([user]))
         best, evidence, variance = _best_curve(prior, prior, *given)
         if variance > min(_EXPLAINED * given[2], _CLEAR_VAR / curves.order):
-            prior = _with_gain_term(curves.take([user]))
+            prior = _with_gain_term(curves.take([user]).with_prior(np.ones(1)))
             starts = _starting_curves(prior, terms, np.mean(np.abs(given[1]) ** 2) * (gain_std > 0))
             found = _best_curve(prior, starts, *given)
             best = found[0] if found[1] > evidence + _NONLINEAR_PROOF else best

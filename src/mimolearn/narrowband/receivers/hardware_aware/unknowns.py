@@ -30,6 +30,7 @@ class Unknowns(NamedTuple):
         # Converters round repeated rows alike, so their distortion does not show.
         repeated = estimate.cells is not None and distinct_rows(fit.pilots) < 2 * users
         few = estimate.spare_rows < _SPARE_ROWS
+        rings |= few and curves.order > 4  # so few would fit a curve to their noise
         return cls(rings, few or repeated, not estimate.knows_offsets, curves.order)
 
     @property

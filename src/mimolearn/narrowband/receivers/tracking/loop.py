@@ -218,9 +218,11 @@ class Loop:
             return
         z, precision = map(np.concatenate, zip(*self.curve_evidence, strict=True))
         self.curve_evidence = []
-        if has_unseen_rings(self.alphabets).any():  # as in format 1, saved before its search
+        if (
+            unseen := has_unseen_rings(self.alphabets)
+        ).any():  # as in format 1, saved before its search
             noise_var = LinearDetector(self.block.model).variance
-            self._set_curves(find_unseen_rings(self.curves, joined(z), noise_var))
+            self._set_curves(find_unseen_rings(self.curves, unseen, joined(z), noise_var))
             return
         probabilities, _ = Evidence(z, precision + 1e-9).probabilities(self.alphabets)
         weight = (precision[:, ::2] + precision[:, 1::2]).T / (4 * self.rms[:, None] ** 2)

@@ -163,7 +163,9 @@ def _signals_in(rows: np.ndarray, excess: np.ndarray) -> np.ndarray:
     """The (T, interferers) signals, of unit power, that stand out in loud rows."""
     if not rows.shape[1]:
         return rows
-    rank = 1  # one dimension cannot tell an interferer from a burst
+    rank = int(
+        len(rows) >= _KEPT_ROWS / 2
+    )  # in one dimension, only its length tells it from a burst
     if rows.shape[1] > 1:
         rank = noise_in(rows, len(rows), Noise(np.ones(rows.shape[1]), rows[:1]), excess).rank
     return np.linalg.svd(rows, full_matrices=False)[0][:, :rank] * np.sqrt(len(rows))

@@ -10,6 +10,7 @@ from .block import ERASED
 _KEPT, _FEWEST = 256, 24  # rows; the noise is relearned each time that their number doubles
 _LONGEST_WAIT = 1024  # rows between fits of noise that has stayed white,
 _CALM = 0.1  # and whose log variance has moved by less than this
+_LOUD = 6  # times the median energy, to which a row is limited: few antennas can miss a burst
 
 
 @saved(
@@ -62,7 +63,12 @@ class Residuals:
             return noise_in(rows, count, start, excess)
 
         if known.rank or (found := fitted(self.rows, 0)).rank:
-            found = fitted(*without_channel_errors(self.rows, self.sent))
+            energies = start.energies(self.rows.astype(complex))
+            bursts = np.sqrt(np.maximum(energies / (_LOUD * np.median(energies) + 1e-300), 1))[
+                :, None
+            ]
+            rows = (self.rows / bursts).astype(np.complex64)
+            found = fitted(*without_channel_errors(rows, self.sent))
         noise = before_converters(_scaled(found, self.unit), excess)
         if excess.max() > 1:  # few stand-in samples carry most of their information
             noise = noise._replace(

@@ -1,5 +1,6 @@
 """Starting the tracker: from the pilots, and from the first data for what they leave unknown."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -63,64 +64,59 @@ class Opening(NamedTuple):
             z = joined(LinearDetector(fit.estimate.model())(self.data).z)
             if cfo := blind_offset(z, fit.phases.cfo.mean()):
                 fit = self._fit(adc, bias, cfo)
-        hidden = np.ones(self.pilots.shape[1])
-        if len(self.data) and (unknowns.noise or unknowns.rings.any()):
-            hidden *= _repeats(fit)
-            scout, rows = self._scouted(_nearly_linear(fit, unknowns), rounds, hidden)
-            variance = np.median(2 / rows.followed.evidence.precision[:, ::2], axis=0)
-            hidden *= np.clip(
-                variance / LinearDetector(fit.estimate.model()).variance, 1, _MOST_HIDDEN
-            )
-            noise, followed = scout.filter.noise, scout.block.oscillators
-            change = (followed.cfo - fit.phases.cfo) * (followed.error_rate < MOST_SER)
-            misled = noise.rank > 0 and fit.phases.weights.any()
-            if misled or np.abs(change).max() > _MISSED_OFFSET:
-                cfo = (
-                    self.cfo
-                    if misled and followed.error_rate.max() > MOST_SER
-                    else fit.phases.cfo + change
-                )
-                fit = self._fit(adc, bias, cfo, noise.interference)
-            if unknowns.noise and np.array_equal(fit.estimate.live, scout.start.live):
-                fit = fit._replace(estimate=fit.estimate.with_noise(noise))
-        wide, fit = fit.estimate.curves, _nearly_linear(fit, unknowns)
+        start = _Start(fit, np.ones(self.pilots.shape[1]), rounds)
+        if len(self.data) and (unknowns.noise or unknowns.rings.any() or fit.phases.weights.any()):
+            start = self._settled(start, unknowns, lambda cfo: self._fit(adc, bias, cfo))
+        wide, start = start.fit.estimate.curves, start.nearly_linear(unknowns.rings)
         if unknowns.rings.any() and len(self.data):
-            fit = _with_curves(fit, self._rings(fit, wide, rounds, hidden, unknowns.noise))
-        return started(fit, self.received, self.pilots, rounds, hidden), unknowns
+            start = start.with_curves(self._rings(start, wide, unknowns))
+        return started(start.fit, self.received, self.pilots, rounds, start.hidden), unknowns
 
-    def _fit(
-        self,
-        adc: ADC | None,
-        bias: np.ndarray,
-        cfo: float | np.ndarray | None,
-        interference: np.ndarray | None = None,
-    ) -> PilotFit:
+    def _fit(self, adc: ADC | None, bias: np.ndarray, cfo: float | np.ndarray | None) -> PilotFit:
         """It takes the channel as still, so it gets few pilots; the loop gets them all."""
         rows = slice(separating_rows(self.pilots, max(_START_PILOTS, 4 * self.pilots.shape[1])))
-        fit = fit_pilots(
-            self.order, self.received[rows], self.pilots[rows], bias, cfo, interference
-        )
+        fit = fit_pilots(self.order, self.received[rows], self.pilots[rows], bias, cfo)
         cells = Cells.of(adc, len(bias))
         return fit.behind(cells) if cells is not None and fit.needs(cells) else fit
 
-    def _scouted(self, fit: PilotFit, rounds: int, hidden: np.ndarray) -> tuple[Loop, Rows]:
+    def _settled(
+        self, start: "_Start", unknowns: Unknowns, refit: Callable[[np.ndarray], PilotFit]
+    ) -> "_Start":
+        """With the offsets and the noise that a run through the data shows."""
+        start = start._replace(hidden=start.hidden * _repeats(start.fit))
+        scout, rows = self._scouted(start.nearly_linear(unknowns.rings))
+        if start.fit.phases.weights.any() and _unexplained(rows, np.inf).any():
+            # An echo, a tone or distortion that repeats with the pilots can pass for offsets.
+            other = start._replace(fit=refit(start.fit.phases.rough))
+            again = self._scouted(other.nearly_linear(unknowns.rings))
+            if _fit_of(again[1], again[0].alphabets).sum() > _fit_of(rows, scout.alphabets).sum():
+                start, (scout, rows) = other, again
+        fit, followed = start.fit, scout.block.oscillators
+        variance = np.median(2 / rows.followed.evidence.precision[:, ::2], axis=0)
+        hidden = np.clip(variance / LinearDetector(fit.estimate.model()).variance, 1, _MOST_HIDDEN)
+        change = (followed.cfo - fit.phases.cfo) * (followed.error_rate < MOST_SER)
+        if np.abs(change).max() > _MISSED_OFFSET:
+            fit = refit(fit.phases.cfo + change)
+        if unknowns.noise:
+            fit = fit._replace(estimate=fit.estimate.with_noise(scout.filter.noise))
+        return start._replace(fit=fit, hidden=start.hidden * hidden)
+
+    def _scouted(self, start: "_Start") -> tuple[Loop, Rows]:
         """A loop that has been through the data, and what it made of that."""
-        loop = started(fit, self.received, self.pilots, rounds, hidden)
+        loop = started(start.fit, self.received, self.pilots, start.rounds, start.hidden)
         rows = Rows.joined([rows for rows, _ in loop.follow(self.data)])
         loop.finish_block()
         return loop, rows
 
-    def _rings(
-        self, fit: PilotFit, wide: GainCurves, rounds: int, hidden: np.ndarray, guessed: bool
-    ) -> GainCurves:
-        """Each user's best curve: nearly linear as in `fit`, or one of the `wide` prior's.
+    def _rings(self, start: "_Start", wide: GainCurves, unknowns: Unknowns) -> GainCurves:
+        """Each user's best curve: nearly linear as in `start`, or one of the `wide` prior's.
 
         Clusters are searched for in the data as a still receiver sees it, which keeps the pilots'
         gain, and as a loop does, which follows the phase but lets the gain drift. Only a run from
         the pilots shows which curve agrees with both them and the data.
         """
-        best, model = fit.estimate.curves, fit.estimate.model()
-        rows = self._scouted(fit, rounds, hidden)[1]
+        fit = start.fit
+        best, model, rows = fit.estimate.curves, fit.estimate.model(), self._scouted(start)[1]
         most, followed = _fit_of(rows, model.alphabets), joined(rows.followed.evidence.z)
         usable = (rows.loudness == 1) & (np.arange(len(followed)) < until_silence(followed))
         fitting = usable & (rows.followed.outlier.max(axis=1) < 0.5)
@@ -129,18 +125,18 @@ class Opening(NamedTuple):
         still *= np.exp(-1j * np.outer(times, fit.phases.cfo))
         early = usable & (np.cumsum(usable) <= len(usable) / 2)
         alone = 1 / model.noise.energies(np.ascontiguousarray(model.channel.T)).clip(1e-30)
-        least_var = alone * (_UNKNOWN_NOISE if guessed else 1)
+        least_var = alone * (_UNKNOWN_NOISE if unknowns.noise else 1)
         for z, gain_std in (
             (followed[fitting if fitting.sum() > len(usable) / 2 else usable], _SCOUT_GAIN_STD),
             (still[usable], 0),
             (still[early], 0),
         ):
-            if not (open_users := _unexplained(rows, least_var)).any():
+            if not (open_users := _unexplained(rows, least_var) & unknowns.rings).any():
                 break
-            found = find_unseen_rings(wide.nearly_linear(~open_users), z, least_var, gain_std)
-            if (bent := found.precision < fit.estimate.curves.precision).any():
+            found = find_unseen_rings(wide, open_users, z, least_var, gain_std)
+            if (bent := open_users & (found.precision < fit.estimate.curves.precision)).any():
                 found = found.where(bent, best)
-                again = self._scouted(_with_curves(fit, found), rounds, hidden)[1]
+                again = self._scouted(start.with_curves(found))[1]
                 fits = (
                     _fit_of(again, found.alphabets(found.point_features())[0]) - _CURVE_PROOF * bent
                 )
@@ -150,7 +146,7 @@ class Opening(NamedTuple):
         return best
 
 
-def _unexplained(rows: Rows, least_var: np.ndarray) -> np.ndarray:
+def _unexplained(rows: Rows, least_var: np.ndarray | float) -> np.ndarray:
     """The users whose symbols leave any doubt about their points."""
     followed = rows.followed
     errors = np.mean(np.abs(joined(followed.evidence.z) - followed.mean) ** 2, axis=0)
@@ -165,12 +161,20 @@ def _repeats(fit: PilotFit) -> float:
     return min(len(fit.pilots) / distinct_rows(fit.pilots), _MOST_HIDDEN)
 
 
-def _nearly_linear(fit: PilotFit, unknowns: Unknowns) -> PilotFit:
-    return _with_curves(fit, fit.estimate.curves.nearly_linear(unknowns.rings))
+class _Start(NamedTuple):
+    """Arguments of `started`."""
 
+    fit: PilotFit
+    hidden: np.ndarray
+    rounds: int
 
-def _with_curves(fit: PilotFit, curves: GainCurves) -> PilotFit:
-    return fit._replace(estimate=replace(fit.estimate, curves=curves))
+    def with_curves(self, curves: GainCurves) -> "_Start":
+        return self._replace(
+            fit=self.fit._replace(estimate=replace(self.fit.estimate, curves=curves))
+        )
+
+    def nearly_linear(self, users: np.ndarray) -> "_Start":
+        return self.with_curves(self.fit.estimate.curves.nearly_linear(users))
 
 
 def _fit_of(rows: Rows, alphabets: Alphabets) -> np.ndarray:
