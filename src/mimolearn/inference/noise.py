@@ -13,6 +13,7 @@ INTERFERERS = Size("interferers", local=True)
 # The largest eigenvalue of white noise passes Marchenko and Pastur's edge by this many of Tracy
 # and Widom's scales less than once in 10,000 times.
 _EDGE_SCALES = 3.0
+_ALIKE = 3  # an eigenvalue within this factor of an interferer's is one too
 _MOST_CAUTION = 4
 _MOST_INTERFERERS = 24  # bounds the time; weaker ones count as white noise
 _MOST_STEPS, _POWER_STEPS = 16, 3
@@ -88,12 +89,12 @@ def noise_in(
     allowed, caution = max(2 * noise.rank, 1), min(float(np.mean(excess)), _MOST_CAUTION)
     for _ in range(_MOST_STEPS):
         sigma = np.sqrt(noise.variance)
-        values, directions = _principal(rows, sigma, noise, min(allowed + 2, most))
+        values, directions = _principal(rows, sigma, noise, min(allowed + 3, most))
         values = values / freedom
         found, levels = _spikes(values, np.sum(power / noise.variance), antennas, freedom, caution)
         if not found:
             return white
-        rank = min(found, allowed)
+        rank = int(np.sum(values[:found] > values[min(found, allowed) - 1] / _ALIKE))
         level = levels[rank - 1]
         strong, shares = values[:rank], np.abs(directions[:rank]) ** 2
         # An antenna's own noise shows in what is left outside the interferers' span.

@@ -27,10 +27,10 @@ from ....state import (
 from ..hardware_aware.base import ROUNDS
 from ..hardware_aware.learning import Estimate
 from ..hardware_aware.ring_search import find_unseen_rings, has_unseen_rings
-from .block import LONGEST_BLOCK, SHORTEST_BLOCK, Block, Rows
+from .block import ERASED, LONGEST_BLOCK, SHORTEST_BLOCK, Block, Rows
 from .kalman import ChannelFilter, Innovation, Observed
 from .oscillators import Oscillators, limits_for
-from .recovery import Trouble, find_noise, recover
+from .recovery import LASTING_TROUBLE, Trouble, find_noise, recover
 from .residuals import Residuals
 
 MOST_SER = 0.3  # the predicted symbol error rate from which lock cannot be vouched for
@@ -187,7 +187,10 @@ class Loop:
         seen = self.filter.innovation(self.observed(rows.received), sent, unsure)
         covariance = self._symbol_covariance(rows, seen, weights, power)
         residual = self.filter.update(seen, weights, covariance, guidance)
-        self.residuals.add(residual, sent, rows.loudness)
+        loudness = rows.loudness
+        if self.block.oscillators.trouble[0] > LASTING_TROUBLE:  # then it is no burst
+            loudness = np.where(loudness < ERASED, 1, loudness)
+        self.residuals.add(residual, sent, loudness)
         if not (may_relearn and self.residuals.due):
             return
         if (fall := self.relearn_noise(seen, self.block.oscillators, covariance)) > _NOISE_FALL:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # Troubled rows before a recovery is tried. That doubles each time, so noise costs little time.
 _FIRST_PATIENCE, _MOST_PATIENCE = 16, 2048
-_KEPT_ROWS = 128  # white noise that stays loud for so long is no mere burst
+LASTING_TROUBLE = 128  # rows: noise that stays loud for so long is no mere burst
 _SEARCHED_ROWS = 256  # show an interferer's channel well enough for 64-QAM, even blindly
 _SURE_VAR = 1e-4  # of unit-power symbols' posteriors
 _VANISHED = 0.25  # of a user's power
@@ -61,7 +61,7 @@ class Trouble:
             made.searched *= bool(unsure > _SURE_VAR and made.searched < _SEARCHED_ROWS)
         if not (level or made.searched):
             return None
-        kept = _SEARCHED_ROWS if made.searched else min(int(np.ceil(level)), _KEPT_ROWS)
+        kept = _SEARCHED_ROWS if made.searched else min(int(np.ceil(level)), LASTING_TROUBLE)
         made.received = np.vstack([made.received, rows.received])[-kept:]
         made.gains = np.vstack([made.gains, rows.followed.gains])[-kept:] / sizes
         return made
@@ -134,7 +134,7 @@ def find_noise(loop: "Loop") -> None:
         if not signals.size:
             break
     trouble.searched = len(heard) * bool(signals.shape[1])
-    if not (signals.shape[1] or count >= _KEPT_ROWS):
+    if not (signals.shape[1] or count >= LASTING_TROUBLE):
         return  # a burst, so far, for which each row's loudness allows
     loop.residuals.restart(count)
     loop.residuals.add(seen.error, sent, np.ones(count), waited=False)
@@ -164,7 +164,7 @@ def _signals_in(rows: np.ndarray, excess: np.ndarray) -> np.ndarray:
     if not rows.shape[1]:
         return rows
     rank = int(
-        len(rows) >= _KEPT_ROWS / 2
+        len(rows) >= LASTING_TROUBLE / 2
     )  # in one dimension, only its length tells it from a burst
     if rows.shape[1] > 1:
         rank = noise_in(rows, len(rows), Noise(np.ones(rows.shape[1]), rows[:1]), excess).rank

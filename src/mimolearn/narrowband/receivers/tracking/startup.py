@@ -74,7 +74,11 @@ class Opening(NamedTuple):
 
     def _fit(self, adc: ADC | None, bias: np.ndarray, cfo: float | np.ndarray | None) -> PilotFit:
         """It takes the channel as still, so it gets few pilots; the loop gets them all."""
-        rows = slice(separating_rows(self.pilots, max(_START_PILOTS, 4 * self.pilots.shape[1])))
+        # Over part of a chirp's period, an echo looks like motion.
+        least = _START_PILOTS * (
+            2 if np.allclose(np.abs(self.pilots), abs(self.pilots[0, 0])) else 1
+        )
+        rows = slice(separating_rows(self.pilots, max(least, 4 * self.pilots.shape[1])))
         fit = fit_pilots(self.order, self.received[rows], self.pilots[rows], bias, cfo)
         cells = Cells.of(adc, len(bias))
         return fit.behind(cells) if cells is not None and fit.needs(cells) else fit
