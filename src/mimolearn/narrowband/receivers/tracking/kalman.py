@@ -18,6 +18,9 @@ _FIRST_RATES = (1e-4, 2e-4, 4e-4, _USUAL_RATE, 2.5e-3, 6e-3)
 _MEMORY = 512  # symbols over which power and Doppler are averaged
 # The rest are tuned.
 _DRIVE = 8 * _DAMPING  # twice the oscillator's own, since a weak path may turn faster than the rms
+# Motion towards another user's channel harms far more than its size says, so where a slope's power
+# is in this range of its variance or above, which noise does not give, the filter is made quicker.
+_MOTION_PROOF, _BOOST = (0.5, 1.5), 6
 _RATE_EVIDENCE = 2  # nats by which pilots speak against a Doppler
 _RATE_CAUTION = 0.8  # so that noise a little larger than its model does not pass for motion
 _FIRST_WEIGHT = 32  # symbols that the first power and Doppler count for
@@ -130,6 +133,13 @@ class ChannelFilter:
         )
         noise_var = self.noise_var + self.scale * (error @ sent_power + variances[users])
         return self.channel(middle), self.taps[users], Noise(noise_var, self.interference)
+
+    def crosstalk(self) -> tuple[np.ndarray, np.ndarray]:
+        """The power that the slopes add to each user's estimate in one symbol, and the noise's."""
+        matched = self.noise.weighted(self.taps[: self.users]).conj().T
+        gram, _, leaks = np.split(self.taps @ matched, [self.users, self.users + 1])
+        covariance = np.linalg.inv(gram + np.eye(self.users))
+        return np.sum(np.abs(leaks @ covariance) ** 2, axis=0), covariance.diagonal().real
 
     def channel(self, time: float) -> np.ndarray:
         return self.taps[: self.users] + time * self.taps[self.users + 1 :]
@@ -283,7 +293,9 @@ class ChannelFilter:
         transition[slope, slope] = kept * cosine
         self.taps = (transition @ parts(self.taps)).view(complex)
         covariance = transition @ self.covariance @ transition.T
-        drive = _DRIVE * self.rate**3 * self.power * length
+        proof = strength[slope] / (self.covariance.diagonal().real[slope] + 1e-300)
+        boost = np.interp(proof, _MOTION_PROOF, [1, _BOOST])
+        drive = boost * _DRIVE * self.rate**3 * self.power * length
         covariance[value, value] += drive * length**2 / 3
         covariance[value, slope] += drive * length / 2
         covariance[slope, value] += drive * length / 2

@@ -39,6 +39,9 @@ _GAIN_DRIFT = 1e-9  # variance that a gain curve's coefficients gain each symbol
 _SURE = 1e-3  # of the noise: a symbol's posterior variance under this is left out
 # The rest are tuned.
 _BLOCK_PHASE, _FINE_BLOCK_PHASE = 0.06, 0.03  # radians of unforeseen rotation allowed in a block
+# What motion within a block may add to a user's noise: the first share of its squared point spacing,
+# or up to the second in all, or a share of the noise.
+_CROSSTALK, _CROSSTALK_SHARE = (0.001, 0.005), 0.03
 _CURVE_SYMBOLS = 256  # the fewest for an update of the gain curves
 _GUIDING_BITS = 2, 4  # read for each bit sent: from decisions being no guide, to a full one
 _NOISE_FALL = 2  # in power, which shows that an interferer has gone
@@ -144,6 +147,12 @@ class Loop:
         linear, square = oscillators.phase_growth()
         rows = 2 * phase**2 / (linear + np.sqrt(linear**2 + 4 * square * phase**2))
         channel_rows = phase / np.sqrt(np.mean(self.filter.rate**2))
+        crosstalk, noise_var = self.filter.crosstalk()
+        spare = np.maximum(
+            _CROSSTALK[1] * self.squared_spacing - noise_var, _CROSSTALK_SHARE * noise_var
+        )
+        allowed = np.maximum(_CROSSTALK[0] * self.squared_spacing, spare)
+        rows = np.minimum(rows, np.sqrt(12 * allowed / (crosstalk + 1e-30)))
         steady = rows.min(where=oscillators.error_rate < MOST_SER, initial=channel_rows)
         return int(min(max(steady, SHORTEST_BLOCK), LONGEST_BLOCK))
 
