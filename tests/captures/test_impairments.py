@@ -166,7 +166,11 @@ def test_no_variance_collapses_at_one_bit(seed):
     link = uplink.start(10, rng=seed)
     pilots, data = link.transmit(100), link.transmit(500)
     receiver = ml.HardwareAwareReceiver(qam, link.adc).fit(pilots.received, pilots.symbols)
-    np.testing.assert_array_equal(receiver.llr(data.received) > 0, qam.bits(data.indices))
+    llr = receiver.llr(data.received)
+    wrong = (llr > 0) != qam.bits(data.indices)
+    assert receiver.detector_ == "ep"
+    assert wrong.sum() <= 2  # the users of one draw overlap, and even the informed receiver errs
+    assert np.abs(llr[wrong]).max(initial=0) < 10
 
 
 def test_an_alias_of_the_offset_is_named():
@@ -217,6 +221,25 @@ def test_a_slip_that_later_pilots_reveal(receiver, tmp_path, monkeypatch, capsys
     options = f"--pilots r.npz --modulation 16qam --data-length 1000 --receiver {receiver}"
     assert main(["detect", "r.npz", *options.split()]) == 1
     assert "The next pilots contradict" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", ["dft", "hadamard", "zadoff-chu"])
+@pytest.mark.parametrize("lead", [0, 300])
+@pytest.mark.parametrize(
+    "case", [Case(32, 6, snr_db=6, interferer_db=6), Case(8, 1, tone_db=3), Case(own_offsets=2e-3)]
+)
+def test_the_start_of_tones_and_chirps_is_exact(case, lead, kind):
+    rng = np.random.default_rng(lead)
+    pilots = pilot_matrix(rng, kind, 128, case.users, 16)
+    truth = rng.integers(16, size=(700, case.users))
+    sent = np.vstack([np.zeros((lead, case.users)), pilots, qam_points(16)[truth]])
+    result = ml.detect(case.received(rng, sent), constellation=QAM, pilots=pilots)
+    assert result.frame_starts.tolist() == [lead]
+    assert np.mean(result.indices != truth) < 0.01
+
+
+def test_offsets_far_apart_are_no_missing_user():
+    assert not detected(Case(own_offsets=6e-3))[0].symbol_errors.any()
 
 
 def test_a_user_that_is_not_heard_costs_only_itself():

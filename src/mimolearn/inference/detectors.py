@@ -13,7 +13,7 @@ from .cells import Cells
 from .evidence import Alphabets, Evidence
 from .noise import INTERFERERS, Noise
 
-_LANES = 32  # the EP kernel takes channel uses in multiples of this
+LANES = 32  # the EP kernel takes channel uses in multiples of this
 _PRIOR_PRECISION = 2.0  # of one real part of a unit-power symbol
 _FIRST_SITE = 1.0  # wider than the prior, which gives fewer errors on loaded arrays
 _TOTAL_STEP = 1.0  # a user's site takes this share of its updates in all: slow is accurate
@@ -122,7 +122,7 @@ class _Propagation:
         model expects, as a mean of `freedom` independent terms.
         """
         count, size = len(received), 2 * len(self.points)
-        padded = -(-count // _LANES) * _LANES
+        padded = -(-count // LANES) * LANES
         z, precision, misfit = np.empty((padded, size)), np.empty((padded, size)), np.ones(count)
         for first in range(0, count, self.block):
             rows = slice(first, first + self.block)

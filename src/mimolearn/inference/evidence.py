@@ -26,7 +26,8 @@ class Alphabets(NamedTuple):
 
     def spacing(self) -> np.ndarray:
         """Each user's median gap, shape (K,)."""
-        return np.median(self.gaps(), axis=1)
+        ordered, middle = np.sort(self.gaps(), axis=1), self.points.shape[1] // 2
+        return (ordered[:, middle - 1] + ordered[:, middle]) / 2
 
 
 @saved(z=Array(float, ROWS, 2 * USERS), precision=Array(float, ROWS, 2 * USERS))

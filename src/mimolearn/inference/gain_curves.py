@@ -1,10 +1,11 @@
 """Each user's amplifier as a smooth complex gain over input amplitude."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from .._checks import frozen
 from ..modulation import qam
 from ..state import POINTS, USERS, Array, Fields, Maybe, Size, Sizes, require, saved
 from .evidence import Alphabets
@@ -45,6 +46,22 @@ def _basis(order: int) -> tuple[np.ndarray, np.ndarray]:
     return knots, weights[:, None] * vectors[:, kept] / np.sqrt(variances[kept])
 
 
+def _features(order: int, reference: np.ndarray, symbols: np.ndarray) -> np.ndarray:
+    knots, mapping = _basis(order)
+    amplitudes, places = np.unique(np.abs(symbols), return_inverse=True)
+    shapes = (_matern(_warped(amplitudes), knots) @ mapping)[places.reshape(symbols.shape)]
+    shapes -= _matern(_warped(reference), knots) @ mapping
+    return symbols[..., None] * np.concatenate([np.ones((*symbols.shape, 1)), shapes], axis=-1)
+
+
+@lru_cache(maxsize=4)  # one fit asks for the same several times
+def _point_features(order: int, reference: tuple[float, ...]) -> np.ndarray:
+    points = np.tile(qam(order).points[:, None], len(reference))
+    return frozen(
+        np.ascontiguousarray(_features(order, np.array(reference), points).transpose(1, 0, 2))
+    )
+
+
 @saved(
     order=POINTS,
     reference=Array(float, USERS),
@@ -76,16 +93,11 @@ class GainCurves(NamedTuple):
 
     def features(self, symbols: np.ndarray) -> np.ndarray:
         """For (T, K) symbols, (T, K, 1 + B) terms that `weights` sums to amplifier outputs."""
-        knots, mapping = _basis(self.order)
-        amplitudes, places = np.unique(np.abs(symbols), return_inverse=True)
-        shapes = (_matern(_warped(amplitudes), knots) @ mapping)[places.reshape(symbols.shape)]
-        shapes -= _matern(_warped(self.reference), knots) @ mapping
-        return symbols[..., None] * np.concatenate([np.ones((*symbols.shape, 1)), shapes], axis=-1)
+        return _features(self.order, self.reference, symbols)
 
     def point_features(self) -> np.ndarray:
         """The features of the constellation, shape (K, order, 1 + B)."""
-        points = np.tile(qam(self.order).points[:, None], len(self.reference))
-        return np.ascontiguousarray(self.features(points).transpose(1, 0, 2))
+        return _point_features(self.order, tuple(self.reference))
 
     @property
     def weights(self) -> np.ndarray:

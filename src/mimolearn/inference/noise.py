@@ -61,7 +61,7 @@ class Noise(NamedTuple):
 
     def weighted(self, rows: np.ndarray) -> np.ndarray:
         """``rows @ inv(C)``, by Woodbury's identity."""
-        return self.cleaned(rows) / self.variance
+        return self.cleaned(rows) * (1 / self.variance)
 
     def energies(self, rows: np.ndarray) -> np.ndarray:
         """Each row's energy after whitening."""
@@ -163,9 +163,9 @@ def _principal(
     if start.interference is not None:
         directions[: start.rank] = start.interference[: count + 1] / sigma
     for _ in range(_POWER_STEPS):
-        weights = (directions.conj() / sigma).T.astype(rows.dtype)
+        weights = (directions.conj() * (1 / sigma)).T.astype(rows.dtype)
         signals = np.linalg.qr(rows @ weights)[0]
-        directions = signals.conj().T @ rows / sigma
+        directions = signals.conj().T @ rows * (1 / sigma)
     _, sizes, directions = np.linalg.svd(directions, full_matrices=False)
     return sizes[:count] ** 2, directions[:count]
 

@@ -40,6 +40,8 @@ class Schedule(NamedTuple):
 
 def separating_rows(pilots: np.ndarray, least: int) -> int:
     """`least`, doubled until that many of the first pilots separate the users nearly as all do."""
+    if least >= len(pilots):
+        return least
     rows, worst = least, _CONDITION_LOSS * np.linalg.cond(pilots)
     while rows < len(pilots) and np.linalg.cond(pilots[:rows]) > worst:
         rows *= 2

@@ -6,12 +6,13 @@ import numpy as np
 
 from ...errors import InputError
 from ...io.recordings.captures import Capture
+from ...narrowband.matching import Match
 from ...narrowband.pulses.following import State
 from ...narrowband.pulses.screening import suspects_echoes
 from ...narrowband.pulses.tentative import Framing, spacing
 from ...narrowband.pulses.training import REACH, Training
 from ...narrowband.pulses.windows import Pulse, Windows
-from ...narrowband.synchronisation import Match, find_pilots, searchable
+from ...narrowband.synchronisation import find_pilots, searchable
 from ..settings import Settings
 from ..source import Log, Source
 from .acquisition import Acquired, acquire

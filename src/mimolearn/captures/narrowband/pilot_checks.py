@@ -4,7 +4,7 @@ import numpy as np
 
 from ...inference.lock import Loss
 from ...modulation import Constellation
-from ...narrowband.synchronisation import offset_aliases
+from ...narrowband.matching import offset_aliases
 from ..settings import Settings
 from ..source import Log
 from .acquisition import Acquired

@@ -61,12 +61,16 @@ class Receiver(ABC):
 
     def llr(self, received: ArrayLike) -> np.ndarray:
         """(T, K, bits) values of log P(1)/P(0), taking the equalizer's error as Gaussian."""
-        return self.constellation.llr(self.equalize(received), self.error_var_)
+        return self._llr(received, self.equalize(received))
+
+    def _llr(self, received: ArrayLike, estimates: np.ndarray) -> np.ndarray:
+        return self.constellation.llr(estimates, self.error_var_)
 
     def detect_all(self, received: ArrayLike) -> Detection:
         """The results of `detect`, `equalize` and `llr` together."""
         symbols = self.equalize(received)
-        return Detection(self.constellation.nearest(symbols), symbols, self.llr(received))
+        llr = self._llr(received, symbols) if acts_as(self, Receiver, "llr") else self.llr(received)
+        return Detection(self.constellation.nearest(symbols), symbols, llr)
 
     def contradicted_by(self, received: ArrayLike, pilots: ArrayLike) -> np.ndarray:
         """Which users' gains these next pilots show to be wrong, as after a phase slip; (K,)."""

@@ -77,8 +77,7 @@ class _ChannelInverter(LinearReceiver):
         self.error_var_ = self.leakage_ + measured * (1 + fitted_terms / count)
         return self
 
-    def llr(self, received: ArrayLike) -> np.ndarray:
-        estimates = self.equalize(received)
+    def _llr(self, received: ArrayLike, estimates: np.ndarray) -> np.ndarray:
         if self.noise_var_ is not None:
             return self.constellation.llr(estimates, self.error_var_)
         # With no noise level from the user or the pilots, it shows in what no user explains.

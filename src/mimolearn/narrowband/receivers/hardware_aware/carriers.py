@@ -1,6 +1,6 @@
 """Each user's carrier frequency offset (CFO), in radians a symbol, and its pilots' phase noise."""
 
-from itertools import product
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ _FOLLOWED_OFFSET = 1e-3  # a tracker takes up a smaller one at once
 # of a phase's step from one symbol to the next (up to about 1.5 degrees rms).
 _OWN_OFFSETS, _STEP_VARS = (1e-7, 5e-4, 5e-3), (0, 1e-5, 1e-4, 6e-4)
 _COMMON_OFFSET = 1e-2  # the rms of what the search leaves
-_MOST_MODES, _ROWS_PER_MODE = 24, 4  # of a phase's random walk
+_MOST_MODES, _ROWS_PER_MODE = 20, 8  # of a phase's random walk
 _PROOF = 6  # nats by which moving phases must beat still ones
 
 
@@ -150,18 +150,26 @@ class Phases(NamedTuple):
         users, count = self.weights.shape
         gradient, information = fit.derivatives(self.shapes[kept])
         gradient += information @ self.weights.ravel()
-        best, most = (
-            self._replace(weights=0 * self.weights, step_var=0),
-            0 if self.rough.any() else _PROOF,
-        )
-        for own, step_var in product(_OWN_OFFSETS, _STEP_VARS):
-            # The prior's covariance is root @ root.T.
-            root = np.diag(np.tile(np.append(own, np.full(count - 1, np.sqrt(step_var))), users))
-            root[::count, ::count] += _COMMON_OFFSET / np.sqrt(users)
-            system = np.eye(len(root)) + root @ information @ root
-            solved = root @ np.linalg.solve(system, root @ gradient)
-            evidence = (gradient @ solved - np.linalg.slogdet(system)[1]) / 2
-            if evidence > most:
-                best = self._replace(weights=solved.reshape(users, count), step_var=step_var)
-                most = evidence
-        return best
+
+        @cache
+        def fitted(own: float, step_var: float) -> tuple[float, np.ndarray]:
+            """The log evidence over still phases, and the weights."""
+            used = count if step_var else 1
+            places = (count * np.arange(users)[:, None] + np.arange(used)).ravel()
+            # The prior's covariance is root @ root.
+            root = np.diag(np.tile(np.append(own, np.full(used - 1, np.sqrt(step_var))), users))
+            root[::used, ::used] += _COMMON_OFFSET / np.sqrt(users)
+            system = np.eye(len(root)) + root @ information[np.ix_(places, places)] @ root
+            factor = scipy.linalg.lu_factor(system, check_finite=False)
+            weights = np.zeros(users * count)
+            weights[places] = root @ scipy.linalg.lu_solve(factor, root @ gradient[places])
+            return (gradient @ weights - np.log(np.abs(factor[0].diagonal())).sum()) / 2, weights
+
+        own = max(_OWN_OFFSETS, key=lambda each: fitted(each, self.step_var)[0])
+        step_var = max(_STEP_VARS, key=lambda each: fitted(own, each)[0])
+        if step_var != self.step_var:
+            own = max(_OWN_OFFSETS, key=lambda each: fitted(each, step_var)[0])
+        evidence, weights = fitted(own, step_var)
+        if evidence < (0 if self.rough.any() else _PROOF):
+            return self._replace(weights=0 * self.weights, step_var=0)
+        return self._replace(weights=weights.reshape(users, count), step_var=step_var)

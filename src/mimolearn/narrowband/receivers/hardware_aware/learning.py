@@ -1,18 +1,18 @@
 """Learning the uplink's model from pilots, and then from soft decisions."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from ....inference.cells import Cells, linearize
+from ....inference.cells import Cells
 from ....inference.detectors import Model
 from ....inference.evidence import Alphabets
 from ....inference.gain_curves import GainCurves
 from ....inference.noise import (
     INTERFERERS,
     Noise,
-    before_converters,
     noise_in,
     without_channel_errors,
 )
@@ -22,11 +22,8 @@ from .beamspace import sparsified
 from .regression import NO_OFFSET, REGRESSORS, Regression, Statistics, with_constant
 
 _MOST_STEPS = 30
-_QUANTIZED_STEPS = 14
 _LEAST_OFFSET_SHARE = 0.1  # of a constant's energy that must lie outside the span of the pilots
 _UNMEASURED_NOISE = 0.03  # of an antenna's power: a cautious guess, where no pilot is spare
-_LEAST_NOISE = 0.1  # of the rounding error that such pilots leave: less cannot be measured
-_SAME_DIRECTION = 0.95  # the squared cosine past which two rows of pilots count as one
 
 
 @saved(
@@ -64,10 +61,15 @@ class Estimate:
         return bool(self.ridge[-1] != NO_OFFSET)
 
     def regression(self) -> Regression:
+        return self._regression
+
+    @cached_property
+    def _regression(self) -> Regression:
         return Regression(self.statistics, self.curves, self.ridge)
 
     def samples(self, received: np.ndarray) -> np.ndarray:
-        return (received - self.known_offset).compress(self.live, axis=1)
+        samples = received - self.known_offset if self.known_offset.any() else received
+        return samples if self.live.all() else samples.compress(self.live, axis=1)
 
     def edges(self, received: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         assert self.cells is not None
@@ -148,7 +150,8 @@ class Estimate:
         )
 
     def with_likeliest_curves(self) -> "Estimate":
-        return replace(self, curves=self.curves.with_likeliest_prior())
+        curves = self.curves.with_likeliest_prior()
+        return self if curves is self.curves else replace(self, curves=curves)
 
     def with_noise_from(
         self,
@@ -204,74 +207,3 @@ def shows_offsets(pilots: np.ndarray) -> bool:
         return False
     residual = ones - pilots @ np.linalg.lstsq(pilots, ones)[0]
     return bool(np.mean(np.abs(residual) ** 2) > _LEAST_OFFSET_SHARE)
-
-
-def distinct_rows(pilots: np.ndarray) -> float:
-    """How many rows differ by more than a common gain. Periodic pilots have few."""
-    unit = pilots / (np.linalg.norm(pilots, axis=1, keepdims=True) + 1e-300)
-    probes = unit[:: -(-len(unit) // 64)]
-    alike = np.sum(np.abs(probes @ unit.conj().T) ** 2 > _SAME_DIRECTION, axis=1)
-    return float(len(pilots) * np.mean(1 / np.maximum(alike, 1)))
-
-
-def learn_quantized(
-    start: Estimate, cells: Cells, received: np.ndarray, pilots: np.ndarray
-) -> Estimate:
-    """Learn from pilots with the converters' exact likelihood, from a linear estimate.
-
-    This is expectation propagation with one site variance for each antenna, which turns each
-    step into the linear problem on stand-in samples.
-    """
-    total = Noise(start.noise_var, start.interference).total
-    live = cells.at(start.live)
-    estimate = replace(start, cells=live, noise_var=total, sample_var=total, interference=None)
-    # Without noise to dither them, rows that repeat are rounded alike, and any noise level fits.
-    rows, users = pilots.shape
-    least = live.step[::2] ** 2 / 6 * users * rows / distinct_rows(pilots) ** 2
-    least_noise = _LEAST_NOISE * np.minimum(least, live.step[::2] ** 2 / 6)
-    estimate = replace(
-        estimate, noise_var=np.maximum(total, least_noise), sample_var=np.maximum(total, least)
-    )
-    edges, samples = estimate.edges(received), estimate.samples(received)
-    features = estimate.curves.features(pilots)
-    statistics = estimate.statistics
-    adjoint = np.vstack([features.reshape(len(pilots), -1).conj().T, np.ones(len(pilots))])
-    strength = np.linalg.norm(estimate.regression().taps[:-1], axis=0)
-    for _ in range(_QUANTIZED_STEPS):
-        regression = estimate.regression()
-        sent = with_constant(np.einsum("tkb,kb->tk", features, estimate.curves.weights))
-        leverage = np.sum((sent @ regression.covariance) * sent.conj(), axis=1).real.clip(0, 0.8)
-        # Each row is predicted from the others, or a converter could always be fitted exactly.
-        predicted = (sent @ regression.taps - leverage[:, None] * samples) / (1 - leverage[:, None])
-        prediction_var = np.mean(leverage / (1 - leverage)) * estimate.sample_var
-        seen = linearize(edges, predicted, estimate.noise_var + prediction_var)
-        samples = seen.samples
-        excess = seen.variance / (estimate.noise_var + prediction_var)
-        sample_var = np.maximum(seen.variance - prediction_var, estimate.noise_var)
-        sample_var = np.maximum(sample_var, least)
-        estimate = estimate.with_noise_from(seen.misfit, seen.misfit_error, prediction_var)
-        estimate = replace(
-            estimate, sample_var=sample_var, noise_var=np.maximum(estimate.noise_var, least_noise)
-        )
-        estimate = estimate.improved(statistics._replace(cross=adjoint @ samples))
-        if cells.top < 1:
-            # A sign shows only the ratio of signal to noise. Holding the signal to the converter's
-            # range puts all of that ratio in the noise, which the antennas estimate together.
-            scale = strength / np.linalg.norm(estimate.regression().taps[:-1], axis=0)
-            samples = samples * scale
-            estimate = replace(
-                estimate,
-                statistics=estimate.statistics._replace(cross=estimate.statistics.cross * scale),
-                noise_var=pooled(estimate.noise_var * scale**2, 2 * seen.misfit_error),
-                sample_var=estimate.sample_var * scale**2,
-            )
-    if start.interference is None:
-        return estimate
-    found = noise_in(
-        samples - sent @ estimate.regression().taps, max(estimate.spare_rows, 1), None, excess
-    )
-    if found.interference is None:
-        return estimate
-    noise_var, interference = before_converters(found, excess)
-    sample_var = np.maximum(found.variance, least)
-    return replace(estimate, noise_var=noise_var, sample_var=sample_var, interference=interference)

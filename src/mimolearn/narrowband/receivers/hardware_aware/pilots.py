@@ -8,7 +8,8 @@ from ....inference.cells import Cells
 from ....inference.gain_curves import GainCurves
 from ....inference.noise import Noise
 from .carriers import Linearised, Phases, searched_offsets
-from .learning import Estimate, learn_linear, learn_quantized
+from .learning import Estimate, learn_linear
+from .quantized import distinct_rows, learn_quantized
 from .regression import with_constant
 
 _MOST_PHASE_STEPS = 6
@@ -44,6 +45,12 @@ class PilotFit(NamedTuple):
         cells.at(live).require_levels(self.received.compress(live, axis=1))
         estimate = learn_quantized(self.estimate, cells, self.received, self.pilots)
         return self._replace(estimate=estimate.with_likeliest_curves())
+
+    @property
+    def repeats(self) -> float:
+        """How often the converters round the same row of pilots, and so make the same error."""
+        cells, order = self.estimate.cells, self.estimate.curves.order
+        return 1 if cells is None else len(self.pilots) / distinct_rows(self.pilots, cells, order)
 
     def needs(self, cells: Cells) -> bool:
         """Whether these converters are more than a little extra noise."""

@@ -33,9 +33,10 @@ from .learning import Estimate
 from .pilots import fit_pilots
 from .refinement import BLOCK, refined
 from .ring_search import find_unseen_rings, has_unseen_rings
-from .unknowns import FEWEST_ROWS, Unknowns, until_silence
+from .unknowns import FEWEST_ROWS, SPARE_ROWS, Unknowns, until_silence
 
 _KEPT_PILOTS = 128  # the last ones, from which a tracker can start
+_CLEAR_ERROR = 0.02  # in squared point spacings: noise that causes one error in a million
 _LOOKAHEAD_FACTOR = 4  # over a tracker's, since a still model holds for longer
 
 
@@ -125,16 +126,19 @@ class HardwareAwareReceiver(ModelReceiver):
             always = self.detector == "ep" or cells.top < 1
             if always or needs_propagation(model, LinearDetector(model), True):
                 fit = fit.behind(cells)
+        # An offset that the pilots hid shows as a contradiction, and then the tracker finds it.
+        unknowns = Unknowns.of(fit)._replace(offsets=False)
         kept = slice(-separating_rows(pilots[::-1], max(_KEPT_PILOTS, 4 * pilots.shape[1])), None)
         self.last_pilots_ = Opening(
             order, received[kept].copy(), pilots[kept].copy(), cfo, received[:0].copy()
         )
         self.tracker_, self.lookahead_ = (
             None,
-            min(_LOOKAHEAD_FACTOR * Unknowns.of(fit).lookahead, BLOCK),
+            min(_LOOKAHEAD_FACTOR * unknowns.lookahead, BLOCK),
         )
         self._adopt(fit.estimate)
-        if fit.phases.cfo.any():
+        # Behind coarse converters, EM would only confirm whatever such pilots left wrong.
+        if fit.phases.cfo.any() or (unknowns.noise and fit.estimate.cells is not None):
             self._hand_over()
         return self
 
@@ -227,11 +231,29 @@ class HardwareAwareReceiver(ModelReceiver):
     def _still(self, received: np.ndarray) -> tuple[Evidence, np.ndarray, np.ndarray] | None:
         """The still model's evidence, indices and marks; None if the tracker must decide."""
         if self.tracker_ is None and self.lookahead_ and len(received) >= FEWEST_ROWS:
-            self._refine(complex_matrix(received[: self.lookahead_], "received", "time, antennas"))
+            head = complex_matrix(received[: self.lookahead_], "received", "time, antennas")
+            if not self._proves_linear(head):
+                self._refine(head)
         if self.tracker_ is not None:
             return None
         evidence, indices, verdict = self._judged(received)
         return None if verdict.suspect and self._hand_over() else (evidence, indices, verdict.lost)
+
+    def _proves_linear(self, received: np.ndarray) -> bool:
+        """Adopt linear amplifiers if they leave every decision clear, which spares refining."""
+        if self.estimate_.spare_rows < SPARE_ROWS or self.estimate_.cells is not None:
+            return False
+        evidence, alphabets = self._detector(received), self.model_.alphabets
+        errors = (
+            joined(evidence.z)
+            - alphabets.points[np.arange(self.users_), evidence.indices(alphabets)]
+        )
+        if np.any(np.mean(np.abs(errors) ** 2, axis=0) > _CLEAR_ERROR * self.point_spacing_**2):
+            return False
+        curves = self.estimate_.curves.nearly_linear(has_unseen_rings(alphabets))
+        self._adopt(replace(self.estimate_, curves=curves))
+        self.lookahead_ = 0
+        return True
 
     def _judged(self, received: np.ndarray) -> tuple[Evidence, np.ndarray, Verdict]:
         evidence, alphabets = self._detector(received), self.model_.alphabets

@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ....inference.noise import Noise, noise_in
-from .learning import distinct_rows
 from .pilots import PilotFit
 from .ring_search import has_unseen_rings
 
 FEWEST_ROWS = 32  # of data, from which anything is learned
 _LOOKAHEAD, _LOOKAHEAD_PER_POINT = 256, 8  # rows of data; the start takes the larger number
-_SPARE_ROWS = 16  # fewer pilots beyond the users' say little about the noise or interferers
+SPARE_ROWS = 16  # fewer pilots beyond the users' say little about the noise or interferers
 _OFFSET_PROOF = 8  # the power of the data's mean, over what chance would give it
+_SCATTER_ROWS = 512  # are enough for the samples' covariance
 _SILENCE_ROWS, _SILENCE_POWER = 16, 0.25  # so many unit-energy symbols are hardly ever that weak
 
 
@@ -28,8 +28,8 @@ class Unknowns(NamedTuple):
         curves = estimate.curves
         rings = has_unseen_rings(curves.alphabets(curves.point_features())[0])
         # Converters round repeated rows alike, so their distortion does not show.
-        repeated = estimate.cells is not None and distinct_rows(fit.pilots) < 2 * users
-        few = estimate.spare_rows < _SPARE_ROWS
+        repeated = fit.repeats > max(len(fit.pilots) / (2 * users), 1)
+        few = estimate.spare_rows < SPARE_ROWS
         rings |= few and curves.order > 4  # so few would fit a curve to their noise
         return cls(rings, few or repeated, not estimate.knows_offsets, curves.order)
 
@@ -47,10 +47,12 @@ def mean_if_proven(samples: np.ndarray, received: np.ndarray) -> np.ndarray | No
     if len(samples) < FEWEST_ROWS:
         return None
     mean, count = samples.mean(axis=0), len(samples)
-    if not (mean.any() and (samples != samples[0]).any()):
-        return None
+    samples = samples[:_SCATTER_ROWS] - mean
+    scatter_power = np.vdot(samples, samples).real / len(samples)
+    if not 0 < scatter_power < count * np.vdot(mean, mean).real / 2:
+        return None  # it is no larger than the error in any such mean
     # To an offset, the users are interference, and where they are absent it shows most clearly.
-    others = noise_in(samples - mean, count - 1)
+    others = noise_in(samples, len(samples) - 1)
     if count * others.energies(mean[None])[0] < _OFFSET_PROOF * len(mean):
         return None
     prior = np.mean(np.abs(mean) ** 2)

@@ -51,7 +51,7 @@ class Block:
         detector: GaussianEP | QuantizedEP,
         oscillators: Oscillators,
         length: int,
-        patience: int,
+        patience: float,
         limits: np.ndarray,
     ) -> None:
         self.model, self.detector, self.patience = model, detector, patience

@@ -45,6 +45,17 @@ class Innovation(NamedTuple):
     excess: np.ndarray  # (N,) the stand-ins' variance over that of the converters' input
 
 
+class Step(NamedTuple):
+    """What an update did."""
+
+    change: np.ndarray  # of the taps
+    absorbed: float  # the share of the block's noise that it fitted
+
+    def residual(self, seen: Innovation) -> np.ndarray:
+        """The error that is left, scaled up to the noise's own variance."""
+        return (seen.error - seen.regressors @ self.change) * max(1 - self.absorbed, 0.1) ** -0.5
+
+
 @saved(
     users=USERS,
     seen=Number(int, least=1, most=_MEMORY),
@@ -152,7 +163,8 @@ class ChannelFilter:
         predicted = regressors @ self.taps
         if not isinstance(observed, tuple):
             ones = np.ones(len(self.scale))
-            return Innovation(regressors, observed - predicted, self.noise, ones)
+            error = np.subtract(observed, predicted, out=predicted)
+            return Innovation(regressors, error, self.noise, ones)
         gram = regressors.conj().T @ regressors
         total_var = self.noise.total + np.vdot(gram, self.covariance).real / len(sent) * self.scale
         hidden_var = 0 if sent_var is None else sent_var @ np.abs(self.taps[: self.users]) ** 2
@@ -169,8 +181,8 @@ class ChannelFilter:
         sent_covariance: np.ndarray | None,
         guidance: np.ndarray,
         first: bool = False,
-    ) -> np.ndarray:
-        """Learn from a block whose rows count by `weights`. Gives the error that is left.
+    ) -> Step:
+        """Learn from a block whose rows count by `weights`.
 
         `sent_covariance` is the mean (K, K) posterior covariance of symbols that are unsure, and
         `guidance`, from 0 to 1, says how far each user's decisions can be relied on.
@@ -191,7 +203,7 @@ class ChannelFilter:
         system.flat[:: len(system) + 1] += 1
         covariance = lapack.zgesv(system, self.covariance)[2]
         self.covariance = (covariance + covariance.conj().T) / 2
-        step = (self.covariance / noise) @ gradient
+        step = (self.covariance * (1 / noise)) @ gradient
         # The values are restrained as they would be with no change in the slopes.
         lever = (1 - length) / 2 * np.eye(users)
         if first:  # pilots that are tones let one user's slope pass for another's value
@@ -204,9 +216,7 @@ class ChannelFilter:
         )
         step[:users], step[users + 1 :] = values + lever @ slopes, slopes
         self.taps = self.taps + step
-        # The fit has absorbed this share of the noise.
-        fitted = np.vdot(gram, self.covariance).real / noise / (weights.sum() + 1e-30)
-        return (seen.error - seen.regressors @ step) / np.sqrt(max(1 - fitted, 0.1))
+        return Step(step, np.vdot(gram, self.covariance).real / noise / (weights.sum() + 1e-30))
 
     def _restrained(
         self, values: np.ndarray, slopes: np.ndarray, guidance: np.ndarray, length: int

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...._checks import joined
 from ....inference.cells import Cells
-from ....inference.detectors import GaussianEP, LinearDetector, Model, QuantizedEP
+from ....inference.detectors import LANES, GaussianEP, LinearDetector, Model, QuantizedEP
 from ....inference.evidence import Evidence
 from ....inference.gain_curves import GainCurves
 from ....state import (
@@ -39,7 +39,7 @@ _GAIN_DRIFT = 1e-9  # variance that a gain curve's coefficients gain each symbol
 _SURE = 1e-3  # of the noise: a symbol's posterior variance under this is left out
 # The rest are tuned.
 _BLOCK_PHASE, _FINE_BLOCK_PHASE = 0.06, 0.03  # radians of unforeseen rotation allowed in a block
-# What motion within a block may add to a user's noise: the first share of its squared point spacing,
+# What motion in a block may add to a user's noise: the first share of its squared point spacing,
 # or up to the second in all, or a share of the noise.
 _CROSSTALK, _CROSSTALK_SHARE = (0.001, 0.005), 0.03
 _CURVE_SYMBOLS = 256  # the fewest for an update of the gain curves
@@ -95,22 +95,18 @@ class Loop:
                 return
 
     def open_block(self, oscillators: Oscillators | None, length: int | None = None) -> None:
-        self.oscillators = oscillators
-        if oscillators is None:
+        self.oscillators, limits = oscillators, self.limits
+        patience: float = Trouble.patience_of(self.trouble)
+        if oscillators is None:  # such a block runs to its end
+            patience, limits = np.inf, limits + np.array([0, np.inf, 0, 0])
             oscillators = Oscillators.at(np.zeros(self.filter.users), 0)
             if self.locked_before is not None:
                 oscillators.doubt(~self.locked_before)
         until_relearned = max(self.residuals.wait, self.residuals.period // 2, SHORTEST_BLOCK)
         self.block_length = length or min(self.steady_rows(oscillators), until_relearned)
         model = self.model(self.block_length, np.ones(self.filter.users))
-        self.block = Block(
-            model,
-            self.detector(model, self.rounds),
-            oscillators,
-            self.block_length,
-            Trouble.patience_of(self.trouble),
-            self.limits,
-        )
+        detector = self.detector(model, self.rounds)
+        self.block = Block(model, detector, oscillators, self.block_length, patience, limits)
 
     def finish_block(self) -> None:
         block = self.block
@@ -154,7 +150,8 @@ class Loop:
         allowed = np.maximum(_CROSSTALK[0] * self.squared_spacing, spare)
         rows = np.minimum(rows, np.sqrt(12 * allowed / (crosstalk + 1e-30)))
         steady = rows.min(where=oscillators.error_rate < MOST_SER, initial=channel_rows)
-        return int(min(max(steady, SHORTEST_BLOCK), LONGEST_BLOCK))
+        length = int(min(max(steady, SHORTEST_BLOCK), LONGEST_BLOCK))
+        return length if length < LANES else round(length / LANES) * LANES
 
     def model(self, length: int, gains: np.ndarray) -> Model:
         """For the next rows, in which the users have about these (K,) gains; without them."""
@@ -195,8 +192,10 @@ class Loop:
         unsure = rows.followed.variance.mean(axis=0) * power
         seen = self.filter.innovation(self.observed(rows.received), sent, unsure)
         covariance = self._symbol_covariance(rows, seen, weights, power)
-        residual = self.filter.update(seen, weights, covariance, guidance)
-        loudness = rows.loudness
+        step = self.filter.update(seen, weights, covariance, guidance)
+        if self.residuals.skips(len(sent)):
+            return
+        residual, loudness = step.residual(seen), rows.loudness
         if self.block.oscillators.trouble[0] > LASTING_TROUBLE:  # then it is no burst
             loudness = np.where(loudness < ERASED, 1, loudness)
         self.residuals.add(residual, sent, loudness)

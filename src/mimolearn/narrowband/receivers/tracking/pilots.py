@@ -133,7 +133,8 @@ def _take(loop: Loop, oscillators: Oscillators, received: np.ndarray, pilots: np
         loudness = loudness_of(received[rows], misfit, loop.block.detector.freedom)
         sent = sent * _followed(loop, oscillators, evidence, sent, assumed, loudness).gains
         seen = loop.filter.innovation(loop.observed(received[rows]), sent)
-        loop.residuals.add(loop.filter.update(seen, 1 / loudness, None, everyone), sent, loudness)
+        step = loop.filter.update(seen, 1 / loudness, None, everyone)
+        loop.residuals.add(step.residual(seen), sent, loudness)
         if loop.residuals.due:
             loop.relearn_noise(seen, oscillators)
         loop.filter.scale_users(oscillators.take_amplitudes())

@@ -7,12 +7,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...._checks import complex_matrix, finite, joined, whole_number
+from ...._checks import complex_matrix, finite, whole_number
 from ....hardware import ADC
 from ....inference.cells import checked_adc
 from ....inference.detectors import MOST_ROUNDS, error_variance
 from ....inference.evidence import Detection, Evidence
-from ....inference.lock import Loss
 from ....modulation import Constellation
 from ....state import ANTENNAS, ROWS, USERS, Array, Maybe, Number, saved
 from ..base import (
@@ -25,17 +24,13 @@ from ..base import (
 )
 from ..hardware_aware.base import ROUNDS
 from ..hardware_aware.unknowns import FEWEST_ROWS
-from .block import ERASED, Rows
-from .loop import MOST_SER, MOST_SLIP, Loop
-from .oscillators import FULL_GUIDE, Followed
+from .block import Rows
+from .loop import Loop
+from .marks import doubts_of, marked_from_onset, marks_of
 from .pilots import mend_gains, resume, retune, seen_pilots
 from .startup import Opening
 
 _RESTART_PILOTS = 3  # for each user: with so many, a start anew beats mending every channel
-# Tuned. Where decisions are no longer a full guide, the model itself is in doubt: by this share of
-# the error rate past that.
-_NOISE_DOUBT = 0.13
-_SILENT_POWER = 0.05  # of a unit-power user's estimate, beyond its noise
 _RUN = 64  # pilots in a row that settle whether they contradict the model
 _STALE_NOISE = 4  # the factor by which the noise under pilots may differ from its model
 
@@ -214,14 +209,14 @@ class TrackingReceiver(Receiver):
             detection = Detection.of(
                 evidence, alphabets, self.constellation, received.dtype, indices
             )
-            doubt = _doubts(followed, self.loop_.squared_spacing)
+            doubt = doubts_of(followed, self.loop_.squared_spacing)
             suspect.append((followed.outlier > 0.5) | (rows.loudness > 1)[:, None])
             found.append(
                 detection.doubted(
-                    doubt * (evidence is followed.evidence), _marks(rows, suspect[-1])
+                    doubt * (evidence is followed.evidence), marks_of(rows, suspect[-1])
                 )
             )
-        return _marked_from_onset(Detection.joined(found), np.concatenate(suspect))
+        return marked_from_onset(Detection.joined(found), np.concatenate(suspect))
 
     def detect(self, received: ArrayLike) -> np.ndarray:
         return copy.deepcopy(self).track(received)
@@ -256,36 +251,3 @@ class TrackingReceiver(Receiver):
             for _ in self.loop_.follow(passed):
                 pass
         self.opening_, self.lookahead_ = (None, 0) if last else (opening, self.lookahead_)
-
-
-def _doubts(followed: Followed, squared_spacing: np.ndarray) -> np.ndarray:
-    """The chance that each decision is a mere guess."""
-    doubts = followed.outlier + followed.slip - followed.outlier * followed.slip
-    # This is near the error rate of QAM from 0.1 up, and is known from the first row.
-    expected = 1.2 * np.exp(-squared_spacing / 8 * followed.evidence.precision[:, ::2])
-    rates = np.maximum(followed.error_rate, np.minimum(expected, 1))
-    return np.maximum(doubts, _NOISE_DOUBT * (rates - FULL_GUIDE))
-
-
-def _marks(rows: Rows, suspect: np.ndarray) -> np.ndarray:
-    """Why each of a block's decisions is lost, or 0."""
-    followed = rows.followed
-    marks = (followed.slip > MOST_SLIP) * np.uint8(Loss.SLIP)
-    if (failing := followed.error_rate > MOST_SER).any():
-        z, precision = followed.evidence
-        silent = np.abs(joined(z)) ** 2 < _SILENT_POWER + 6 / precision[:, ::2]
-        silent &= (rows.loudness == 1)[:, None] | (rows.loudness == ERASED)[:, None]
-        causes = np.where(suspect, np.where(silent, Loss.SILENCE, Loss.MISFIT), Loss.NOISE)
-        marks[failing] = causes[failing]
-    return marks
-
-
-def _marked_from_onset(found: Detection, suspect: np.ndarray) -> Detection:
-    """An alarm takes some rows to rise, so it also covers the run of `suspect` rows before it."""
-    assert found.lost is not None
-    if found.lost.any():
-        rows = np.arange(len(suspect))[:, None]
-        ends = np.where(suspect & (found.lost == 0), len(rows) - 1, rows)
-        next_end = np.minimum.accumulate(ends[::-1])[::-1]
-        found.lost = np.take_along_axis(found.lost, next_end, axis=0)
-    return found

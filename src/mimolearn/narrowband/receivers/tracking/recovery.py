@@ -133,7 +133,7 @@ def find_noise(loop: "Loop") -> None:
         seen = loop.filter.innovation(observed, sent)
         if not signals.size:
             break
-    trouble.searched = len(heard) * bool(signals.shape[1])
+    trouble.searched = len(trouble.received) * bool(signals.shape[1])
     if not (signals.shape[1] or count >= LASTING_TROUBLE):
         return  # a burst, so far, for which each row's loudness allows
     loop.residuals.restart(count)

@@ -40,10 +40,15 @@ class Residuals:
             heard, sizes = loudness < ERASED, np.sqrt(loudness)[:, None]
             residual, sent = (residual / sizes)[heard], (sent / sizes)[heard]
         self.wait -= len(residual) * waited
-        if self.wait <= _KEPT:  # or they would be gone before they are used
-            new = residual / self.unit
-            self.rows = np.concatenate([self.rows, new], dtype=np.complex64)[-_KEPT:]
-            self.sent = np.concatenate([self.sent, sent], dtype=np.complex64)[-_KEPT:]
+        new = residual[-_KEPT:] * (1 / self.unit)
+        self.rows = np.concatenate([self.rows, new], dtype=np.complex64)[-_KEPT:]
+        self.sent = np.concatenate([self.sent, sent[-_KEPT:]], dtype=np.complex64)[-_KEPT:]
+
+    def skips(self, count: int) -> bool:
+        """Pass over this many rows, if they would be gone before they are used."""
+        skipped = self.wait - count >= _KEPT
+        self.wait -= count * skipped
+        return skipped
 
     @property
     def due(self) -> bool:

@@ -15,7 +15,6 @@ from ....inference.gain_curves import GainCurves
 from ....state import ANTENNAS, POINTS, ROWS, USERS, Array, Maybe, Number, Size, saved
 from ...frames import separating_rows
 from ..hardware_aware.carriers import blind_offset
-from ..hardware_aware.learning import distinct_rows
 from ..hardware_aware.pilots import PilotFit, fit_pilots
 from ..hardware_aware.ring_search import find_unseen_rings
 from ..hardware_aware.unknowns import Unknowns, mean_if_proven, until_silence
@@ -87,7 +86,7 @@ class Opening(NamedTuple):
         self, start: "_Start", unknowns: Unknowns, refit: Callable[[np.ndarray], PilotFit]
     ) -> "_Start":
         """With the offsets and the noise that a run through the data shows."""
-        start = start._replace(hidden=start.hidden * _repeats(start.fit))
+        start = start._replace(hidden=start.hidden * min(start.fit.repeats, _MOST_HIDDEN))
         scout, rows = self._scouted(start.nearly_linear(unknowns.rings))
         if start.fit.phases.weights.any() and _unexplained(rows, np.inf).any():
             # An echo, a tone or distortion that repeats with the pilots can pass for offsets.
@@ -156,13 +155,6 @@ def _unexplained(rows: Rows, least_var: np.ndarray | float) -> np.ndarray:
     errors = np.mean(np.abs(joined(followed.evidence.z) - followed.mean) ** 2, axis=0)
     doubts = followed.outlier.mean(axis=0) + followed.slip[-1] + followed.error_rate.mean(axis=0)
     return (errors > _EXPLAINED * least_var) | (doubts > _CLEAR)
-
-
-def _repeats(fit: PilotFit) -> float:
-    """How often the converters round the same row of pilots, and so make the same error."""
-    if fit.estimate.cells is None:
-        return 1
-    return min(len(fit.pilots) / distinct_rows(fit.pilots), _MOST_HIDDEN)
 
 
 class _Start(NamedTuple):

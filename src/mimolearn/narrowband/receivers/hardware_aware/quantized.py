@@ -1,0 +1,110 @@
+"""Learning from pilots with the converters' exact likelihood."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ....inference.cells import Cells, linearize
+from ....inference.noise import Noise, before_converters, noise_in
+from ....inference.pooling import pooled
+from ....modulation import qam
+from .learning import Estimate
+from .regression import with_constant
+
+_QUANTIZED_STEPS = 14
+_SAME_ROW = 0.95  # the squared cosine past which two rows of pilots count as one
+_COVERED = 0.7  # of the rows that data can have: pilots with so many stand for them all
+_LEAST_NOISE = 0.1  # of the rounding error that repeated pilots leave: less cannot be measured
+
+
+def distinct_rows(pilots: np.ndarray, cells: Cells, order: int) -> float:
+    """How many rows the converters round differently. Periodic pilots have few.
+
+    A quarter turn changes nothing, and one bit shows little of any gain common to several users.
+    """
+    count, users = pilots.shape
+    probes, energies = pilots[:: -(-count // 64)], np.sum(np.abs(pilots) ** 2, axis=1) + 1e-300
+    overlap, own = probes @ pilots.conj().T, energies[:: -(-count // 64), None]
+    if cells.top < 1 and users > 1:
+        alike = np.abs(overlap) ** 2 > _SAME_ROW * own * energies
+    else:
+        alike = (
+            np.maximum(np.abs(overlap.real), np.abs(overlap.imag))
+            > _SAME_ROW**0.1 * (own + energies) / 2
+        )
+    distinct = count * np.mean(1 / np.maximum(alike.sum(axis=1), 1))
+    points = qam(order).points
+    if np.log(distinct / _COVERED) > users * np.log(order) - np.log(4) and np.allclose(
+        pilots, points[qam(order).nearest(pilots)]
+    ):
+        return count
+    return float(distinct)
+
+
+def learn_quantized(
+    start: Estimate, cells: Cells, received: np.ndarray, pilots: np.ndarray
+) -> Estimate:
+    """Learn from pilots with the converters' exact likelihood, from a linear estimate.
+
+    This is expectation propagation with one site variance for each antenna, which turns each
+    step into the linear problem on stand-in samples.
+    """
+    total = Noise(start.noise_var, start.interference).total
+    live = cells.at(start.live)
+    estimate = replace(start, cells=live, noise_var=total, sample_var=total, interference=None)
+    # Without noise to dither them, rows that repeat are rounded alike, and any noise level fits.
+    rows, users = pilots.shape
+    least = (
+        live.step[::2] ** 2
+        / 6
+        * users
+        * rows
+        / distinct_rows(pilots, live, start.curves.order) ** 2
+    )
+    least_noise = _LEAST_NOISE * np.minimum(least, live.step[::2] ** 2 / 6)
+    estimate = replace(
+        estimate, noise_var=np.maximum(total, least_noise), sample_var=np.maximum(total, least)
+    )
+    edges, samples = estimate.edges(received), estimate.samples(received)
+    features = estimate.curves.features(pilots)
+    statistics = estimate.statistics
+    adjoint = np.vstack([features.reshape(len(pilots), -1).conj().T, np.ones(len(pilots))])
+    strength = np.linalg.norm(estimate.regression().taps[:-1], axis=0)
+    for _ in range(_QUANTIZED_STEPS):
+        regression = estimate.regression()
+        sent = with_constant(np.einsum("tkb,kb->tk", features, estimate.curves.weights))
+        leverage = np.sum((sent @ regression.covariance) * sent.conj(), axis=1).real.clip(0, 0.8)
+        # Each row is predicted from the others, or a converter could always be fitted exactly.
+        predicted = (sent @ regression.taps - leverage[:, None] * samples) / (1 - leverage[:, None])
+        prediction_var = np.mean(leverage / (1 - leverage)) * estimate.sample_var
+        seen = linearize(edges, predicted, estimate.noise_var + prediction_var)
+        samples = seen.samples
+        excess = seen.variance / (estimate.noise_var + prediction_var)
+        sample_var = np.maximum(seen.variance - prediction_var, estimate.noise_var)
+        sample_var = np.maximum(sample_var, least)
+        estimate = estimate.with_noise_from(seen.misfit, seen.misfit_error, prediction_var)
+        estimate = replace(
+            estimate, sample_var=sample_var, noise_var=np.maximum(estimate.noise_var, least_noise)
+        )
+        estimate = estimate.improved(statistics._replace(cross=adjoint @ samples))
+        if cells.top < 1:
+            # A sign shows only the ratio of signal to noise. Holding the signal to the converter's
+            # range puts all of that ratio in the noise, which the antennas estimate together.
+            scale = strength / np.linalg.norm(estimate.regression().taps[:-1], axis=0)
+            samples = samples * scale
+            estimate = replace(
+                estimate,
+                statistics=estimate.statistics._replace(cross=estimate.statistics.cross * scale),
+                noise_var=pooled(estimate.noise_var * scale**2, 2 * seen.misfit_error),
+                sample_var=estimate.sample_var * scale**2,
+            )
+    if start.interference is None:
+        return estimate
+    found = noise_in(
+        samples - sent @ estimate.regression().taps, max(estimate.spare_rows, 1), None, excess
+    )
+    if found.interference is None:
+        return estimate
+    noise_var, interference = before_converters(found, excess)
+    sample_var = np.maximum(found.variance, least)
+    return replace(estimate, noise_var=noise_var, sample_var=sample_var, interference=interference)
