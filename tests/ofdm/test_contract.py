@@ -129,9 +129,11 @@ def test_is_never_sure_of_garbage(make, over_the_air, noise, spoil):
     assert np.all(found.predicted_ser[wrong] > 0.1)
 
 
-def test_a_loud_sample_costs_its_own_symbol(make, over_the_air):
+def test_a_loud_sample_costs_nothing_and_a_burst_its_own_symbol(make, over_the_air, noise):
     frame = over_the_air()
     frame.received[700] += 100
+    assert not errors(make(frame.grid).receive(frame.received), frame)
+    frame.received[656:720] += 10 * noise(0, 64, 6)
     found = make(frame.grid).receive(frame.received)
     assert len(np.unique(np.nonzero(found.indices != frame.indices)[0] // 52)) == 1
     np.testing.assert_allclose(found.predicted_ser, 0.9 / 12, rtol=0.25)

@@ -17,6 +17,7 @@ from .base import Receiver, Reception
 from .converters import Converters, bussgang
 from .frame import FrameModel
 from .propagation import Propagation
+from .spikes import despite_spikes
 from .symbols import Estimates
 
 _MOST_ROUNDS = 1000
@@ -81,6 +82,11 @@ class HardwareAwareReceiver(Receiver):
 
     @one_blas_thread()
     def _receive(self, received: ArrayLike, carrier_offset: float) -> tuple[Reception, Propagation]:
+        return despite_spikes(lambda each: self._as_it_is(each, carrier_offset), received)
+
+    def _as_it_is(
+        self, received: ArrayLike, carrier_offset: float
+    ) -> tuple[Reception, Propagation]:
         model, linear, converters = self._acquire(received, carrier_offset)
         propagation = Propagation(model, linear, converters, self.evidence_)
         estimates = propagation.run(self.rounds)

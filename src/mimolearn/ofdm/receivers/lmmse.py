@@ -6,6 +6,7 @@ from ..._threads import one_blas_thread
 from .acquisition import acquire
 from .amplifiers import Amplifiers
 from .base import Receiver, Reception
+from .spikes import despite_spikes
 
 
 class LMMSE(Receiver):
@@ -18,7 +19,10 @@ class LMMSE(Receiver):
 
     @one_blas_thread()
     def receive(self, received: ArrayLike, *, carrier_offset: float = 0.0) -> Reception:
+        return despite_spikes(lambda each: self._receive(each, carrier_offset), received)[0]
+
+    def _receive(self, received: ArrayLike, carrier_offset: float) -> tuple[Reception, None]:
         samples, live = self._checked(received, carrier_offset)
         model, estimates = acquire(self.grid, samples[:, live], carrier_offset)
         ideal = Amplifiers.ideal(self.grid)
-        return self._reception(received, model, estimates, estimates, ideal)
+        return self._reception(received, model, estimates, estimates, ideal), None
