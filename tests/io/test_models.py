@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from plain_captures import Case
 from sklearn.base import clone
 
 import mimolearn as ml
@@ -322,3 +323,14 @@ if __name__ == "__main__":
                 for name in {"received", "rss", "frame"} & set(inputs)
             }
             np.savez_compressed(folder / case, *outputs(model, inputs), **inputs)
+
+
+@pytest.mark.parametrize("make", [ml.TrackingReceiver, ml.HardwareAwareReceiver])
+@pytest.mark.parametrize("rows", [0, 40, 330, 340, 400])
+def test_a_receiver_saved_in_its_start_up_or_in_trouble_carries_on(make, rows, tmp_path):
+    case = Case(pilot_kind="dft", own_offsets=3e-4, interferer_db=8, interferer_span=(320, np.inf))
+    received, pilots, _ = case.capture(0)
+    receiver, rest = make(QAM).fit(received[:128], pilots), received[128 + rows : 900]
+    receiver.track(received[128 : 128 + rows])
+    ml.save(receiver, tmp_path / "model")
+    np.testing.assert_allclose(ml.load(tmp_path / "model").llr(rest), receiver.llr(rest), atol=0.01)

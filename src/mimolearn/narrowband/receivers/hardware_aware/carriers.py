@@ -21,6 +21,7 @@ _FOLLOWED_OFFSET = 1e-3  # a tracker takes up a smaller one at once
 _OWN_OFFSETS, _STEP_VARS = (1e-7, 5e-4, 5e-3), (0, 1e-5, 1e-4, 6e-4)
 _COMMON_OFFSET = 1e-2  # the rms of what the search leaves
 _MOST_MODES, _ROWS_PER_MODE = 20, 8  # of a phase's random walk
+_MOST_WEIGHTS = 400  # of all users together, since the time is cubic in them
 _PROOF = 6  # nats by which moving phases must beat still ones
 
 
@@ -42,9 +43,12 @@ def searched_offsets(
 
     def shares(columns: np.ndarray) -> np.ndarray:
         """For each offset, how much of each unit column the directions hold."""
-        products = np.zeros((size, users, rank), complex)
-        products[(times - times[0]).astype(int)] = columns.conj()[..., None] * directions[:, None]
-        return np.sum(np.abs(np.fft.fft(products, axis=0)) ** 2, axis=2)
+        products, found = np.zeros((size, rank), complex), np.empty((size, users))
+        for user, column in enumerate(columns.T):
+            products[(times - times[0]).astype(int)] = column.conj()[:, None] * directions
+            spectrum = np.fft.fft(products, axis=0)
+            found[:, user] = np.vecdot(spectrum, spectrum).real
+        return found
 
     def preference(distance: np.ndarray) -> np.ndarray:
         return 1 - _LARGE_CFO_PENALTY * np.sqrt(np.abs(distance) / np.pi)
@@ -128,7 +132,7 @@ class Phases(NamedTuple):
     @classmethod
     def at(cls, rough: np.ndarray, times: np.ndarray) -> "Phases":
         rows = len(times)
-        modes = np.arange(1, min(rows // _ROWS_PER_MODE, _MOST_MODES))
+        modes = np.arange(1, min(rows // _ROWS_PER_MODE, _MOST_MODES, _MOST_WEIGHTS // len(rough)))
         walk = (
             np.cos(np.pi * np.outer(times / rows + 0.5, modes))
             * np.sqrt(2 * rows)
