@@ -4,13 +4,14 @@ Whatever the channel, the samples under the pilots lie in the span of the pilots
 the offset is removed. The search maximises the share of their energy that does.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 import numpy as np
 from scipy import fft, ndimage, optimize
 
 from .._checks import parts
+from ..inference.noise import noise_in
 from .matching import COHERENT, TESTED, Match, sharpened, tested
 
 _LAGS = 2048  # starts tried at once
@@ -22,6 +23,7 @@ _LARGE_CFO_PENALTY = 0.1  # of the fit, at half a cycle a symbol: enough to brea
 _MOST_TONES, _PROBED_ANTENNAS = 3, 4
 _TONE_ROWS, _TONE_WOBBLE = 12, 0.3  # over so few rows, a tone's size is typically off by less
 _TONE_PROOF = 8  # times the mean power of a bin, in each quarter of the samples
+_PROBED_ROWS = 256
 _FLAT = 0.75  # of a peak's share: a neighbour with more may be the true start
 
 
@@ -61,27 +63,36 @@ def find_pilots(
         begin, end = max(low - length, first), min(high + length, last + 1)
         read = capture.read(begin, min(end + length + _DC_ROWS, capture.rows))
         samples = _centred(read, steady=bool(np.all(pilots[:2] == pilots[0])))
-        if samples.any():
-            samples = _without_tones(samples) if tonal and len(samples) > 4 * length else samples
-            share, energy, cfo = _shares(samples[: end - begin + length - 1], kernels)
+        if tonal and len(samples) > 4 * length and samples.any():
+            samples = _without_tones(samples)
+        for view in _views(samples):
+            share, energy, cfo = _shares(view[: end - begin + length - 1], kernels)
             peaks = np.flatnonzero(share == ndimage.maximum_filter1d(share, 2 * length - 1))
             peaks = peaks[(peaks >= low - begin) & (peaks < high - begin) & (share[peaks] > 0)]
             excess = share[peaks] - pilots.shape[1] / length
             for lag in _worth_testing(peaks, excess, energy[peaks]):
-                match = tested(samples[lag : lag + length], pilots, cfo[lag], int(begin + lag))
+                match = tested(view[lag : lag + length], pilots, cfo[lag], int(begin + lag))
                 if match.p_value * (match.start - first + 1) ** _LATE_PENALTY > _FALSE_ALARM:
                     continue
-                if (
-                    len(pilots) <= TESTED
-                    and np.sum(share[max(lag - 1, 0) : lag + 2] > _FLAT * share[lag]) > 1
-                ):
-                    match = sharpened(match, samples, pilots, cfo, begin, first)
+                flat = np.sum(share[max(lag - 1, 0) : lag + 2] > _FLAT * share[lag]) > 1
+                if flat and length <= TESTED:
+                    match = sharpened(match, view, pilots, cfo, begin, first)
                 if not len(match.absent):
                     return match
                 if partial is None or len(match.absent) < len(partial.absent):
                     partial = match
         advance(high - low)
     return partial
+
+
+def _views(samples: np.ndarray) -> Iterator[np.ndarray]:
+    """The samples, and then the same with their strong directions no stronger than the rest."""
+    if not samples.any():
+        return
+    yield samples
+    probes = samples[:: -(-len(samples) // _PROBED_ROWS)]
+    if (noise := noise_in(np.ascontiguousarray(probes), len(probes))).rank:
+        yield noise.softened(samples)  # where an interferer would hide the pilots
 
 
 def _worth_testing(peaks: np.ndarray, excess: np.ndarray, energy: np.ndarray) -> np.ndarray:

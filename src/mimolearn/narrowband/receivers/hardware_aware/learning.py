@@ -23,6 +23,7 @@ from .regression import NO_OFFSET, REGRESSORS, Regression, Statistics, with_cons
 
 _MOST_STEPS = 30
 _LEAST_OFFSET_SHARE = 0.1  # of a constant's energy that must lie outside the span of the pilots
+_LEAST_NOISE = 1e-10  # of an antenna's power, which keeps the algebra well conditioned
 _UNMEASURED_NOISE = 0.03  # of an antenna's power: a cautious guess, where no pilot is spare
 
 
@@ -142,6 +143,8 @@ class Estimate:
 
     def with_noise(self, noise: Noise) -> "Estimate":
         """Behind converters, the samples' variance stays at least what it was."""
+        least = _LEAST_NOISE * self.statistics.energy / self.statistics.rows
+        noise = noise._replace(variance=np.maximum(noise.variance, least))
         sample_var = (
             noise.variance if self.cells is None else np.maximum(noise.variance, self.sample_var)
         )

@@ -11,6 +11,7 @@ from .oscillators import Followed, Oscillators
 
 SHORTEST_BLOCK, LONGEST_BLOCK = 8, 256
 ERASED = 1e12  # the loudness of a row of zeros, which stands for a dropped sample
+_ABSURD = 1e4  # an estimate of a unit-power symbol, past which its row counts as dropped
 _FALSE_ALARM = 1e-4  # that an ordinary row counts as loud,
 _NOISE_MARGIN = 1.3  # even if the noise is this much larger than the model says
 
@@ -74,6 +75,9 @@ class Block:
         received = received[: len(assumed)].astype(complex)
         gains = np.exp(assumed)
         evidence, misfit = self.detector.with_gains(received, gains)
+        if np.abs(evidence.z).max(initial=0) > _ABSURD:  # even their rounding errors would do harm
+            received[np.abs(evidence.z).max(axis=1) > _ABSURD] = 0
+            evidence, misfit = self.detector.with_gains(received, gains)
         loudness = loudness_of(received, misfit, self.detector.freedom)
         followed, self.strayed = self.oscillators.follow(
             evidence,

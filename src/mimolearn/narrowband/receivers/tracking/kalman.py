@@ -85,13 +85,16 @@ class ChannelFilter:
     def __init__(self, start: Estimate) -> None:
         regression = start.regression()
         self.users = users = len(regression.taps) - 1
-        self.noise_var, self.interference = start.noise_var, start.interference
         self.scale = np.sum(np.abs(regression.taps[:-1]) ** 2, axis=0) + start.noise_var
         self.taps = np.vstack([regression.taps, np.zeros_like(regression.taps[:-1])])
+        self.noise = Noise(start.noise_var, start.interference)
         self.power = self._strength()[:users] + 1e-9
         self.rate = np.full(users, _SLOWEST)
         self.seen = _FIRST_WEIGHT
-        still = self._typical(start.sample_var) * regression.covariance.diagonal().real
+        still = (
+            self._typical(np.maximum(start.sample_var, self.noise_var))
+            * regression.covariance.diagonal().real
+        )
         still[-1] = still[-1] if start.knows_offsets else _UNSEEN_OFFSET / _FIRST_INFLATION
         self.covariance = np.diag(np.append(still, np.zeros(users))).astype(complex)
 

@@ -29,6 +29,7 @@ _CURVE_PROOF = 0.02  # nats a symbol by which a bent curve must track better tha
 _EXPLAINED, _CLEAR = 2, 0.003  # times the noise, and the errors, under which points are right
 _MISSED_OFFSET = 2e-3  # radians a symbol: worth fitting the pilots again
 _MOST_HIDDEN = 16  # the factor by which pilots may be noisier than they seem
+_HOPELESS_VAR = 0.3  # in squared point spacings
 _UNKNOWN_NOISE = 0.01  # of a guessed noise: the least that the ring search allows
 _PILOTS = Size("pilots", local=True)
 
@@ -129,12 +130,14 @@ class Opening(NamedTuple):
         early = usable & (np.cumsum(usable) <= len(usable) / 2)
         alone = 1 / model.noise.energies(np.ascontiguousarray(model.channel.T)).clip(1e-30)
         least_var = alone * (_UNKNOWN_NOISE if unknowns.noise else 1)
+        # In more noise than this, no curve would bring the error rate under MOST_SER.
+        hopeful = unknowns.rings & (least_var < _HOPELESS_VAR * model.alphabets.spacing() ** 2)
         for z, gain_std in (
             (followed[fitting if fitting.sum() > len(usable) / 2 else usable], _SCOUT_GAIN_STD),
             (still[usable], 0),
             (still[early], 0),
         ):
-            if not (open_users := _unexplained(rows, least_var) & unknowns.rings).any():
+            if not (open_users := _unexplained(rows, least_var) & hopeful).any():
                 break
             found = find_unseen_rings(wide, open_users, z, least_var, gain_std)
             if (bent := open_users & (found.precision < fit.estimate.curves.precision)).any():
