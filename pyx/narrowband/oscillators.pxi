@@ -178,8 +178,8 @@ cdef inline bint has_jumped(Watch* watch, const Rates* rates, double correction)
     watch.swing += correction - 0.5 * forgotten * watch.swing
     watch.swing_rows += 1 - forgotten * watch.swing_rows
     cdef double square = watch.swing * watch.swing
-    cdef double limit = rates.jump_deviations ** 2 * watch.usual_swing * watch.swing_rows + (
-        rates.least_jump ** 2 * (1 if watch.swing_rows < rates.swing_memory else 2))
+    cdef double limit = (rates.jump_deviations * sqrt(watch.usual_swing * watch.swing_rows)
+                         + rates.least_jump * sqrt(max(watch.swing_rows / rates.swing_memory, 1.0))) ** 2
     if forgotten:
         watch.usual_swing += (min(square, limit / 4) / watch.swing_rows - watch.usual_swing) / rates.information_memory
     return square > limit

@@ -283,3 +283,49 @@ def test_mixed_impairments_are_never_a_surprise(number):
     found = outcome(0, number)
     assert found.matched
     assert not found.falsely_sure
+
+
+def _with_gains(received):
+    received[700:, 0] *= 2
+    return received
+
+
+def _with_images(received):
+    return received + 0.1 * np.exp(1j * np.arange(received.shape[1])) * received.conj()
+
+
+def _clipped_after_a_gain_step(received):
+    received[700:] *= 2
+    return received.view(float).clip(-6, 6).view(complex)
+
+
+@pytest.mark.parametrize(
+    ("case", "spoil"),
+    [
+        (Case(32, snr_db=20), _with_gains),
+        (Case(snr_db=30, pilot_kind="dft", pilot_length=64), _with_images),
+        (Case(snr_db=30), _clipped_after_a_gain_step),
+        (Case(snr_db=300), np.asarray),
+        (Case(4, 1, 64, 300, "zadoff-chu"), np.asarray),
+        (Case(interferer_db=25), np.asarray),
+        (Case(bursts=[(300, 1, 80)]), np.asarray),
+    ],
+)
+def test_faults_outside_the_model_cost_little(case, spoil):
+    received, pilots, truth = replace(case, data_length=1200).capture(0)
+    result = ml.detect(spoil(received), constellation=ml.qam(case.order), pilots=pilots)
+    assert np.mean(result.indices != truth) < 0.02
+
+
+def test_a_step_of_nearly_a_quarter_turn_is_marked():
+    result, truth = detected(Case(steps=[(1000, np.exp(1.4j))]))
+    assert np.mean((result.indices != truth) & ~result.lost) < 0.01
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("users", [1, 2])
+def test_few_users_behind_one_bit_are_not_sure_of_errors(users, seed):
+    case = Case(16, users, 4, 20, data_length=500, bits=1)
+    adc = ml.ADC(1, 2 * np.abs(case.capture(seed)[0].real).max())
+    receiver, data, truth = fitted(ml.HardwareAwareReceiver, case, seed, adc=adc)
+    assert np.mean(receiver.detect(data) != truth) < 0.003

@@ -10,6 +10,7 @@ from ..errors import InputError
 from ..hardware import ADC
 from ..state import LIVE_ANTENNAS, Array, Fields, Number, Sizes, require, saved
 
+_LEAST_NOISE = 0.4  # tuned: of the rounding error, with one QPSK user
 _OPEN = 1e12  # steps: where the outermost cells end
 
 
@@ -45,10 +46,22 @@ class Cells(NamedTuple):
         high = np.where(levels > self.top - 0.5, _OPEN, levels + 0.5)
         return low * self.step, high * self.step
 
+    def least_noise(self, users: int, order: int) -> np.ndarray:
+        """For each antenna, the noise under which few users' symbols meet too few edges to show it.
+
+        Their rounding errors then repeat, and are far from the Gaussian that all else assumes.
+        """
+        patterns = float(order) ** min(users, 8) / 4  # a quarter turn changes nothing
+        return _LEAST_NOISE * (users / patterns) ** 2 * self.rounding_var
+
+    @property
+    def rounding_var(self) -> np.ndarray:
+        return self.step[::2] ** 2 / 6
+
     def matter(self, received: np.ndarray, residual_var: np.ndarray) -> bool:
         """Whether rounding or clipping is more than a little extra noise."""
         clipped = np.mean(np.abs(parts(received)) > (self.top - 0.5) * self.step)
-        return bool(clipped > 0.02 or np.median(self.step[::2] ** 2 / 6 / residual_var) > 0.25)
+        return bool(clipped > 0.02 or np.median(self.rounding_var / residual_var) > 0.25)
 
     def levels(self, samples: np.ndarray) -> np.ndarray:
         """What the converters read for these inputs."""

@@ -23,6 +23,7 @@ _LARGE_CFO_PENALTY = 0.1  # of the fit, at half a cycle a symbol: enough to brea
 _MOST_TONES, _PROBED_ANTENNAS = 3, 4
 _TONE_ROWS, _TONE_WOBBLE = 12, 0.3  # over so few rows, a tone's size is typically off by less
 _TONE_PROOF = 8  # times the mean power of a bin, in each quarter of the samples
+_SPIKE, _SPIKE_SHARE = 100, 0.005  # a row so far above all but this share of rows is blanked
 _PROBED_ROWS = 256
 _FLAT = 0.75  # of a peak's share: a neighbour with more may be the true start
 
@@ -116,6 +117,8 @@ def _centred(samples: np.ndarray, steady: bool) -> np.ndarray:
     heard[0] = heard[1]
     heard = heard | steady
     heard &= samples.any(axis=1)
+    energies = np.einsum("tn,tn->t", *[parts(samples)] * 2)
+    heard &= energies <= _SPIKE * np.quantile(energies, 1 - _SPIKE_SHARE)
     samples = samples - heard @ samples / max(heard.sum(), 1)
     samples[~heard] = 0
     rms = np.sqrt(np.einsum("tn,tn->n", *[parts(samples)] * 2).reshape(-1, 2).mean(axis=1))

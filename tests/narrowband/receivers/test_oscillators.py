@@ -8,6 +8,8 @@ from mimolearn.inference.evidence import Alphabets, Evidence
 from mimolearn.narrowband.receivers.tracking.jumps import find_jump
 from mimolearn.narrowband.receivers.tracking.oscillators import Oscillators, limits_for
 
+SETTLING = 200
+
 
 def followed(z, noise_var, order):
     points = ml.qam(order).points[None]
@@ -16,9 +18,11 @@ def followed(z, noise_var, order):
     assumed, limits = np.zeros_like(z), limits_for(alphabets, alphabets.spacing() ** 2, 1)
     limits[:, 0] = 0  # no noise is too small to matter
     oscillators = Oscillators.at(np.zeros(1), 0)
-    found, _ = oscillators.follow(
-        evidence, alphabets, (assumed, assumed + 1), np.ones(len(z)), limits
-    )
+    for rows in (slice(SETTLING), slice(SETTLING, None)):
+        oscillators.confirm()  # as pilots do
+        gains, loudness = (assumed[rows], assumed[rows] + 1), np.ones(len(z[rows]))
+        part = evidence._replace(z=evidence.z[rows])
+        found, _ = oscillators.follow(part, alphabets, gains, loudness, limits)
     return oscillators, found
 
 
@@ -31,7 +35,7 @@ def test_a_random_walk_is_followed_nearly_as_well_as_if_its_size_were_known(
     sent = rng.choice(ml.qam(4).points, (20_000, 1))
     z = sent * np.exp(1j * phase)[:, None] + np.sqrt(noise_var) * noise(1, 20_000, 1)
     oscillators, found = followed(z, noise_var, 4)
-    error = np.angle(z / found.evidence.z.view(complex))[:, 0] - phase
+    error = np.angle(z[SETTLING:] / found.evidence.z.view(complex))[:, 0] - phase[SETTLING:]
     riccati = step_var / 2 + np.sqrt(step_var**2 / 4 + step_var * noise_var / 2)
     assert np.mean(np.sin(error[1000:]) ** 2) == pytest.approx(riccati, rel=0.25)
     assert oscillators.cfo[0] == pytest.approx(2e-3, abs=7e-4)

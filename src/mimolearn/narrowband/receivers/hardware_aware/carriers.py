@@ -164,6 +164,8 @@ class Phases(NamedTuple):
             root = np.diag(np.tile(np.append(own, np.full(used - 1, np.sqrt(step_var))), users))
             root[::used, ::used] += _COMMON_OFFSET / np.sqrt(users)
             system = np.eye(len(root)) + root @ information[np.ix_(places, places)] @ root
+            # Rounding can leave the information a little indefinite where there is no noise.
+            system.flat[:: len(system) + 1] *= 1 + 1e-9
             factor = scipy.linalg.lu_factor(system, check_finite=False)
             weights = np.zeros(users * count)
             weights[places] = root @ scipy.linalg.lu_solve(factor, root @ gradient[places])

@@ -23,7 +23,7 @@ from .regression import NO_OFFSET, REGRESSORS, Regression, Statistics, with_cons
 
 _MOST_STEPS = 30
 _LEAST_OFFSET_SHARE = 0.1  # of a constant's energy that must lie outside the span of the pilots
-_LEAST_NOISE = 1e-10  # of an antenna's power, which keeps the algebra well conditioned
+_LEAST_NOISE = 1e-9  # of an antenna's power, which keeps the algebra well conditioned
 _UNMEASURED_NOISE = 0.03  # of an antenna's power: a cautious guess, where no pilot is spare
 
 
@@ -179,9 +179,17 @@ class Estimate:
 
 
 def learn_linear(
-    curves: GainCurves, received: np.ndarray, pilots: np.ndarray, bias: np.ndarray, live: np.ndarray
+    curves: GainCurves,
+    received: np.ndarray,
+    pilots: np.ndarray,
+    bias: np.ndarray,
+    live: np.ndarray,
+    still: bool,
 ) -> tuple[Estimate, np.ndarray]:
-    """Learn from pilots, taking the converters' distortion as noise. Also gives the residual."""
+    """Learn from pilots, taking the converters' distortion as noise. Also gives the residual.
+
+    Unless the channel is known to be `still`, what looks like its motion is not taken for noise.
+    """
     ridge = 1e-4 * np.append(np.mean(np.abs(pilots) ** 2, axis=0), 1)
     if not shows_offsets(pilots):
         ridge[-1] = NO_OFFSET
@@ -195,11 +203,14 @@ def learn_linear(
         return samples - with_constant(sent) @ estimate.regression().taps, sent
 
     (residual, sent), spare = left(estimate), estimate.spare_rows
+    exact = np.vdot(residual, residual).real < _LEAST_NOISE * statistics.energy.sum()
+    if exact and spare:
+        return estimate.with_noise(Noise(estimate.noise_var)), residual
     if spare < 2 or not (noise := noise_in(residual, spare)).rank:
         return estimate, residual
     estimate = estimate.with_noise(noise).improved(statistics).improved(statistics)
     residual, sent = left(estimate)
-    rows, used = without_channel_errors(residual, sent, 2)
+    rows, used = without_channel_errors(residual, sent, 0 if still else 2)
     return estimate.with_noise(noise_in(rows, min(spare, len(rows) - used), noise)), residual
 
 

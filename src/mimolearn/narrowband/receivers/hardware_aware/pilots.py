@@ -19,6 +19,7 @@ _SETTLED_PHASE = 0.02  # radians
 _LOUD = 12
 _LEAST_KEPT = 0.5  # of the rows; with more spoilt, that is how the pilots are
 _CONDITION_LOSS = 10  # by which leaving rows out may make the pilots harder to separate
+_ODD_POWER = 1.2  # of the residual, over the noise that is left once motion is taken out
 _FEW_ANTENNAS = 3  # with fewer, a wrong offset need not look like interference
 
 
@@ -31,6 +32,7 @@ class PilotFit(NamedTuple):
     received: np.ndarray  # those rows,
     pilots: np.ndarray  # their pilots, turned by the phases,
     residual: np.ndarray
+    still: bool  # whether the channel is held not to move under the pilots
 
     def linearised(self) -> Linearised:
         estimate = self.estimate
@@ -52,6 +54,13 @@ class PilotFit(NamedTuple):
         cells, order = self.estimate.cells, self.estimate.curves.order
         return 1 if cells is None else len(self.pilots) / distinct_rows(self.pilots, cells, order)
 
+    @property
+    def is_odd(self) -> bool:
+        """Whether the pilots' residual held more than white noise."""
+        power = np.vdot(self.residual, self.residual).real / max(self.estimate.spare_rows, 1)
+        moved = power > _ODD_POWER * self.estimate.noise_var.sum() and self.estimate.cells is None
+        return bool(moved or self.phases.weights.any() or self.estimate.interference is not None)
+
     def needs(self, cells: Cells) -> bool:
         """Whether these converters are more than a little extra noise."""
         live = self.estimate.live
@@ -67,9 +76,11 @@ def fit_pilots(
 ) -> PilotFit:
     """Take the converters' distortion as noise.
 
-    `cfo` is about the users' common offset, if that is known. An array fixes each user's own.
+    `cfo` is about the users' common offset, if that is known. An array fixes each user's own,
+    and holds the channel still.
     """
     flat, users = GainCurves.flat(order, pilots), pilots.shape[1]
+    still = isinstance(cfo, np.ndarray)
     times = np.arange(len(pilots)) - (len(pilots) - 1) / 2
 
     def fitted(kept: np.ndarray, phases: Phases) -> PilotFit:
@@ -77,8 +88,8 @@ def fit_pilots(
         rows, turned = received, pilots * np.exp(1j * values) if values.any() else pilots
         if not kept.all():
             rows, turned = rows[kept], turned[kept]
-        estimate, residual = learn_linear(flat, rows, turned, bias, live)
-        return PilotFit(estimate, phases, kept, rows, turned, residual)
+        estimate, residual = learn_linear(flat, rows, turned, bias, live, still)
+        return PilotFit(estimate, phases, kept, rows, turned, residual, still)
 
     heard = np.asarray(received.any(axis=1))  # rows of zeros are dropped samples
     live = _live(received[heard], pilots)

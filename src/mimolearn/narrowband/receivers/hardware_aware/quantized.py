@@ -13,6 +13,7 @@ from .regression import with_constant
 
 _QUANTIZED_STEPS = 14
 _SAME_ROW = 0.95  # the squared cosine past which two rows of pilots count as one
+_FAINT = 0.3  # of the rounding error, whose own pattern would pass for so weak an interferer
 _COVERED = 0.7  # of the rows that data can have: pilots with so many stand for them all
 _LEAST_NOISE = 0.1  # of the rounding error that repeated pilots leave: less cannot be measured
 
@@ -41,6 +42,17 @@ def distinct_rows(pilots: np.ndarray, cells: Cells, order: int) -> float:
     return float(distinct)
 
 
+def measurable(noise: Noise, cells: Cells | None, users: int, order: int) -> Noise:
+    """Without what these converters cannot show: too little noise, or a faint interferer."""
+    if cells is None:
+        return noise
+    least = cells.least_noise(users, order)
+    faint = np.maximum(_FAINT * cells.rounding_var, 2 * least)
+    if np.mean((noise.total - noise.variance) / faint) < 1:
+        noise = Noise(noise.total)
+    return noise._replace(variance=np.maximum(noise.variance, least))
+
+
 def learn_quantized(
     start: Estimate, cells: Cells, received: np.ndarray, pilots: np.ndarray
 ) -> Estimate:
@@ -61,7 +73,8 @@ def learn_quantized(
         * rows
         / distinct_rows(pilots, live, start.curves.order) ** 2
     )
-    least_noise = _LEAST_NOISE * np.minimum(least, live.step[::2] ** 2 / 6)
+    least_noise = _LEAST_NOISE * np.minimum(least, live.rounding_var)
+    least_noise = np.maximum(least_noise, live.least_noise(users, start.curves.order))
     estimate = replace(
         estimate, noise_var=np.maximum(total, least_noise), sample_var=np.maximum(total, least)
     )
@@ -98,13 +111,16 @@ def learn_quantized(
                 noise_var=pooled(estimate.noise_var * scale**2, 2 * seen.misfit_error),
                 sample_var=estimate.sample_var * scale**2,
             )
+    estimate = replace(estimate, noise_var=np.maximum(estimate.noise_var, least_noise))
     if start.interference is None:
         return estimate
     found = noise_in(
         samples - sent @ estimate.regression().taps, max(estimate.spare_rows, 1), None, excess
     )
-    if found.interference is None:
+    noise_var, interference = measurable(
+        before_converters(found, excess), live, users, start.curves.order
+    )
+    if interference is None:
         return estimate
-    noise_var, interference = before_converters(found, excess)
     sample_var = np.maximum(found.variance, least)
     return replace(estimate, noise_var=noise_var, sample_var=sample_var, interference=interference)

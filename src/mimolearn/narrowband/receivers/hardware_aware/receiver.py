@@ -127,7 +127,7 @@ class HardwareAwareReceiver(ModelReceiver):
             if always or needs_propagation(model, LinearDetector(model), True):
                 fit = fit.behind(cells)
         # An offset that the pilots hid shows as a contradiction, and then the tracker finds it.
-        unknowns = Unknowns.of(fit)._replace(offsets=False)
+        unknowns = Unknowns.of(fit)._replace(offsets=False, motion=False)
         kept = slice(-separating_rows(pilots[::-1], max(_KEPT_PILOTS, 4 * pilots.shape[1])), None)
         self.last_pilots_ = Opening(
             order, received[kept].copy(), pilots[kept].copy(), cfo, received[:0].copy()

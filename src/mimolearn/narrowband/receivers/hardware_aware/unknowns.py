@@ -20,6 +20,7 @@ class Unknowns(NamedTuple):
     rings: np.ndarray  # (K,) users with amplitudes that no pilot had
     noise: bool
     offsets: bool
+    motion: bool  # tones and chirps cannot tell it from an echo, a tone or an IQ image
     order: int
 
     @classmethod
@@ -31,14 +32,16 @@ class Unknowns(NamedTuple):
         repeated = fit.repeats > max(len(fit.pilots) / (2 * users), 1)
         few = estimate.spare_rows < SPARE_ROWS
         rings |= few and curves.order > 4  # so few would fit a curve to their noise
-        return cls(rings, few or repeated, not estimate.knows_offsets, curves.order)
+        sizes = np.abs(fit.pilots)
+        motion = bool(np.ptp(sizes) < 1e-3 * sizes.max()) and fit.is_odd
+        return cls(rings, few or repeated, not estimate.knows_offsets, motion, curves.order)
 
     @property
     def lookahead(self) -> int:
         """The rows of data that settle them; 0 if nothing is unknown."""
         if self.rings.any():
             return max(_LOOKAHEAD, _LOOKAHEAD_PER_POINT * self.order)
-        return _LOOKAHEAD if self.noise or self.offsets else 0
+        return _LOOKAHEAD if self.noise or self.offsets or self.motion else 0
 
 
 def mean_if_proven(samples: np.ndarray, received: np.ndarray) -> np.ndarray | None:

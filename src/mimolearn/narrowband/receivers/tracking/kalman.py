@@ -30,7 +30,7 @@ _MOST_HIDDEN = 2  # times the noise: what unsure symbols may add to a converter'
 _SLOPE_MEMORY = 64  # symbols in which a slope that nothing shows is given up
 _UNSEEN_OFFSET = 5e-4  # of an antenna's power: an offset that the start would have missed
 _KNOWN_SHARE = 0.3  # of a channel's power: with less uncertainty than this, it is known
-_LEAST_NOISE = 1e-9  # of an antenna's power
+LEAST_NOISE = 1e-9  # of an antenna's power
 _STRENGTHS = 1e-12, 1e8  # of a channel: the range that keeps the algebra finite
 
 Observed = np.ndarray | tuple[np.ndarray, np.ndarray]  # samples, or the edges of their cells
@@ -98,7 +98,7 @@ class ChannelFilter:
         still[-1] = still[-1] if start.knows_offsets else _UNSEEN_OFFSET / _FIRST_INFLATION
         self.covariance = np.diag(np.append(still, np.zeros(users))).astype(complex)
 
-    def begin(self, seen: Innovation, weights: np.ndarray) -> None:
+    def begin(self, seen: Innovation, weights: np.ndarray, still: bool) -> None:
         """Filter the pilots that gave the start, now with slopes, and move to their end.
 
         The first Doppler is the fastest that they do not speak against.
@@ -108,17 +108,22 @@ class ChannelFilter:
         gram, gradient = adjoint @ seen.regressors, adjoint @ seen.error
         spread = seen.noise.weighted(gradient) @ gradient.conj().T
         noise = self._typical(seen.noise.variance)
-        still, priors, evidence = _FIRST_INFLATION * self.covariance, [], []
+        values, priors, evidence = _FIRST_INFLATION * self.covariance, [], []
         motion = np.vstack([(1 - length) / 2 * np.eye(users), np.zeros(users), np.eye(users)])
         for rate in _FIRST_RATES:
-            priors.append(still + (motion * self.power * rate**2) @ motion.T)
+            priors.append(values + (motion * self.power * rate**2) @ motion.T)
             system = np.eye(len(gram)) + priors[-1] @ gram / noise
             gain = np.trace(np.linalg.solve(system, priors[-1] @ spread)).real / noise
             surprise = _RATE_EVIDENCE * max(rate / _USUAL_RATE, 1) ** 2
             evidence.append(gain - len(self.scale) * np.linalg.slogdet(system)[1] - surprise)
         allowed = np.flatnonzero(np.array(evidence) > max(evidence) - _RATE_EVIDENCE)
         best = max(int(np.argmax(evidence)), min(allowed[-1], _FIRST_RATES.index(_USUAL_RATE)))
-        self.rate, self.covariance = np.full(users, _FIRST_RATES[best]), priors[best]
+        self.rate, self.covariance = (
+            np.full(users, _FIRST_RATES[best]),
+            priors[0 if still else best],
+        )
+        if still:
+            self.rate = np.minimum(self.rate, _FIRST_RATES[2])
         self.update(seen, weights, None, np.ones(users), first=True)
         self.advance(length)
 
@@ -128,7 +133,7 @@ class ChannelFilter:
 
     @noise.setter
     def noise(self, noise: Noise) -> None:
-        self.noise_var = np.maximum(noise.variance, _LEAST_NOISE * self.scale)
+        self.noise_var = np.maximum(noise.variance, LEAST_NOISE * self.scale)
         self.interference = noise.interference
         # A slope along an interferer would no longer be corrected.
         self.taps[self.users + 1 :] = self.noise.cleaned(self.taps[self.users + 1 :])
@@ -255,7 +260,7 @@ class ChannelFilter:
 
     def divide_power(self, power: float) -> None:
         self.taps, self.covariance = self.taps / np.sqrt(power), self.covariance / power
-        self.noise_var = np.maximum(self.noise_var / power, _LEAST_NOISE * self.scale)
+        self.noise_var = np.maximum(self.noise_var / power, LEAST_NOISE * self.scale)
         if self.interference is not None:
             self.interference = self.interference / np.sqrt(power)
 

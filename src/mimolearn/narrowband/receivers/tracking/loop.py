@@ -26,6 +26,7 @@ from ....state import (
 )
 from ..hardware_aware.base import ROUNDS
 from ..hardware_aware.learning import Estimate
+from ..hardware_aware.quantized import measurable
 from ..hardware_aware.ring_search import find_unseen_rings, has_unseen_rings
 from .block import ERASED, LONGEST_BLOCK, SHORTEST_BLOCK, Block, Rows
 from .kalman import ChannelFilter, Innovation, Observed
@@ -178,7 +179,10 @@ class Loop:
         if covariance is not None:
             variances, axes = np.linalg.eigh(covariance)
             hidden = (axes * np.sqrt(variances.clip(0))).conj().T @ self.filter.channel(0)
-        noise = self.filter.noise = self.residuals.noise(known, seen.excess, hidden)
+        noise = self.residuals.noise(known, seen.excess, hidden)
+        noise = self.filter.noise = measurable(
+            noise, self.start.cells, self.filter.users, self.curves.order
+        )
         change = abs(np.log(noise.variance / known.variance).mean())
         if noise.rank != known.rank or change > _NEW_NOISE:
             oscillators.restart_noise()

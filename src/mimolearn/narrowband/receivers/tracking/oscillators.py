@@ -51,7 +51,7 @@ _DRIVES = np.array(
 FULL_GUIDE, _NO_GUIDE = 0.15, 0.45
 # A phase that moves by this many radians within a few symbols has jumped, and the jump might as
 # well have been a quarter turn larger.
-_LEAST_JUMP, _JUMP_DOUBT, _JUMP_ROWS = 0.25, 0.5, 24
+_LEAST_JUMP, _JUMP_DOUBT, _JUMP_ROWS = 0.125, 0.5, 24
 # The kernel's constants, in the order of its `Rates`. All are tuned; chances are for each symbol.
 _RATES = np.array(
     [
@@ -247,13 +247,14 @@ class Oscillators(NamedTuple):
 
     def share_slips(self) -> None:
         """If many users' phases may have jumped, the receiver's own oscillator may have."""
-        swung = np.count_nonzero(np.abs(self.watch["swing"]) > _LEAST_JUMP / 2)
+        swung = np.count_nonzero(np.abs(self.watch["swing"]) > _LEAST_JUMP * 0.7)
         if swung >= max(2, len(self.banks) / 3) and self.slip.max() >= _JUMP_DOUBT:
             self.doubt(slice(None))
 
     def retune(self, cfo: float) -> None:
         """Move all the users' offsets, so that their mean is this."""
         self.banks[:, 1, _SLOPE] += cfo - self.cfo.mean()
+        self.doubt(slice(None))  # a phase means nothing across another offset
 
     def restart(self, users: np.ndarray) -> None:
         """Keep only the carrier offsets of the users in this mask, whose channels start anew."""

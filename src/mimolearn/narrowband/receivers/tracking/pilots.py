@@ -55,7 +55,7 @@ def started(
     )
     loudness = np.where(fit.kept, 1, ERASED)
     _followed(loop, oscillators, evidence, sent, assumed, loudness)
-    loop.filter.begin(seen, 1 / loudness)
+    loop.filter.begin(seen, 1 / loudness, fit.still)
     loop.filter.covariance *= _WANDER_INFLATION if fit.phases.step_var else 1
     loop.filter.scale_users(oscillators.take_amplitudes())
     if count < len(pilots):
@@ -76,9 +76,15 @@ def seen_pilots(loop: Loop, received: np.ndarray, pilots: np.ndarray) -> SeenPil
         loop.curves.amplify(pilots[heard]),
         loop.block.oscillators.log_gains(heard[-1] + 1),
     )
-    evidence, misfit, _ = _evidence(loop, received[heard], sent, assumed[heard], 1)
+    evidence, misfits, seen = _evidence(loop, received[heard], sent, assumed[heard], 1)
+    misfit = float(np.median(misfits))
+    if seen.noise.rank and (spare := len(sent) - sent.shape[1]) > 0:
+        # Users whose channels have changed pass for interferers, until pilots explain those away.
+        turned = sent * np.exp(assumed[heard])
+        left = seen.error - turned @ np.linalg.lstsq(turned, seen.error)[0]
+        misfit *= min(np.vdot(left, left).real / spare / seen.noise.total.sum(), 1)
     noise_var = evidence.variance * np.maximum(loop.block.oscillators.noise_scale, 1)
-    return SeenPilots(joined(evidence.z), sent / loop.rms, noise_var, float(np.median(misfit)))
+    return SeenPilots(joined(evidence.z), sent / loop.rms, noise_var, misfit)
 
 
 def retune(loop: Loop, cfo: float | None) -> None:

@@ -1,7 +1,7 @@
 """Regaining lock when a run of rows has not fitted the model."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -21,7 +21,8 @@ _FIRST_PATIENCE, _MOST_PATIENCE = 16, 2048
 LASTING_TROUBLE = 128  # rows: noise that stays loud for so long is no mere burst
 _SEARCHED_ROWS = 256  # show an interferer's channel well enough for 64-QAM, even blindly
 _SURE_VAR = 1e-4  # of unit-power symbols' posteriors
-_VANISHED = 0.25  # of a user's power
+_CLEAR_ERROR = 0.02  # squared, in squared point spacings: it leaves no decision in doubt
+_HARM = 1.5  # the growth of that error at which a new noise model is refused
 _NOISE_STEPS = 5
 _OUTLIER_SHARE = 0.3  # of a user's last symbols, from which its gain is searched for
 
@@ -101,62 +102,67 @@ def recover(loop: "Loop", rows: Rows) -> None:
 def find_noise(loop: "Loop") -> None:
     """Learn a new interferer's signal from outside the span of the known streams.
 
-    Its channel is then a regression on that signal. Wrong decisions disturb that, so the rows are
-    detected and the channel is fitted in turn.
+    Its channel is then a regression on that signal. Decisions follow a strong interferer and so
+    hide it, which calls for starting without them. But a signal that is made of the users' own, as
+    from a failed antenna or clipping, calls for starting with them. So both are tried.
     """
     trouble = loop.trouble
     assert trouble is not None
     heard = trouble.received.any(axis=1)
-    received, gains, count = trouble.received[heard], trouble.gains[heard], int(heard.sum())
-    if count < _FIRST_PATIENCE / 2:
-        trouble.searched = 0
+    received, gains, trouble.searched = trouble.received[heard], trouble.gains[heard], 0
+    if len(received) < _FIRST_PATIENCE / 2:
         return
-    variance, observed = loop.filter.noise_var, loop.observed(received)
-    kept, sigma = [] if trouble.earlier is None else [trouble.earlier], np.sqrt(variance)
+    observed, sigma = loop.observed(received), np.sqrt(loop.filter.noise_var)
+    kept = [] if trouble.earlier is None else [trouble.earlier]
     outside = linalg.null_space(np.vstack([loop.filter.channel(0), *kept]) / sigma) / sigma[:, None]
-    before = loop.filter.noise
-    present = (_power(_decided(loop, received, gains, 0, 1)[0]) > _VANISHED) & loop.filter.known()
-    # The first decisions would follow the interferer, and so hide it.
-    seen = loop.filter.innovation(observed, 0 * gains, np.abs(loop.rms * gains[-1]) ** 2)
+    taps, tried = loop.filter.taps.copy(), [_attempt(loop, received, gains, 0, loop.rounds)]
+    seen = loop.filter.innovation(observed, tried[0].sent)
     signals = _signals_in(seen.error @ outside, seen.excess)
-    for step in range(_NOISE_STEPS):
-        if signals.size:
-            channels = signals.conj().T @ seen.error / count
-            loop.filter.noise = Noise(variance, np.vstack([*kept, channels]))
-        # The symbols that are still unknown leave an error in the interferers' channels.
-        hidden = np.mean(np.abs(signals) ** 2, axis=1) / 4**step / count if signals.size else 0
-        z, sent = _decided(loop, received, gains, hidden, loop.rounds if step else 1)
-        if signals.size and np.any((_power(z) < _VANISHED) & present):
-            # That signal was a user's own, seen through an error in its channel.
-            loop.filter.noise, signals = before, signals[:, :0]
-            sent = _decided(loop, received, gains, 0, loop.rounds)[1]
-        seen = loop.filter.innovation(observed, sent)
-        if not signals.size:
+    for blind in (False, True) if signals.size else ():
+        sent = tried[0].sent * (not blind)
+        for step in range(_NOISE_STEPS):
+            unsure = np.abs(loop.rms * gains[-1]) ** 2 * (blind and not step)
+            channels = signals.conj().T @ loop.filter.innovation(observed, sent, unsure).error
+            loop.filter.noise = Noise(sigma**2, np.vstack([*kept, channels / len(received)]))
+            # The symbols that are still unknown leave an error in the interferers' channels.
+            hidden = np.mean(np.abs(signals) ** 2, axis=1) / 4**step / len(received) * blind
+            found = _attempt(loop, received, gains, hidden, loop.rounds if step else 1)
+            sent = found.sent
+        tried.append(found)
+        if found.error < _CLEAR_ERROR:
             break
-    trouble.searched = len(trouble.received) * bool(signals.shape[1])
-    if not (signals.shape[1] or count >= LASTING_TROUBLE):
+    best = min(tried[1:] or tried, key=lambda each: each.error)
+    best = tried[0] if best.error > _HARM * tried[0].error else best
+    loop.filter.taps, loop.filter.noise = taps, best.noise
+    trouble.searched = len(trouble.received) * bool(signals.size)
+    if not (signals.size or len(received) >= LASTING_TROUBLE):
         return  # a burst, so far, for which each row's loudness allows
-    loop.residuals.restart(count)
-    loop.residuals.add(seen.error, sent, np.ones(count), waited=False)
-    if not signals.shape[1]:
+    seen = loop.filter.innovation(observed, best.sent)
+    loop.residuals.restart(len(received))
+    loop.residuals.add(seen.error, best.sent, np.ones(len(received)), waited=False)
+    if not signals.size:
         loop.relearn_noise(seen, loop.block.oscillators)
     loop.block.oscillators.restart_noise()
 
 
-def _decided(
+class _Attempt(NamedTuple):
+    noise: Noise
+    sent: np.ndarray  # the amplifiers' expected outputs
+    error: float  # squared, about the nearest points and in their spacings: a geometric mean
+
+
+def _attempt(
     loop: "Loop", received: np.ndarray, gains: np.ndarray, hidden: np.ndarray | float, rounds: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Estimates, and the amplifiers' expected outputs. Each row has this much `hidden` noise."""
-    (z, precision), misfit = loop.detector(loop.model(1, gains[-1]), rounds).with_gains(
-        received, gains
-    )
+) -> _Attempt:
+    """Detect with the filter's noise, and this much `hidden` noise on each row's estimates."""
+    detector, points = loop.detector(loop.model(1, gains[-1]), rounds), loop.alphabets.points
+    (z, precision), misfit = detector.with_gains(received, gains)
     variance = (np.maximum(misfit, 1) / precision.T + hidden / 2).T
     probabilities, _ = Evidence(z, np.ascontiguousarray(1 / variance)).probabilities(loop.alphabets)
-    return joined(z), (loop.alphabets.points[:, None] @ probabilities)[:, 0].T * loop.rms * gains
-
-
-def _power(z: np.ndarray) -> np.ndarray:
-    return np.mean(np.abs(z) ** 2, axis=0)
+    nearest = np.take_along_axis(points, probabilities.argmax(axis=1), axis=1).T
+    errors = np.mean(np.abs(joined(z) - nearest) ** 2, axis=0) / loop.squared_spacing
+    sent = (points[:, None] @ probabilities)[:, 0].T * loop.rms * gains
+    return _Attempt(loop.filter.noise, sent, float(np.exp(np.log(errors + 1e-9).mean())))
 
 
 def _signals_in(rows: np.ndarray, excess: np.ndarray) -> np.ndarray:

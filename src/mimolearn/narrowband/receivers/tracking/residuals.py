@@ -6,6 +6,7 @@ from ....inference.noise import Noise, before_converters, noise_in, without_chan
 from ....inference.pooling import pooled
 from ....state import LIVE_ANTENNAS, ROWS, USERS, Array, Number, saved
 from .block import ERASED
+from .kalman import LEAST_NOISE
 
 _KEPT, _FEWEST = 256, 24  # rows; the noise is relearned each time that their number doubles
 _LONGEST_WAIT = 1024  # rows between fits of noise that has stayed white,
@@ -67,7 +68,9 @@ class Residuals:
                 rows = np.vstack([rows, np.sqrt(count) * hidden / self.unit], dtype=rows.dtype)
             return noise_in(rows, count, start, excess)
 
-        if known.rank or (found := fitted(self.rows, 0)).rank:
+        if np.vdot(self.rows, self.rows).real < LEAST_NOISE * self.rows.size:  # only rounding
+            found = Noise(np.full(len(self.unit), LEAST_NOISE))
+        elif known.rank or (found := fitted(self.rows, 0)).rank:
             energies = start.energies(self.rows.astype(complex))
             bursts = np.sqrt(np.maximum(energies / (_LOUD * np.median(energies) + 1e-300), 1))[
                 :, None

@@ -65,7 +65,7 @@ class Opening(NamedTuple):
             if cfo := blind_offset(z, fit.phases.cfo.mean()):
                 fit = self._fit(adc, bias, cfo)
         start = _Start(fit, np.ones(self.pilots.shape[1]), rounds)
-        if len(self.data) and (unknowns.noise or unknowns.rings.any() or fit.phases.weights.any()):
+        if len(self.data) and (unknowns.noise or unknowns.rings.any() or unknowns.motion):
             start = self._settled(start, unknowns, lambda cfo: self._fit(adc, bias, cfo))
         wide, start = start.fit.estimate.curves, start.nearly_linear(unknowns.rings)
         if unknowns.rings.any() and len(self.data):
@@ -89,9 +89,11 @@ class Opening(NamedTuple):
         """With the offsets and the noise that a run through the data shows."""
         start = start._replace(hidden=start.hidden * min(start.fit.repeats, _MOST_HIDDEN))
         scout, rows = self._scouted(start.nearly_linear(unknowns.rings))
-        if start.fit.phases.weights.any() and _unexplained(rows, np.inf).any():
-            # An echo, a tone or distortion that repeats with the pilots can pass for offsets.
-            other = start._replace(fit=refit(start.fit.phases.rough))
+        if start.fit.is_odd and _unexplained(rows, np.inf).any():
+            # An echo, a tone or distortion that repeats with the pilots can pass for motion.
+            other = start._replace(
+                fit=refit(np.full(len(start.hidden), np.median(start.fit.phases.rough)))
+            )
             again = self._scouted(other.nearly_linear(unknowns.rings))
             if _fit_of(again[1], again[0].alphabets).sum() > _fit_of(rows, scout.alphabets).sum():
                 start, (scout, rows) = other, again
