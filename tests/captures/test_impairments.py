@@ -329,3 +329,14 @@ def test_few_users_behind_one_bit_are_not_sure_of_errors(users, seed):
     adc = ml.ADC(1, 2 * np.abs(case.capture(seed)[0].real).max())
     receiver, data, truth = fitted(ml.HardwareAwareReceiver, case, seed, adc=adc)
     assert np.mean(receiver.detect(data) != truth) < 0.003
+
+
+@pytest.mark.parametrize("make", CLASSES)
+@pytest.mark.parametrize(("kind", "offsets"), [("random", 1e-3), ("dft", 0), ("zadoff-chu", 1e-3)])
+def test_each_users_iq_imbalance_is_learned(kind, offsets, make):
+    rng, case = np.random.default_rng(0), Case(order=64, snr_db=25, own_offsets=offsets)
+    pilots, truth = pilot_matrix(rng, kind, 128, 4, 64), rng.integers(64, size=(1000, 4))
+    sent = np.vstack([pilots, qam_points(64)[truth]])
+    received = case.received(rng, sent + [0, 0.1j, -0.1, 0.05] * sent.conj())
+    receiver = make(ml.qam(64)).fit(received[:128], pilots)
+    assert np.mean(receiver.detect(received[128:]) != truth) < 2e-3

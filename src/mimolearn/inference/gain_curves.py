@@ -1,4 +1,4 @@
-"""Each user's amplifier as a smooth complex gain over input amplitude."""
+"""Each user's transmitter: a smooth complex gain over input amplitude, and an IQ image."""
 
 from functools import cache, lru_cache
 from typing import NamedTuple, Self
@@ -16,7 +16,10 @@ _PRIOR_LENGTH = 1.0  # on the scale of `_warped`
 # hard, or gently, or is linear to about 2%.
 _PRIOR_PRECISIONS = np.array([1.0, 20.0, 400.0])
 _SWITCH_EVIDENCE = 0.5  # nats that another precision must gain, so that a tie changes nothing
-CURVE_TERMS = Size("gain curve terms")  # B
+# An IQ image is either about this size (20 dB down), or 40 dB under that: as good as none.
+_IMAGE_STD, _NO_IMAGE = 0.1, 1e4
+_IMAGE_EVIDENCE = 5  # nats, since an image that is fitted to noise costs every good transmitter
+CURVE_TERMS = Size("gain curve terms")  # B, and one for the image
 
 
 def _warped(amplitude: np.ndarray) -> np.ndarray:
@@ -51,7 +54,8 @@ def _features(order: int, reference: np.ndarray, symbols: np.ndarray) -> np.ndar
     amplitudes, places = np.unique(np.abs(symbols), return_inverse=True)
     shapes = (_matern(_warped(amplitudes), knots) @ mapping)[places.reshape(symbols.shape)]
     shapes -= _matern(_warped(reference), knots) @ mapping
-    return symbols[..., None] * np.concatenate([np.ones((*symbols.shape, 1)), shapes], axis=-1)
+    symbols = symbols[..., None]
+    return np.concatenate([symbols, symbols * shapes, _IMAGE_STD * symbols.conj()], axis=-1)
 
 
 @lru_cache(maxsize=4)  # one fit asks for the same several times
@@ -68,10 +72,12 @@ def _point_features(order: int, reference: tuple[float, ...]) -> np.ndarray:
     coefficients=Array(complex, USERS, CURVE_TERMS),
     covariance=Array(complex, USERS, CURVE_TERMS, CURVE_TERMS),
     precision=Maybe(Array(float, USERS)),
+    image_precision=Maybe(Array(float, USERS)),
 )
 class GainCurves(NamedTuple):
     """User k sends x (1 + sum over b of coefficients[k, b] (f_b(|x|) - f_b(reference[k]))).
 
+    To that, the last coefficient adds a multiple of conj(x), which is what IQ imbalance does.
     The features f make this a Gaussian process whose coefficients are independent a priori.
     The gain is 1 at the reference amplitude, because the channel absorbs a common gain.
     """
@@ -80,7 +86,8 @@ class GainCurves(NamedTuple):
     reference: np.ndarray  # (K,)
     coefficients: np.ndarray  # (K, B) complex
     covariance: np.ndarray  # (K, B, B) complex
-    precision: np.ndarray  # (K,), of the coefficients' prior
+    precision: np.ndarray  # (K,), of the prior of the curve's coefficients,
+    image_precision: np.ndarray  # and of the image's
 
     @classmethod
     def flat(cls, order: int, pilots: np.ndarray) -> "GainCurves":
@@ -88,8 +95,15 @@ class GainCurves(NamedTuple):
         power = np.abs(pilots) ** 2
         reference = np.sqrt(np.sum(power * np.minimum(power, 1), 0) / np.minimum(power, 1).sum(0))
         users, count = len(reference), _basis(order)[1].shape[1]
-        prior = np.tile(np.eye(count, dtype=complex), (users, 1, 1))
-        return cls(order, reference, np.zeros((users, count), complex), prior, np.ones(users))
+        variances = np.append(np.ones(count), 1 / _NO_IMAGE).astype(complex)
+        prior = np.zeros((users, count + 1), complex), np.tile(np.diag(variances), (users, 1, 1))
+        return cls(order, reference, *prior, np.ones(users), np.full(users, _NO_IMAGE))
+
+    @property
+    def prior_precisions(self) -> np.ndarray:
+        """Of each coefficient."""
+        shapes = np.repeat(self.precision[:, None], self.coefficients.shape[1] - 1, axis=1)
+        return np.column_stack([shapes, self.image_precision])
 
     def features(self, symbols: np.ndarray) -> np.ndarray:
         """For (T, K) symbols, (T, K, 1 + B) terms that `weights` sums to amplifier outputs."""
@@ -114,12 +128,27 @@ class GainCurves(NamedTuple):
 
     def with_prior(self, precision: np.ndarray) -> "GainCurves":
         """The posterior that the same observations give under priors of this (K,) precision."""
-        change = (precision - self.precision)[:, None, None]
-        system = np.eye(self.covariance.shape[-1]) + change * self.covariance
+        return self._reweighed(self._replace(precision=precision))
+
+    def with_images(self, precision: np.ndarray) -> "GainCurves":
+        """The same, for the images' prior."""
+        return self._reweighed(self._replace(image_precision=precision))
+
+    def _reweighed(self, new: "GainCurves") -> "GainCurves":
+        change = (new.prior_precisions - self.prior_precisions)[:, None]
+        system = np.eye(self.covariance.shape[-1]) + self.covariance * change
         both = np.linalg.solve(system, np.dstack([self.covariance, self.coefficients]))
-        return self._replace(
-            coefficients=both[..., -1], covariance=both[..., :-1], precision=precision
+        return new._replace(coefficients=both[..., -1], covariance=both[..., :-1])
+
+    def with_likeliest_image(self) -> "GainCurves":
+        """With an image for each user whose observations prove one."""
+        change, variance = 1 - self.image_precision, self.covariance[:, -1, -1].real
+        narrowing = np.maximum(1 + change * variance, 1 / _NO_IMAGE)
+        gains = -np.log(self.image_precision * narrowing)
+        proven = (
+            gains - change * np.abs(self.coefficients[:, -1]) ** 2 / narrowing > _IMAGE_EVIDENCE
         )
+        return self.with_images(self.image_precision + proven * change) if proven.any() else self
 
     def nearly_linear(self, users: np.ndarray) -> "GainCurves":
         """With the tightest prior for the users of this (K,) mask."""
@@ -127,8 +156,8 @@ class GainCurves(NamedTuple):
 
     def with_likeliest_prior(self) -> "GainCurves":
         """Each user's prior chosen by marginal likelihood, so that noise is not fitted."""
-        variances, axes = np.linalg.eigh(self.covariance)
-        squares = np.abs(self.coefficients.conj()[:, None] @ axes) ** 2
+        variances, axes = np.linalg.eigh(self.covariance[:, :-1, :-1])
+        squares = np.abs(self.coefficients.conj()[:, None, :-1] @ axes) ** 2
         change = (_PRIOR_PRECISIONS - self.precision[:, None])[..., None]
         narrowing = np.maximum(1 + change * variances[:, None], 1e-9)
         ratio = (_PRIOR_PRECISIONS / self.precision[:, None])[..., None]
@@ -136,6 +165,11 @@ class GainCurves(NamedTuple):
         best = _PRIOR_PRECISIONS[gains.argmax(axis=1)]
         better = gains.max(axis=1) > _SWITCH_EVIDENCE
         return self.with_prior(np.where(better, best, self.precision)) if better.any() else self
+
+    def drifted(self, variance: float) -> "GainCurves":
+        """Less sure of each of the curve's coefficients."""
+        steps = np.append(np.full(self.coefficients.shape[1] - 1, variance), 0)
+        return self._replace(covariance=self.covariance + np.diag(steps))
 
     def amplify(self, symbols: np.ndarray) -> np.ndarray:
         return np.einsum("tkb,kb->tk", self.features(symbols), self.weights)
@@ -165,8 +199,15 @@ class GainCurves(NamedTuple):
 
     @classmethod
     def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
-        sizes.agree(CURVE_TERMS, _basis(fields["order"])[1].shape[1], "the curves' basis")
-        if fields["precision"] is None:  # format 1
-            fields["precision"] = np.ones(len(fields["reference"]))
-        require(np.all(fields["precision"] > 0), "a gain curve's prior is not positive")
-        return cls(**fields)
+        users, terms = fields["coefficients"].shape
+        if fields["precision"] is None or fields["image_precision"] is None:  # format 1
+            fields["precision"], fields["image_precision"] = np.outer(
+                [1, _NO_IMAGE], np.ones(users)
+            )
+            fields["coefficients"] = np.pad(fields["coefficients"], ((0, 0), (0, 1)))
+            fields["covariance"] = np.pad(fields["covariance"], ((0, 0), (0, 1), (0, 1)))
+            terms += 1
+        require(terms == _basis(fields["order"])[1].shape[1] + 1, "the curves have another basis")
+        curves = cls(**fields)
+        require(np.all(curves.prior_precisions > 0), "a gain curve's prior is not positive")
+        return curves

@@ -153,7 +153,7 @@ class Estimate:
         )
 
     def with_likeliest_curves(self) -> "Estimate":
-        curves = self.curves.with_likeliest_prior()
+        curves = self.curves.with_likeliest_prior().with_likeliest_image()
         return self if curves is self.curves else replace(self, curves=curves)
 
     def with_noise_from(
@@ -174,26 +174,33 @@ class Estimate:
     @classmethod
     def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
         sizes.agree(LIVE_ANTENNAS, fields["live"].sum(), "the list of live antennas")
-        sizes.agree(REGRESSORS, fields["curves"].weights.size + 1, "the gain curves")
+        (users, terms), statistics = fields["curves"].weights.shape, fields["statistics"]
+        if len(statistics.gram) == users * (terms - 1) + 1:  # format 1 has no sums for the images
+            places = (terms - 1) * np.arange(1, users + 1)
+            gram = np.insert(np.insert(statistics.gram, places, 0, axis=0), places, 0, axis=1)
+            cross = np.insert(statistics.cross, places, 0, axis=0)
+            fields["statistics"] = statistics._replace(gram=gram, cross=cross)
+        else:
+            sizes.agree(REGRESSORS, users * terms + 1, "the gain curves")
         return cls(**fields)
 
 
 def learn_linear(
     curves: GainCurves,
     received: np.ndarray,
-    pilots: np.ndarray,
+    features: np.ndarray,
     bias: np.ndarray,
     live: np.ndarray,
     still: bool,
 ) -> tuple[Estimate, np.ndarray]:
-    """Learn from pilots, taking the converters' distortion as noise. Also gives the residual.
+    """Learn from pilots' `features`, taking the converters' distortion as noise; and the residual.
 
     Unless the channel is known to be `still`, what looks like its motion is not taken for noise.
     """
+    pilots, samples = features[..., 0], (received - bias).compress(live, axis=1)
     ridge = 1e-4 * np.append(np.mean(np.abs(pilots) ** 2, axis=0), 1)
     if not shows_offsets(pilots):
         ridge[-1] = NO_OFFSET
-    features, samples = curves.features(pilots), (received - bias).compress(live, axis=1)
     statistics = Statistics.of(features, samples)
     guess = _UNMEASURED_NOISE * np.maximum(statistics.energy / len(pilots), 1e-300)
     estimate = Estimate(live, bias, statistics, curves, ridge, guess, guess).settled()

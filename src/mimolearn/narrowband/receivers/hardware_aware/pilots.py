@@ -30,13 +30,17 @@ class PilotFit(NamedTuple):
     phases: Phases  # about the pilots' middle; all 0 unless the pilots prove otherwise
     kept: np.ndarray  # (P,) bool, the rows that are not spoilt
     received: np.ndarray  # those rows,
-    pilots: np.ndarray  # their pilots, turned by the phases,
+    features: np.ndarray  # those of their pilots, turned by the phases,
     residual: np.ndarray
     still: bool  # whether the channel is held not to move under the pilots
 
+    @property
+    def pilots(self) -> np.ndarray:
+        return self.features[..., 0]
+
     def linearised(self) -> Linearised:
         estimate = self.estimate
-        sent = estimate.curves.amplify(self.pilots)
+        sent = np.einsum("tkb,kb->tk", self.features, estimate.curves.weights)
         regressors = with_constant(sent) if estimate.knows_offsets else sent
         noise = Noise(estimate.noise_var, estimate.interference)
         return Linearised(self.residual, regressors, estimate.regression().taps[:-1], noise)
@@ -45,7 +49,7 @@ class PilotFit(NamedTuple):
         """Learned anew with the converters' exact likelihood."""
         live = self.estimate.live
         cells.at(live).require_levels(self.received.compress(live, axis=1))
-        estimate = learn_quantized(self.estimate, cells, self.received, self.pilots)
+        estimate = learn_quantized(self.estimate, cells, self.received, self.features)
         return self._replace(estimate=estimate.with_likeliest_curves())
 
     @property
@@ -79,13 +83,29 @@ def fit_pilots(
     `cfo` is about the users' common offset, if that is known. An array fixes each user's own,
     and holds the channel still.
     """
-    flat, users = GainCurves.flat(order, pilots), pilots.shape[1]
-    still = isinstance(cfo, np.ndarray)
+    flat = GainCurves.flat(order, pilots)
+    fit = _fit_from(flat, received, pilots, bias, cfo)
+    # IQ images come last, since they can also explain what an offset does to tones.
+    images = fit.estimate.curves.image_precision
+    if np.array_equal(images, flat.image_precision):
+        return fit
+    return _fit_from(flat.with_images(images), received, pilots, bias, cfo)
+
+
+def _fit_from(
+    flat: GainCurves,
+    received: np.ndarray,
+    pilots: np.ndarray,
+    bias: np.ndarray,
+    cfo: float | np.ndarray | None,
+) -> PilotFit:
+    users = pilots.shape[1]
+    features, still = flat.features(pilots), isinstance(cfo, np.ndarray)
     times = np.arange(len(pilots)) - (len(pilots) - 1) / 2
 
     def fitted(kept: np.ndarray, phases: Phases) -> PilotFit:
-        values = phases.values
-        rows, turned = received, pilots * np.exp(1j * values) if values.any() else pilots
+        values = phases.values[..., None]
+        rows, turned = received, features * np.exp(1j * values) if values.any() else features
         if not kept.all():
             rows, turned = rows[kept], turned[kept]
         estimate, residual = learn_linear(flat, rows, turned, bias, live, still)

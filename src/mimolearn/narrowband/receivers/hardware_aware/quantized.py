@@ -54,32 +54,25 @@ def measurable(noise: Noise, cells: Cells | None, users: int, order: int) -> Noi
 
 
 def learn_quantized(
-    start: Estimate, cells: Cells, received: np.ndarray, pilots: np.ndarray
+    start: Estimate, cells: Cells, received: np.ndarray, features: np.ndarray
 ) -> Estimate:
-    """Learn from pilots with the converters' exact likelihood, from a linear estimate.
+    """Learn from pilots' `features` with the converters' exact likelihood, from a linear estimate.
 
     This is expectation propagation with one site variance for each antenna, which turns each
     step into the linear problem on stand-in samples.
     """
     total = Noise(start.noise_var, start.interference).total
-    live = cells.at(start.live)
+    live, pilots = cells.at(start.live), features[..., 0]
     estimate = replace(start, cells=live, noise_var=total, sample_var=total, interference=None)
     # Without noise to dither them, rows that repeat are rounded alike, and any noise level fits.
     rows, users = pilots.shape
-    least = (
-        live.step[::2] ** 2
-        / 6
-        * users
-        * rows
-        / distinct_rows(pilots, live, start.curves.order) ** 2
-    )
+    least = live.rounding_var * users * rows / distinct_rows(pilots, live, start.curves.order) ** 2
     least_noise = _LEAST_NOISE * np.minimum(least, live.rounding_var)
     least_noise = np.maximum(least_noise, live.least_noise(users, start.curves.order))
     estimate = replace(
         estimate, noise_var=np.maximum(total, least_noise), sample_var=np.maximum(total, least)
     )
     edges, samples = estimate.edges(received), estimate.samples(received)
-    features = estimate.curves.features(pilots)
     statistics = estimate.statistics
     adjoint = np.vstack([features.reshape(len(pilots), -1).conj().T, np.ones(len(pilots))])
     strength = np.linalg.norm(estimate.regression().taps[:-1], axis=0)

@@ -9,6 +9,7 @@ from ....inference.noise import Noise
 from ....state import LIVE_ANTENNAS, Array, Number, Size, saved
 
 NO_OFFSET = 1e9  # a ridge that holds the offsets at their prior mean
+_LEAST_IMAGE_SHARE = 0.3  # of its energy, that no channel must be able to explain
 REGRESSORS = Size("regressors")
 
 
@@ -92,7 +93,7 @@ class Regression:
         owner = np.arange(users).repeat(count)
         coupling, weighted = self._coupling[free], noise.weighted(self.taps).conj()
         shared = coupling @ self.covariance
-        antennas, prior = len(noise.variance), self.curves.precision.repeat(count)
+        antennas, prior = len(noise.variance), self.curves.prior_precisions.ravel()
         # The second term, and its like below, are the taps' uncertainty: without them the curves
         # would fit the noise in the taps.
         gradient = np.sum((self.statistics.cross[free] - coupling @ self.taps) * weighted[owner], 1)
@@ -100,6 +101,11 @@ class Regression:
         overlap = weighted @ self.taps.T + antennas * self.covariance.T
         unexplained = self.statistics.gram[np.ix_(free, free)] - shared @ coupling.conj().T
         hessian = unexplained * overlap[np.ix_(owner, owner)]
+        # Where pilots are real or constant, an image is only another channel, and must stay unseen.
+        images = np.arange(count - 1, len(free), count)
+        energies = self.statistics.gram.diagonal()[free[images]].real
+        hidden = images[unexplained.diagonal()[images].real < _LEAST_IMAGE_SHARE * energies]
+        gradient[hidden] = hessian[hidden] = hessian[:, hidden] = 0
         # The second ridge matters only without noise, where rounding outweighs the prior.
         hessian.flat[:: len(free) + 1] += prior + 1e-12 * hessian.diagonal().real.max()
         covariance = np.linalg.inv(hessian)

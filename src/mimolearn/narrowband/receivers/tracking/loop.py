@@ -246,8 +246,7 @@ class Loop:
         curves = self.curves.observed(self._features, sums[..., 0].real, sums[..., 1])
         if curves.precision.max() > 1:  # data may show that a nearly linear amplifier is not
             curves = curves.with_likeliest_prior()
-        drift = _GAIN_DRIFT * len(z) * np.eye(curves.covariance.shape[-1])
-        self._set_curves(curves._replace(covariance=curves.covariance + drift))
+        self._set_curves(curves.with_likeliest_image().drifted(_GAIN_DRIFT * len(z)))
 
     def _set_curves(self, curves: GainCurves) -> None:
         self.curves = curves
