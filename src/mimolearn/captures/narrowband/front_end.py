@@ -13,6 +13,7 @@ from ...narrowband.pulses.tentative import Framing, spacing
 from ...narrowband.pulses.training import REACH, Training
 from ...narrowband.pulses.windows import Pulse, Windows
 from ...narrowband.synchronisation import find_pilots, searchable
+from ..levels import found_converter
 from ..settings import Settings
 from ..source import Log, Source
 from .acquisition import Acquired, acquire
@@ -66,12 +67,19 @@ def equalised(
     if not suspects_echoes(found.capture, framing, found.start, windows.cfo):
         return found
     flat = Flattened(found.capture, Training(windows, framing, found.start), framing, True, None)
-    best = _better(found, flat, framing, trial)
+    best = found if _is_coarse(found, len(pilots)) else _better(found, flat, framing, trial)
     if unstated:
         refuse_if_oversampled(best, framing, lambda: _squared_error(trial(found, _TRIAL_ROWS)))
     if best is not found:
         _note_echoes(flat, log)
     return best
+
+
+def _is_coarse(found: Acquired, pilots: int) -> bool:
+    """Behind 1 or 2 bits an equaliser fits the rounding errors, and hides the converters' levels."""
+    stop = min(found.start + pilots + _TRIAL_ROWS, found.capture.rows)
+    adc = found_converter(found.capture.read(found.start, stop))[0]
+    return adc is not None and adc.bits in (1, 2)
 
 
 def _better(found: Acquired, flat: Flattened, framing: Framing, trial: Trial) -> Acquired:

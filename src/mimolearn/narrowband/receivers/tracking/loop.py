@@ -45,6 +45,7 @@ _BLOCK_PHASE, _FINE_BLOCK_PHASE = 0.06, 0.03  # radians of unforeseen rotation a
 _CROSSTALK, _CROSSTALK_SHARE = (0.001, 0.005), 0.03
 _CURVE_SYMBOLS = 256  # the fewest for an update of the gain curves
 _GUIDING_BITS = 2, 4  # read for each bit sent: from decisions being no guide, to a full one
+_COARSE_COUPLING = 1.5
 _NOISE_FALL = 2  # in power, which shows that an interferer has gone
 _NEW_NOISE = 0.2  # a change in the noise's log variance past which users' own scales are stale
 
@@ -84,6 +85,16 @@ class Loop:
         now = self.block.oscillators
         return (now.error_rate < MOST_SER) & (now.slip < MOST_SLIP) & self.filter.known()
 
+    @property
+    def coarse(self) -> bool:
+        """Behind 1 or 2 bits, one user's errors bias what is learned of all, and do so sooner."""
+        return self.start.cells is not None and self.start.cells.top < 2
+
+    @property
+    def coupling(self) -> float:
+        """How far the users' mean error rate puts each user's model in doubt."""
+        return _COARSE_COUPLING if self.coarse else (self.filter.users - 1) / len(self.filter.scale)
+
     def follow(self, received: np.ndarray) -> Iterator[tuple[Rows, Evidence]]:
         """Decide up to each block's end, and learn from the block once the caller has taken it."""
         while True:
@@ -116,12 +127,14 @@ class Loop:
         rows, oscillators = Rows.joined(block.pieces), block.oscillators
         self._gather_for_curves(rows)
         fitting = (1 - rows.followed.outlier) / rows.loudness[:, None]
-        # Behind 1 or 2 bits, one user's errors bias what is learned of all, and do so sooner.
-        coarse = self.start.cells is not None and self.start.cells.top < 2
-        guidance = oscillators.guidance(coarse) * self.limits[:, -1]
+        if self.coarse:  # so few levels fit a wrong model as well, so only pilots restore lock
+            rates = rows.followed.error_rate
+            failing = (rates[-1] > np.maximum(rates[0], MOST_SER)) & (fitting.mean(axis=0) > 0.5)
+            oscillators.doubt(failing)
+        guidance = oscillators.guidance(self.coarse) * self.limits[:, -1]
         level = self.filter.level if self.start.cells and self.start.cells.top < 1 else None
         busy = block.out_of_patience or bool(self.trouble and self.trouble.searched)
-        may_relearn = not busy and (not coarse or guidance.mean() > 0.5)
+        may_relearn = not busy and (not self.coarse or guidance.mean() > 0.5)
         sizes = oscillators.take_amplitudes()
         if self.limits[0, -1]:  # else only pilots can show the channel
             self._update_filter(rows, fitting.mean(axis=1), guidance, may_relearn)

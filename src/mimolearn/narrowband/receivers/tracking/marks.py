@@ -15,12 +15,13 @@ _NOISE_DOUBT = 0.13
 _SILENT_POWER = 0.05  # of a unit-power user's estimate, beyond its noise
 
 
-def doubts_of(followed: Followed, squared_spacing: np.ndarray) -> np.ndarray:
-    """The chance that each decision is a mere guess."""
+def doubts_of(followed: Followed, squared_spacing: np.ndarray, coupling: float) -> np.ndarray:
+    """The chance that each decision is a mere guess. `coupling` is as in `Loop`."""
     doubts = followed.outlier + followed.slip - followed.outlier * followed.slip
     # This is near the error rate of QAM from 0.1 up, and is known from the first row.
     expected = 1.2 * np.exp(-squared_spacing / 8 * followed.evidence.precision[:, ::2])
     rates = np.maximum(followed.error_rate, np.minimum(expected, 1))
+    rates = np.maximum(rates, np.minimum(coupling * rates.mean(axis=1, keepdims=True), 1))
     return np.maximum(doubts, _NOISE_DOUBT * (rates - FULL_GUIDE))
 
 

@@ -209,7 +209,7 @@ class TrackingReceiver(Receiver):
             detection = Detection.of(
                 evidence, alphabets, self.constellation, received.dtype, indices
             )
-            doubt = doubts_of(followed, self.loop_.squared_spacing)
+            doubt = doubts_of(followed, self.loop_.squared_spacing, self.loop_.coupling)
             suspect.append((followed.outlier > 0.5) | (rows.loudness > 1)[:, None])
             found.append(
                 detection.doubted(
