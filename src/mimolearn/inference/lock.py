@@ -13,7 +13,7 @@ from .evidence import Alphabets, Evidence
 _WINDOW = 256  # rows that are judged together
 # Squared errors, in squared distances between points. Estimates that fall anywhere give 1/6 or
 # more, and noise that causes one error in a thousand gives about 0.045.
-_RANDOM_ERROR, _HARMFUL_ERROR, _HARMLESS_ERROR = 0.14, 0.05, 0.01
+_RANDOM_ERROR, _HARMFUL_ERROR, _HARMLESS_ERROR = 0.14, 0.05, 0.018
 _NOISE_MARGIN = 1.3  # by which a variance from pilots may well be too small
 _DEVIATIONS = 4.5  # of a window's mean, which chance passes once in 100,000 times
 _MODEL_ROWS = 64  # pilots leave an error in the gain too: about that of a mean of so many rows
@@ -56,7 +56,7 @@ def judged(
     suspect = error > _HARMLESS_ERROR * squared
     if suspect.any():
         gain_var = _DEVIATIONS**2 * variance / 2 * (1 / counts + 1 / _MODEL_ROWS)
-        turned = gain.imag**2 > np.maximum(gain_var, _HARMLESS_ERROR * squared / 4)
+        turned = gain.imag**2 > np.maximum(gain_var, _HARMLESS_ERROR * squared / 8)
         margin = 1 + _DEVIATIONS / np.sqrt(counts)
         expected = _expected_error(alphabets, _NOISE_MARGIN * variance, squared)
         suspect &= turned | (error > margin * expected)

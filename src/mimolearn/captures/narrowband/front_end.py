@@ -76,7 +76,7 @@ def equalised(
 
 
 def _is_coarse(found: Acquired, pilots: int) -> bool:
-    """Behind 1 or 2 bits an equaliser fits the rounding errors, and hides the converters' levels."""
+    """Behind 1 or 2 bits an equaliser fits the rounding errors, and hides the levels."""
     stop = min(found.start + pilots + _TRIAL_ROWS, found.capture.rows)
     adc = found_converter(found.capture.read(found.start, stop))[0]
     return adc is not None and adc.bits in (1, 2)

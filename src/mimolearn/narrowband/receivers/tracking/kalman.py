@@ -160,6 +160,12 @@ class ChannelFilter:
         covariance = np.linalg.inv(gram + np.eye(self.users))
         return np.sum(np.abs(leaks @ covariance) ** 2, axis=0), covariance.diagonal().real
 
+    def crowding(self) -> np.ndarray:
+        """The factor by which the others raise the noise on each user's LMMSE estimate."""
+        channel = self.taps[: self.users]
+        gram = channel @ self.noise.weighted(channel).conj().T + np.eye(self.users)
+        return (np.linalg.inv(gram).diagonal() * gram.diagonal()).real
+
     def channel(self, time: float) -> np.ndarray:
         return self.taps[: self.users] + time * self.taps[self.users + 1 :]
 

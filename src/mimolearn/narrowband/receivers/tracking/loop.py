@@ -7,7 +7,14 @@ import numpy as np
 
 from ...._checks import joined
 from ....inference.cells import Cells
-from ....inference.detectors import LANES, GaussianEP, LinearDetector, Model, QuantizedEP
+from ....inference.detectors import (
+    LANES,
+    MOST_ROUNDS,
+    GaussianEP,
+    LinearDetector,
+    Model,
+    QuantizedEP,
+)
 from ....inference.evidence import Evidence
 from ....inference.gain_curves import GainCurves
 from ....state import (
@@ -45,6 +52,8 @@ _BLOCK_PHASE, _FINE_BLOCK_PHASE = 0.06, 0.03  # radians of unforeseen rotation a
 _CROSSTALK, _CROSSTALK_SHARE = (0.001, 0.005), 0.03
 _CURVE_SYMBOLS = 256  # the fewest for an update of the gain curves
 _GUIDING_BITS = 2, 4  # read for each bit sent: from decisions being no guide, to a full one
+# EP gets more rounds while a user errs at this rate, and the others cost it this factor in SNR.
+_ERRING, _CROWDED = 5e-4, 10
 _COARSE_COUPLING = 1.5
 _NOISE_FALL = 2  # in power, which shows that an interferer has gone
 _NEW_NOISE = 0.2  # a change in the noise's log variance past which users' own scales are stale
@@ -117,7 +126,9 @@ class Loop:
         until_relearned = max(self.residuals.wait, self.residuals.period // 2, SHORTEST_BLOCK)
         self.block_length = length or min(self.steady_rows(oscillators), until_relearned)
         model = self.model(self.block_length, np.ones(self.filter.users))
-        detector = self.detector(model, self.rounds)
+        erring = (oscillators.error_rate > _ERRING) & (oscillators.error_rate < MOST_SER)
+        crowded = erring.any() and np.any(erring & (self.filter.crowding() > _CROWDED))
+        detector = self.detector(model, min(self.rounds * (3 if crowded else 1), MOST_ROUNDS))
         self.block = Block(model, detector, oscillators, self.block_length, patience, limits)
 
     def finish_block(self) -> None:
