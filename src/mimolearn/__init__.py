@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import catalogue
 from ._kernels import BUILD as KERNEL_BUILD
-from .channels import MeasuredChannel, RayChannel, RayleighChannel
+from .channels import MeasuredChannel, RayChannel, RayleighChannel, RicianChannel
 from .errors import InputError
 from .hardware import ADC, FrontEnd, Polynomial, Rapp, Saleh
 from .modulation import Constellation, qam
@@ -50,6 +50,7 @@ __all__ = [
     "RayChannel",
     "RayleighChannel",
     "Result",
+    "RicianChannel",
     "Saleh",
     "SigmoidELM",
     "TrackingReceiver",

@@ -20,6 +20,7 @@ class Part(NamedTuple):
     name: str
     path: str  # of the class, under mimolearn
     spellings: tuple[str, ...] = ()  # other names; letter case, - and _ never matter
+    label: str = ""  # for a figure's legend
 
     @property
     def class_name(self) -> str:
@@ -42,19 +43,32 @@ AMPLIFIERS = (
 CHANNELS = (
     Part("ray", "channels.rays.RayChannel"),
     Part("rayleigh", "channels.fixed.RayleighChannel"),
+    Part("rician", "channels.fixed.RicianChannel"),
     Part("measured", "channels.fixed.MeasuredChannel"),
 )
 RECEIVERS = (
-    Part("zero_forcing", "narrowband.receivers.classical.ZeroForcing", ("zf",)),
-    Part("mmse", "narrowband.receivers.classical.MMSE"),
-    Part("trained_zf", "narrowband.receivers.elm.trained.TrainedZF"),
-    Part("natural_elm", "narrowband.receivers.elm.trained.NaturalELM"),
-    Part("sigmoid_elm", "narrowband.receivers.elm.sigmoid.SigmoidELM"),
-    Part("online_elm", "narrowband.receivers.elm.online.OnlineELM"),
-    Part("hardware_aware", "narrowband.receivers.hardware_aware.receiver.HardwareAwareReceiver"),
-    Part("tracking", "narrowband.receivers.tracking.receiver.TrackingReceiver"),
-    Part("informed_lmmse", "narrowband.receivers.hardware_aware.informed.InformedLMMSE"),
-    Part("informed_ep", "narrowband.receivers.hardware_aware.informed.InformedEP"),
+    Part("zero_forcing", "narrowband.receivers.classical.ZeroForcing", ("zf",), "Zero forcing"),
+    Part("mmse", "narrowband.receivers.classical.MMSE", label="MMSE"),
+    Part("trained_zf", "narrowband.receivers.elm.trained.TrainedZF", label="Trained ZF"),
+    Part("natural_elm", "narrowband.receivers.elm.trained.NaturalELM", label="Natural ELM"),
+    Part("sigmoid_elm", "narrowband.receivers.elm.sigmoid.SigmoidELM", label="Sigmoid ELM"),
+    Part("online_elm", "narrowband.receivers.elm.online.OnlineELM", label="Online ELM"),
+    Part(
+        "hardware_aware",
+        "narrowband.receivers.hardware_aware.receiver.HardwareAwareReceiver",
+        label="Hardware-aware",
+    ),
+    Part("tracking", "narrowband.receivers.tracking.receiver.TrackingReceiver", label="Tracking"),
+    Part(
+        "informed_lmmse",
+        "narrowband.receivers.hardware_aware.informed.InformedLMMSE",
+        label="Informed LMMSE",
+    ),
+    Part(
+        "informed_ep",
+        "narrowband.receivers.hardware_aware.informed.InformedEP",
+        label="Informed EP",
+    ),
 )
 OFDM_RECEIVERS = (
     Part("hardware_aware", "ofdm.receivers.hardware_aware.HardwareAwareReceiver"),

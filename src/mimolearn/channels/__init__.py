@@ -1,7 +1,7 @@
 """Channels: immutable descriptions whose `draw(rng)` gives one realization."""
 
 from .draws import Channel, ChannelDraw, FixedDraw, MovingDraw
-from .fixed import MeasuredChannel, RayleighChannel
+from .fixed import MeasuredChannel, RayleighChannel, RicianChannel
 from .rays import RayChannel
 
 __all__ = [
@@ -12,4 +12,5 @@ __all__ = [
     "MovingDraw",
     "RayChannel",
     "RayleighChannel",
+    "RicianChannel",
 ]

@@ -1,33 +1,77 @@
 """Channels that stay as they are drawn."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import RandomSource, complex_matrix, frozen, joined, whole_number
+from .._checks import RandomSource, complex_matrix, frozen, joined, real_number, whole_number
 from ..errors import InputError
 from .draws import FixedDraw
 
 
-def complex_normal(rng: np.random.Generator, rows: int, columns: int) -> np.ndarray:
+def complex_normal(rng: np.random.Generator, *shape: int) -> np.ndarray:
     """Independent circular Gaussians of unit power."""
-    return joined(rng.standard_normal((rows, 2 * columns)) / np.sqrt(2))
+    return joined(rng.standard_normal((*shape[:-1], 2 * shape[-1])) / np.sqrt(2))
 
 
 @dataclass(frozen=True)
 class RayleighChannel:
-    """Independent complex Gaussian entries of unit mean power."""
+    """Complex Gaussian entries of unit mean power, independent from user to user.
+
+        E h[m] conj(h[n]) = correlation**|m - n|
+
+    This is Loyka's exponential model; `correlation` is from 0 to below 1.
+    """
 
     antennas: int
     users: int
+    _: KW_ONLY
+    correlation: float = 0.0
 
     def __post_init__(self) -> None:
         for name in ("antennas", "users"):
             object.__setattr__(self, name, whole_number(getattr(self, name), name))
+        if real_number(self.correlation, "correlation", least=0, most=1) == 1:
+            raise InputError("correlation must be below 1")
 
     def draw(self, rng: RandomSource = None) -> FixedDraw:
-        return FixedDraw(complex_normal(np.random.default_rng(rng), self.antennas, self.users))
+        return FixedDraw(self._matrices(np.random.default_rng(rng), 1)[0])
+
+    def _matrices(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        matrices = complex_normal(rng, count, self.antennas, self.users)
+        if self.correlation:  # a first-order autoregression along the array
+            matrices[:, 1:] *= np.sqrt(1 - self.correlation**2)
+            for antenna in range(1, self.antennas):
+                matrices[:, antenna] += self.correlation * matrices[:, antenna - 1]
+        return matrices
+
+
+@dataclass(frozen=True)
+class RicianChannel(RayleighChannel):
+    """A line of sight to a half-wavelength line array, beside a `RayleighChannel`.
+
+        h[n] = sqrt(k / (1 + k)) exp(j (phase + pi n sin(angle))) + sqrt(1 / (1 + k)) scattered[n]
+
+    with k = 10**(k_factor_db / 10). Each user's phase is uniform, and its angle is uniform within
+    +-`max_angle_deg`.
+    """
+
+    _: KW_ONLY
+    k_factor_db: float = 10.0
+    max_angle_deg: float = 60.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        real_number(self.k_factor_db, "k_factor_db", least=-200, most=200)
+        real_number(self.max_angle_deg, "max_angle_deg", least=0, most=90)
+
+    def _matrices(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        scattered, k = super()._matrices(rng, count), 10 ** (self.k_factor_db / 10)
+        angles, phases = rng.uniform(-1, 1, (2, count, 1, self.users))
+        slopes = np.sin(np.radians(self.max_angle_deg) * angles)
+        direct = np.exp(1j * np.pi * (phases + np.arange(self.antennas)[:, None] * slopes))
+        return (np.sqrt(k) * direct + scattered) / np.sqrt(1 + k)
 
 
 @dataclass(frozen=True, eq=False, init=False)

@@ -64,7 +64,9 @@ class Link:
         self.dtype = checked_dtype(dtype)
         self.noise_var = noise_variance(snr_db)
         self.transmitters = Transmitters(uplink.amplifier, self.users, uplink.constellation)
-        self.draw: Any = uplink.channel.draw(streams.generator(Stream.CHANNEL))
+        self.draw: Any = streams.draw
+        if self.draw is None:
+            self.draw = uplink.channel.draw(streams.generator(Stream.CHANNEL))
         self.path_form = self._path_form()
         self.symbol_key, self.noise_key = streams.key(Stream.SYMBOLS), streams.key(Stream.NOISE)
         self.adc = trial_converter(uplink.front_end, self._power, streams.generator(Stream.BIAS))

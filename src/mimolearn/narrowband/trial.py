@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..simulation.entry import Entry
 from ..simulation.experiment import Counts, Payload
 from ..simulation.memory import Needs, channel_needs
 from ..simulation.streams import Stream, Streams
+from .forecast import Forecast
 from .frames import Schedule
 from .link import Link
 from .routes import fused_route, plain_route
@@ -43,7 +45,9 @@ class Trial:
     ) -> None:
         if not entry.is_factory:
             _checked_receiver(entry.receiver)
-        self.uplink, self.entry, self.frames, self.dtype = uplink, entry, frames, dtype
+        self.shared_uplink, self.entry, self.frames, self.dtype = uplink, entry, frames, dtype
+        own_front_end = entry.front_end != "uplink"
+        self.uplink = replace(uplink, front_end=entry.front_end) if own_front_end else uplink
         self.data_length = shared.data_length or 0
         pilots = shared.pilot_length if entry.pilot_length is None else entry.pilot_length
         repilots = shared.repilot_length if entry.repilot_length is None else entry.repilot_length
@@ -60,6 +64,12 @@ class Trial:
             position_bins=position_bins,
         )
         self.refine_length = min(entry.refine_length, self.data_length)
+
+    @property
+    def forecast(self) -> Forecast:
+        """It knows nothing of the entry, so that all entries share their draws."""
+        start, stop = self.shared.data_start(0), self.shared.data_start(self.frames - 1)
+        return Forecast(self.shared_uplink, start, stop + self.data_length)
 
     def memory_need(self) -> Needs:
         """Data passes in blocks, so the peak is where the most samples are learned from at once."""

@@ -1,7 +1,7 @@
 """The narrowband uplink, as a description of its parts."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -76,8 +76,5 @@ class Uplink:
         frames = whole_number(frames, "frames")
         if frames * data_length > LATEST_TIME:
             raise InputError(f"data_length times frames must be at most {LATEST_TIME:.1e}")
-        uplink = self if entry.front_end == "uplink" else replace(self, front_end=entry.front_end)
         shared = Schedule(pilot_length, data_length, repilot_length)
-        return Trial(
-            uplink, entry, shared, frames, checked_bins(position_bins), checked_dtype(dtype)
-        )
+        return Trial(self, entry, shared, frames, checked_bins(position_bins), checked_dtype(dtype))

@@ -55,7 +55,7 @@ class Journal:
     def append(self, finished: list[Finished]) -> None:
         with self._log.open("ab") as file:
             for each in finished:
-                values = [*each[:4], *(counts.tolist() for counts in each.counts)]
+                values = [*each[:4], *(counts.tolist() for counts in each.counts[:3])]
                 content = json.dumps(values, separators=(",", ":")).encode()
                 file.write(_checksum(self.id, content) + b" " + content + b"\n")
 
@@ -88,7 +88,8 @@ def _trials(folder: Path, folder_id: str) -> Iterator[Finished]:
                 checksum, _, content = line.rstrip().partition(b" ")
                 if checksum == _checksum(folder_id, content):
                     setting, receiver, snr_db, trial, *counts = json.loads(content)
-                    arrays = Counts(*(np.array(each, np.int64) for each in counts))
+                    errors, bit_errors, by_position = (np.array(n, np.int64) for n in counts)
+                    arrays = Counts(errors, bit_errors, by_position)
                     yield Finished(setting, receiver, float(snr_db), trial, arrays)
 
 

@@ -74,7 +74,7 @@ def _form_today(saved: Table, *, measured: bool) -> Table:
     if measured:
         document["channel"]["file"] = "known by its digest"
     form = normal_form(document)
-    del form["title"]
+    del form["title"], form["plot"]
     form["channel"].pop("file", None)
     return form
 

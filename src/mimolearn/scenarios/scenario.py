@@ -55,6 +55,7 @@ class Scenario:
     def __init__(self, document: Mapping[str, Any], folder: PathLike = ".") -> None:
         self.form = form = normal_form(document)
         self.title: str | None = form.pop("title")
+        self.plotted: list[str] = form.pop("plot")
         self.seed = whole_number(form["seed"], "seed", least=0)
         self.sweep: dict[str, list[float]] = form["sweep"]
         with within("[stopping]"):

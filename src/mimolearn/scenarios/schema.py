@@ -82,6 +82,8 @@ _TOP: Fields = {
     "seed": (Integer, 1),
     "modulation": (_modulation("modulation"), "16qam"),
     "dtype": (t.choice(("complex64", "complex128"), "dtype"), "complex128"),
+    "sampling": (t.choice(("auto", "uniform"), "sampling"), "auto"),
+    "plot": (Listed[t.choice(("ser", "ber", "rate", "nmse"), "plot")], ["ser"]),  # type: ignore[misc]
 }
 _DOCUMENT = model_of(
     _TOP | dict.fromkeys(("amplifier", "channel", "receivers", *_PLAIN), (Any, {}))

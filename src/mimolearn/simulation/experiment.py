@@ -21,6 +21,8 @@ class Counts(NamedTuple):
     errors: np.ndarray  # (K,)
     bit_errors: np.ndarray  # (K,)
     position_errors: np.ndarray  # (bins,)
+    rate: float = math.nan  # bits a symbol that the LLRs support, as a mean over the users
+    nmse: float = math.nan  # of the channel estimate, as a mean over the users
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +61,8 @@ class Payload:
         return self.users * self.runs * np.diff(np.minimum(self.position_edges(), self.run_length))
 
     def no_errors(self) -> Counts:
-        return Counts(*(np.zeros(n, np.int64) for n in (self.users, self.users, self.bins)))
+        errors, bit_errors = np.zeros((2, self.users), np.int64)
+        return Counts(errors, bit_errors, np.zeros(self.bins, np.int64))
 
 
 class Experiment(Protocol):

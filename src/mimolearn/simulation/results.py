@@ -66,7 +66,9 @@ class Row:
     def from_counts(
         cls, receiver: str, snr_db: float, trials: Sequence[Counts], payload: Payload
     ) -> Self:
-        errors, bit_errors, position_errors = (np.array(part) for part in zip(*trials, strict=True))
+        errors, bit_errors, position_errors = (
+            np.array([each[n] for each in trials]) for n in range(3)
+        )
         edges = payload.position_edges().tolist()
         by_position = tuple(
             ErrorRate(edges[n], edges[n + 1], *_rate(position_errors[:, n], symbols))

@@ -1,8 +1,9 @@
 """The separate random streams of one trial."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,9 @@ class Stream(IntEnum):
     NOISE = 2
     BIAS = 3
     RECEIVER = 4
+    CANDIDATES = 5
+    INTERFERER = 6
+    TRANSMITTERS = 7
 
 
 def root_seed(rng: RandomSource) -> int:
@@ -28,6 +32,7 @@ def root_seed(rng: RandomSource) -> int:
 class Streams:
     seed: int
     trial: int
+    draw: Any = field(default=None, compare=False)  # of the channel, where one has been chosen
 
     def key(self, stream: Stream) -> int:
         """A 64-bit seed, which is also a key for the kernels' counter-based generator."""
