@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import RandomSource, complex_matrix, frozen, joined, real_number, whole_number
+from ..capabilities import acts_as
 from ..errors import InputError
+from .batches import Batch, fixed_batch, matrix_cost
 from .draws import FixedDraw
 
 
@@ -37,6 +39,12 @@ class RayleighChannel:
 
     def draw(self, rng: RandomSource = None) -> FixedDraw:
         return FixedDraw(self._matrices(np.random.default_rng(rng), 1)[0])
+
+    def batch_cost(self) -> float | None:
+        return matrix_cost(self) if acts_as(self, RayleighChannel, "draw") else None
+
+    def batch(self, rng: np.random.Generator, count: int) -> Batch:
+        return fixed_batch(self._matrices(rng, count))
 
     def _matrices(self, rng: np.random.Generator, count: int) -> np.ndarray:
         matrices = complex_normal(rng, count, self.antennas, self.users)
@@ -108,3 +116,13 @@ class MeasuredChannel:
     def draw(self, rng: RandomSource = None) -> FixedDraw:
         rows = np.random.default_rng(rng).choice(len(self.vectors), self.users, replace=False)
         return FixedDraw(self.vectors[rows].T)
+
+    def batch_cost(self) -> float | None:
+        return matrix_cost(self) / 2 if acts_as(self, MeasuredChannel, "draw") else None
+
+    def batch(self, rng: np.random.Generator, count: int) -> Batch:
+        rows = np.empty((count, self.users), np.int64)
+        for user, last in enumerate(range(len(self.vectors) - self.users, len(self.vectors))):
+            picks = rng.integers(last + 1, size=count)  # Floyd's sampling without replacement
+            rows[:, user] = np.where((rows[:, :user] == picks[:, None]).any(axis=1), last, picks)
+        return fixed_batch(self.vectors[rng.permuted(rows, axis=1)].transpose(0, 2, 1))

@@ -4,11 +4,15 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
+from .. import _kernels
 from .._checks import RandomSource, positive_number, real_number, whole_number
+from ..capabilities import acts_as
+from .batches import Batch
 from .draws import FixedDraw, MovingDraw
 from .fixed import complex_normal
 
 SPEED_OF_LIGHT = 299_792_458.0
+_RAY_COST, _PAIR_COST = 60, 0.5  # as in `batches`
 
 
 @dataclass(frozen=True)
@@ -62,19 +66,42 @@ class RayChannel:
 
     def draw(self, rng: RandomSource = None) -> FixedDraw | MovingDraw:
         """One realization. A seed gives the same channel at time 0 whatever the speed."""
-        rng = np.random.default_rng(rng)
-        shape = (self.rays, self.users)
-        angles = rng.uniform(-np.pi / 2, np.pi / 2, self.users) + self._offsets(rng, shape)
-        gains = complex_normal(rng, *shape)
-        gains /= np.linalg.norm(gains, axis=0) if self.equal_power else np.sqrt(self.rays)
-        phases = np.pi * np.multiply.outer(np.arange(self.antennas), np.sin(angles))
-        rays = gains * np.exp(1j * phases)
-        if self.speed_kmh == 0:
-            return FixedDraw(rays.sum(axis=1))
-        directions = rng.uniform(0, 2 * np.pi, shape)
-        return MovingDraw(rays, self.doppler_hz * self.symbol_duration_s * np.cos(directions))
+        return self.batch(np.random.default_rng(rng), 1).draw(0)  # type: ignore[return-value]
 
-    def _offsets(self, rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    def batch_cost(self) -> float | None:
+        paths = self.rays * self.users
+        return (
+            paths * (_RAY_COST + _PAIR_COST * paths) if acts_as(self, RayChannel, "draw") else None
+        )
+
+    def batch(self, rng: np.random.Generator, count: int) -> Batch:
+        """Its Gram matrices have a closed form, whose cost does not grow with the antennas."""
+        shape = (count, self.rays, self.users)
+        means = rng.uniform(-np.pi / 2, np.pi / 2, (count, 1, self.users))
+        sines, gains = np.sin(means + self._offsets(rng, shape)), complex_normal(rng, *shape)
+        norms = np.linalg.norm(gains, axis=1, keepdims=True)
+        gains /= norms if self.equal_power else np.sqrt(self.rays)
+        doppler = np.zeros(shape)
+        if self.speed_kmh:
+            directions = rng.uniform(0, 2 * np.pi, shape)
+            doppler = self.doppler_hz * self.symbol_duration_s * np.cos(directions)
+
+        def grams(time: int) -> np.ndarray:
+            now = (gains * np.exp(2j * np.pi * time * doppler) if self.speed_kmh else gains).T
+            work = np.empty((self.users, self.rays, 6, count))
+            out = np.zeros((self.users, self.users, 2, count))
+            both = np.ascontiguousarray(np.stack([now.real, now.imag], axis=2))
+            _kernels.common.ray_grams(sines.T.copy(), both, self.antennas, work, out)
+            return out
+
+        def draw(number: int) -> FixedDraw | MovingDraw:
+            phases = np.pi * np.multiply.outer(np.arange(self.antennas), sines[number])
+            rays = gains[number] * np.exp(1j * phases)
+            return MovingDraw(rays, doppler[number]) if self.speed_kmh else FixedDraw(rays.sum(1))
+
+        return Batch(grams, draw)
+
+    def _offsets(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         """Truncated Laplacian angles, by inverting the distribution function."""
         scale = np.radians(self.angular_spread_deg) / np.sqrt(2)
         kept = -np.expm1(-np.pi / 2 / scale) if scale else 1.0

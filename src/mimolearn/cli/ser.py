@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from ..scenarios import default_scenario, load_scenario, run_scenario
+from ..simulation.sampling import SAMPLINGS
 from .options import jobs_option, out_folder_option
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -24,6 +25,11 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     "--trials", type=click.IntRange(1), help="Channel draws.  [default: the scenario's, or 16]"
 )
 @click.option("--seed", type=click.IntRange(0), help="[default: the scenario's, or 1]")
+@click.option(
+    "--sampling",
+    type=click.Choice(SAMPLINGS, case_sensitive=False),
+    help="Choose channel draws by importance, or not.  [default: the scenario's, or auto]",
+)
 @jobs_option
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster: tcp://HOST:PORT.")
 @out_folder_option

@@ -11,7 +11,12 @@ MEASURED_SNRS_DB = range(0, 31, 5)  # measured arrays are smaller, and their use
 
 
 def default_scenario(
-    *, seed: int = 1, trials: int = 16, users: int = 10, channels: PathLike | None = None
+    *,
+    seed: int = 1,
+    trials: int = 16,
+    users: int = 10,
+    channels: PathLike | None = None,
+    sampling: str = "auto",
 ) -> Scenario:
     """The paper's sizes at 6 dB back-off, on its ray channel or on a measured .npy file."""
     few_pilots = max(100, 10 * users)
@@ -31,6 +36,7 @@ def default_scenario(
     scenario = Scenario(
         {
             "seed": seed,
+            "sampling": sampling,
             "dtype": "complex64",
             "amplifier": {"type": "saleh", "backoff_db": 6},
             "channel": {"users": users, **measured},

@@ -6,18 +6,21 @@ another folder is passed over, and its trial is run again.
 """
 
 import json
+import math
 import uuid
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
 from ..simulation.experiment import Counts
 from ..simulation.runner import Finished
+from ..simulation.sampling import Choice
 from .points import Point, point_keys
 from .records import Record, read_record, write_record
 from .scenario import Scenario
@@ -55,7 +58,9 @@ class Journal:
     def append(self, finished: list[Finished]) -> None:
         with self._log.open("ab") as file:
             for each in finished:
-                values = [*each[:4], *(counts.tolist() for counts in each.counts[:3])]
+                counts = each.counts
+                measures = [None if math.isnan(x) else float(x) for x in (counts.rate, counts.nmse)]
+                values = [*each[:4], *(n.tolist() for n in counts[:3]), *measures, counts.choice]
                 content = json.dumps(values, separators=(",", ":")).encode()
                 file.write(_checksum(self.id, content) + b" " + content + b"\n")
 
@@ -88,9 +93,25 @@ def _trials(folder: Path, folder_id: str) -> Iterator[Finished]:
                 checksum, _, content = line.rstrip().partition(b" ")
                 if checksum == _checksum(folder_id, content):
                     setting, receiver, snr_db, trial, *counts = json.loads(content)
-                    errors, bit_errors, by_position = (np.array(n, np.int64) for n in counts)
-                    arrays = Counts(errors, bit_errors, by_position)
-                    yield Finished(setting, receiver, float(snr_db), trial, arrays)
+                    yield Finished(setting, receiver, float(snr_db), trial, _counts(*counts))
+
+
+def _counts(
+    errors: list[int],
+    bit_errors: list[int],
+    by_position: list[int],
+    rate: float | None = None,  # format 1 ends before this
+    nmse: float | None = None,
+    choice: Sequence[Any] = (),
+) -> Counts:
+    return Counts(
+        np.array(errors, np.int64),
+        np.array(bit_errors, np.int64),
+        np.array(by_position, np.int64),
+        math.nan if rate is None else rate,
+        math.nan if nmse is None else nmse,
+        Choice(*choice),
+    )
 
 
 def _checksum(folder_id: str, content: bytes) -> bytes:

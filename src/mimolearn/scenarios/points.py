@@ -57,7 +57,8 @@ def point_keys(form: Table, channels_sha256: str | None, revision: int) -> dict[
     keys = {}
     for number, swept in enumerate(grid(form)):
         shared = setting_form(form, swept)
-        del shared["front_end"]  # each receiver's table has the one that it uses
+        if form["sampling"] == "uniform":  # else it helps to choose the draws
+            del shared["front_end"]  # each receiver's table has the one that it uses
         for receiver in shared.pop("receivers"):
             if not numerics([receiver]) <= revision <= numerics(form["receivers"]):
                 continue

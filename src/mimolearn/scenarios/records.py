@@ -66,7 +66,7 @@ def read_record(path: Path) -> Record:
 
 def _form_today(saved: Table, *, measured: bool) -> Table:
     """Read a saved scenario as a document, so that it gains the keys that were added since."""
-    document = _replaced(saved, "inf", math.inf)
+    document = {"sampling": "uniform"} | _replaced(saved, "inf", math.inf)  # all that format 1 had
     for key in document["sweep"]:  # a saved form also holds the defaults of its swept keys
         tables = document.get(SWEEPABLE[key].table, []) if key in SWEEPABLE else []
         for table in tables if isinstance(tables, list) else [tables]:

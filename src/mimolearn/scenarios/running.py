@@ -49,6 +49,7 @@ def run_scenario(
             scenario.settings,
             scenario.rule,
             scenario.seed,
+            sampling=scenario.form["sampling"],
             jobs=jobs,
             client=client,
             progress=progress,

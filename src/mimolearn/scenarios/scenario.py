@@ -98,6 +98,7 @@ def load_scenario(
     trials: int | None = None,
     users: int | None = None,
     channels: PathLike | None = None,
+    sampling: str | None = None,
 ) -> Scenario:
     """Read a TOML scenario. Keywords replace its values; `channels` is a measured .npy file."""
     path = Path(path)
@@ -112,9 +113,8 @@ def load_scenario(
         except (ValueError, RecursionError) as error:
             hint = _VALUE_HINT if re.match("Invalid (hex )?value|Unescaped", str(error)) else ""
             raise InputError(f"not valid TOML: {error}{hint}") from error
-        document = respelt(document, ["seed", "stopping", "channel"])
-        if seed is not None:
-            document["seed"] = seed
+        document = respelt(document, ["seed", "sampling", "stopping", "channel"])
+        document |= {k: v for k, v in (("seed", seed), ("sampling", sampling)) if v is not None}
         for name, key, value in (("stopping", "trials", trials), ("channel", "users", users)):
             if value is not None:
                 document[name] = respelt(document.get(name, {}), [key]) | {key: value}

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from .._checks import real_number, whole_number
 from ..errors import InputError
 from .memory import Needs
+from .sampling import Choice
 from .streams import Streams
 
 
@@ -23,6 +24,7 @@ class Counts(NamedTuple):
     position_errors: np.ndarray  # (bins,)
     rate: float = math.nan  # bits a symbol that the LLRs support, as a mean over the users
     nmse: float = math.nan  # of the channel estimate, as a mean over the users
+    choice: Choice = Choice()  # the engine's to fill in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +70,8 @@ class Payload:
 class Experiment(Protocol):
     """One entry on one uplink, as ``uplink.experiment(entry, **framing)`` returns it.
 
-    Workers get it pickled.
+    Workers get it pickled. If it has a `forecast`, which is a `sampling.Scorer` and the same for
+    all entries, its draws can be chosen by importance: `run` must then use `streams.draw`.
     """
 
     @property

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from .._checks import as_real, whole_number
 from ..errors import InputError
 
-_TAIL = 0.025
+TAIL = 0.025
 
 
 def error_interval(errors: ArrayLike, size: int) -> tuple[float, float]:
@@ -34,16 +34,23 @@ def error_interval(errors: ArrayLike, size: int) -> tuple[float, float]:
     return low, high
 
 
-def _korn_graubard(errors: np.ndarray, size: int) -> tuple[float, float]:
+def interval_of(
+    rate: float, variance: float, freedom: float, most: float = np.inf
+) -> tuple[float, float]:
+    """Korn and Graubard's, for an estimate of this variance from `most` symbols or fewer."""
     from scipy.special import betaincinv, ndtri, stdtrit
 
-    trials, rate = len(errors), errors.mean() / size
-    independent = float(trials * size)
-    if trials > 1 and np.ptp(errors) > 0:
-        variance = errors.var(ddof=1) / size**2 / trials
-        few_trials = (ndtri(_TAIL) / stdtrit(trials - 1, _TAIL)) ** 2
-        independent = min(independent, rate * (1 - rate) / variance * few_trials)
+    independent = most
+    if variance:
+        few_trials = (ndtri(TAIL) / stdtrit(freedom, TAIL)) ** 2
+        independent = min(most, rate * (1 - rate) / variance * few_trials)
     wrong, right = rate * independent, (1 - rate) * independent
-    low = betaincinv(wrong, right + 1, _TAIL) if wrong else 0.0
-    high = betaincinv(wrong + 1, right, 1 - _TAIL) if right else 1.0
+    low = betaincinv(wrong, right + 1, TAIL) if wrong else 0.0
+    high = betaincinv(wrong + 1, right, 1 - TAIL) if right else 1.0
     return float(low), float(high)
+
+
+def _korn_graubard(errors: np.ndarray, size: int) -> tuple[float, float]:
+    trials = len(errors)
+    variance = errors.var(ddof=1) / size**2 / trials if np.ptp(errors) else 0
+    return interval_of(errors.mean() / size, variance, trials - 1, float(trials * size))

@@ -2,21 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from ..errors import InputError
 from ..text_table import text_table
+from .estimates import Estimator
 from .experiment import Counts, Payload
-from .intervals import error_interval
 
 if TYPE_CHECKING:
     import pandas as pd
 
 COLUMNS = (
     "receiver", "snr_db", "pilot_length", "trials", "errors", "symbols", "ser", "ser_low",
-    "ser_high", "bit_errors", "bits", "ber", "ber_low", "ber_high",
+    "ser_high", "bit_errors", "bits", "ber", "ber_low", "ber_high", "rate", "rate_low", "rate_high",
+    "nmse", "nmse_low", "nmse_high",
 )  # fmt: skip
 
 
@@ -35,11 +36,21 @@ class ErrorRate:
 
 @dataclass(frozen=True)
 class Row:
-    """One receiver at one SNR. `*_low` and `*_high` bound a 95% interval (see `error_interval`).
+    """One receiver at one SNR. `*_low` and `*_high` bound a 95% interval.
+
+    `errors`, `symbols`, `bit_errors` and `bits` are raw counts. The rates estimate means over the
+    channel's draws, so they are the counts' ratios only under uniform sampling.
 
     Attributes
     ----------
+    rate : float or None
+        The bits a symbol that a user's LLRs support; None for a receiver without LLRs.
+    nmse : float or None
+        Of the channel's estimate; None for a receiver without one.
+    ser_by_user, ber_by_user : arrays, shape (K,)
     error_counts, bit_error_counts : integer arrays, shape (trials, K)
+    weights : array, shape (trials,)
+        Each trial's share in the estimates.
     by_position : tuple of ErrorRate
         One for each of the sweep's `position_bins` that holds symbols.
     """
@@ -58,7 +69,16 @@ class Row:
     ber: float
     ber_low: float
     ber_high: float
+    rate: float | None
+    rate_low: float | None
+    rate_high: float | None
+    nmse: float | None
+    nmse_low: float | None
+    nmse_high: float | None
     by_position: tuple[ErrorRate, ...] = field(repr=False)
+    ser_by_user: np.ndarray = field(repr=False, compare=False)
+    ber_by_user: np.ndarray = field(repr=False, compare=False)
+    weights: np.ndarray = field(repr=False, compare=False)
     error_counts: np.ndarray = field(repr=False, compare=False)
     bit_error_counts: np.ndarray = field(repr=False, compare=False)
 
@@ -69,28 +89,40 @@ class Row:
         errors, bit_errors, position_errors = (
             np.array([each[n] for each in trials]) for n in range(3)
         )
-        edges = payload.position_edges().tolist()
+        estimator = Estimator([each.choice for each in trials], errors.sum(axis=1))
+
+        def counted(wrong: np.ndarray, size: int) -> tuple[int, int, float, float, float]:
+            return int(wrong.sum()), size * len(wrong), *estimator.error_rate(wrong, size)
+
+        def measured(values: list[float], most: float) -> tuple[Any, Any, Any]:
+            if np.isnan(array := np.array(values)).any():
+                return None, None, None
+            low, high = estimator.interval(array)
+            return min(float(estimator.mean(array)), most), min(low, most), min(high, most)
+
+        edges, width = payload.position_edges().tolist(), payload.bits_per_symbol
         by_position = tuple(
-            ErrorRate(edges[n], edges[n + 1], *_rate(position_errors[:, n], symbols))
+            ErrorRate(edges[n], edges[n + 1], *counted(position_errors[:, n], symbols))
             for n, symbols in enumerate(payload.position_symbols().tolist())
             if symbols
         )
+        own_symbols = payload.symbols / payload.users
         return cls(
             receiver,
             snr_db,
             payload.pilot_length,
             len(errors),
-            *_rate(errors.sum(axis=1), payload.symbols),
-            *_rate(bit_errors.sum(axis=1), payload.symbols * payload.bits_per_symbol),
+            *counted(errors.sum(axis=1), payload.symbols),
+            *counted(bit_errors.sum(axis=1), payload.symbols * width),
+            *measured([each.rate for each in trials], width),
+            *measured([each.nmse for each in trials], np.inf),
             by_position,
+            np.minimum(estimator.mean(errors) / own_symbols, 1),
+            np.minimum(estimator.mean(bit_errors) / own_symbols / width, 1),
+            estimator.weights,
             errors,
             bit_errors,
         )
-
-
-def _rate(errors: np.ndarray, size: int) -> tuple[int, int, float, float, float]:
-    wrong, sent = int(errors.sum()), size * len(errors)
-    return wrong, sent, wrong / sent, *error_interval(errors, size)
 
 
 @dataclass(frozen=True)
@@ -111,9 +143,9 @@ class Result:
         """The rows as a pandas table."""
         import pandas as pd
 
-        return pd.DataFrame(
-            [[getattr(r, name) for name in COLUMNS] for r in self.rows], columns=COLUMNS
-        )
+        rows = [[getattr(r, name) for name in COLUMNS] for r in self.rows]
+        optional = {name: float for name in COLUMNS if name.startswith(("rate", "nmse"))}
+        return pd.DataFrame(rows, columns=COLUMNS).astype(optional)
 
     def __str__(self) -> str:
         return rates_table([{}], [self])
@@ -121,7 +153,7 @@ class Result:
 
 def rates_table(settings: Sequence[Mapping[str, float]], results: Sequence[Result]) -> str:
     """The rows of all results as text, each led by the values of its result's setting."""
-    header = ["receiver", "SNR (dB)", "trials", "errors", "SER", "95% interval", "BER"]
+    header = ["receiver", "SNR (dB)", "trials", "errors", "SER", "95% interval", "BER", "rate"]
     lines = [
         [
             *(f"{value:g}" for value in setting.values()),
@@ -129,6 +161,7 @@ def rates_table(settings: Sequence[Mapping[str, float]], results: Sequence[Resul
             _shown(row.ser, row.ser_high),
             f"[{row.ser_low:.2e}, {row.ser_high:.2e}]",
             _shown(row.ber, row.ber_high),
+            "-" if row.rate is None else f"{row.rate:.3f}",
         ]
         for setting, result in zip(settings, results, strict=True)
         for row in result.rows

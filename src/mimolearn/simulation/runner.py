@@ -1,8 +1,10 @@
 """Running the trials of any number of settings until each point meets its stopping rule."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
-from functools import partial
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from .._checks import whole_number
@@ -12,11 +14,14 @@ from .cluster import completed_on, worker_memory
 from .experiment import Counts, Experiment
 from .memory import checked_total, memory_limit
 from .results import Result, Row
+from .sampling import Choice, Scorer, candidate_count, chosen
 from .stopping import StoppingRule, Tally
 from .streams import Streams
 from .workers import completed
 
-_COUNTS_BYTES = 500  # the overhead of a trial's counts: three small arrays in a tuple
+_COUNTS_BYTES = 700  # the overhead of a trial's counts: small arrays and numbers in tuples
+
+_Plan = tuple[Scorer, int] | None  # how a point's draws are scored, and of how many each is chosen
 
 
 class Setting(NamedTuple):
@@ -63,6 +68,7 @@ def run_settings(
     rule: StoppingRule,
     seed: int,
     *,
+    sampling: str,
     jobs: int,
     client: Any,
     progress: bool,
@@ -81,6 +87,19 @@ def run_settings(
     for each in earlier:
         tallies[each[:3]].add(each.trial, each.counts)
 
+    @cache
+    def scorer_of(number: int) -> Scorer | None:
+        experiment = next(iter(settings[number].experiments.values()))
+        return getattr(experiment, "forecast", None) if sampling == "auto" else None
+
+    @cache
+    def plan(number: int, snr: float) -> _Plan:
+        if (scorer := scorer_of(number)) is None:
+            return None
+        with one_blas_thread(), _blaming(f"the draws at {snr:g} dB{settings[number].label}"):
+            count = candidate_count(scorer, snr, seed)
+        return (scorer, count) if count > 1 else None
+
     def calls() -> Iterator[Callable[[], list[Finished]]]:
         for trial in range(rule.trials):
             if all(tally.done for tally in tallies.values()):
@@ -89,7 +108,8 @@ def run_settings(
                 for snr in setting.snrs:
                     names = [n for n in setting.experiments if tallies[number, n, snr].needs(trial)]
                     if names:
-                        yield partial(_run_task, setting, number, names, snr, Streams(seed, trial))
+                        task = setting, number, names, snr, Streams(seed, trial)
+                        yield partial(_run_task, *task, plan(number, snr))
 
     results = completed(calls(), jobs) if client is None else completed_on(client, calls())
     with (
@@ -119,18 +139,29 @@ def run_settings(
 
 
 def _run_task(
-    setting: Setting, number: int, names: list[str], snr_db: float, streams: Streams
+    setting: Setting, number: int, names: list[str], snr_db: float, streams: Streams, plan: _Plan
 ) -> list[Finished]:
-    finished = []
+    finished, draw, choice = [], None, Choice()
+    where = f"at {snr_db:g} dB{setting.label}, trial {streams.trial}"
     with one_blas_thread():
+        if plan is not None:
+            with _blaming(f"the draws {where}"):
+                draw, choice = chosen(plan[0], snr_db, streams, plan[1])
         for name in names:
-            where = f"{name!r} at {snr_db:g} dB{setting.label}, trial {streams.trial}"
-            try:
-                counts = setting.experiments[name].run(snr_db, streams)
-            except InputError as error:
-                raise InputError(f"{where}: {error}") from error
-            except Exception as error:
-                error.add_note(f"while running {where}")
-                raise
+            with _blaming(f"{name!r} {where}"):
+                # A user's own draw may hold state, which entries must not share.
+                own = replace(streams, draw=copy.deepcopy(draw))
+                counts = setting.experiments[name].run(snr_db, own)._replace(choice=choice)
             finished.append(Finished(number, name, snr_db, streams.trial, counts))
     return finished
+
+
+@contextmanager
+def _blaming(where: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from error
+    except Exception as error:
+        error.add_note(f"while running {where}")
+        raise

@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from .estimates import Estimator
 from .experiment import Counts
-from .intervals import error_interval
+
+_CHECKED_BITS = 8  # past 2**8 trials, ever fewer lengths are checked, so the cost stays linear
 
 
 @dataclass(frozen=True)
@@ -15,18 +19,23 @@ class StoppingRule:
     target_errors: int | None
     target_width: float | None
 
-    def met(self, errors: list[int], total: int, size: int) -> bool:
-        """`errors` are the counts of trials 0..n, of `size` symbols each; `total` is their sum."""
-        if len(errors) >= self.trials:
+    def met(self, trials: list[Counts], errors: list[int], size: int) -> bool:
+        """`errors` are the sums of those of trials 0..n, of `size` symbols each."""
+        count = len(trials)
+        if count >= self.trials:
             return True
-        if len(errors) < self.min_trials or total == 0:
+        if count < self.min_trials or not (self.target_errors or self.target_width):
             return False
-        if self.target_errors is not None and total >= self.target_errors:
+        weighted = trials[0].choice.candidates > 1
+        if weighted and count % 2 ** max(count.bit_length() - _CHECKED_BITS, 0):
+            return False
+        if not (weighted or self.target_width):
+            return sum(errors) >= (self.target_errors or 0)
+        estimator = Estimator([each.choice for each in trials], np.array(errors))
+        rate, low, high = estimator.error_rate(np.array(errors), size)
+        if self.target_errors and round(rate * size * count) >= self.target_errors:
             return True
-        if self.target_width is None:
-            return False
-        low, high = error_interval(errors, size)
-        return high - low <= self.target_width * total / (size * len(errors))
+        return bool(rate) and high - low <= (self.target_width or 0) * rate
 
 
 class Tally:
@@ -39,7 +48,6 @@ class Tally:
         self.done = False
         self._early: dict[int, Counts] = {}
         self._errors: list[int] = []
-        self._total = 0
 
     @property
     def settled(self) -> int:
@@ -56,5 +64,4 @@ class Tally:
         while not self.done and len(self.trials) in self._early:
             self.trials.append(self._early.pop(len(self.trials)))
             self._errors.append(int(self.trials[-1].errors.sum()))
-            self._total += self._errors[-1]
-            self.done = self.rule.met(self._errors, self._total, self.size)
+            self.done = self.rule.met(self.trials, self._errors, self.size)

@@ -1,7 +1,7 @@
 """Error rates of several receivers over SNR."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,7 @@ from .entry import Entry
 from .experiment import noise_variance
 from .results import Result
 from .runner import Setting, fitting_jobs, run_settings
+from .sampling import SAMPLINGS
 from .stopping import StoppingRule
 from .streams import root_seed
 
@@ -25,6 +26,7 @@ def simulate(
     target_errors: int | None = None,
     target_width: float | None = None,
     min_trials: int = 16,
+    sampling: Literal["auto", "uniform"] = "auto",
     rng: RandomSource = None,
     jobs: int = 1,
     client: Any = None,
@@ -50,8 +52,11 @@ def simulate(
     trials : int
         Channel draws; with a target, the most that a point gets.
     target_errors, target_width : optional
-        Stop a point, after `min_trials` or more, at this many symbol errors, or when its
-        interval's width is at most this share of its SER.
+        Stop a point, after `min_trials` or more, when its SER times its symbols reaches this many
+        errors, or when its interval's width is at most this share of its SER.
+    sampling : "auto" or "uniform"
+        By default, draws on which errors are likely are run more often and weighted less. The
+        estimates mean the same either way, but need far fewer trials.
     jobs : int
         Worker processes; -1 is one for each core. Fewer run if memory is short. The counts do
         not depend on it.
@@ -62,13 +67,17 @@ def simulate(
     """
     if isinstance(uplink, type) or not hasattr(uplink, "experiment"):
         raise InputError(f"uplink must be an Uplink, got {type(uplink).__name__}")
+    if sampling not in SAMPLINGS:
+        raise InputError(f"sampling must be 'auto' or 'uniform', got {sampling!r}")
     entries = _checked_entries(receivers)
     experiments = {name: uplink.experiment(entry, **framing) for name, entry in entries.items()}
     settings = [Setting(experiments, checked_snrs(snr_db))]
     rule = checked_rule(trials, min_trials, target_errors, target_width)
     jobs = fitting_jobs(settings, rule, jobs, client)
     seed = root_seed(rng)
-    return run_settings(settings, rule, seed, jobs=jobs, client=client, progress=progress)[0]
+    return run_settings(
+        settings, rule, seed, sampling=sampling, jobs=jobs, client=client, progress=progress
+    )[0]
 
 
 def checked_rule(
