@@ -120,7 +120,13 @@ def main():
     for label, link, snr_db, pilots, length, receivers in cases(options.channels):
         sweep = {"pilot_length": pilots, "data_length": length, "trials": options.trials}
         rows = ml.simulate(
-            link, receivers, snr_db, **sweep, rng=options.seed, jobs=options.jobs
+            link,
+            receivers,
+            snr_db,
+            **sweep,
+            sampling="uniform",
+            rng=options.seed,
+            jobs=options.jobs,
         ).rows
         for row in rows:
             case = f"{label} | {snr_db} | {pilots}" if row is rows[0] else "| |"

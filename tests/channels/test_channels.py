@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from scipy.special import j0
 
 import mimolearn as ml
@@ -67,3 +68,27 @@ def test_measured_channel_keeps_or_evens_out_powers(noise):
     np.testing.assert_allclose(np.mean(np.abs(even) ** 2, axis=0), 1)
     with pytest.raises(ValueError, match="only 3 rows"):
         ml.MeasuredChannel(vectors, 4)
+
+
+def test_correlation_falls_exponentially_along_the_array():
+    matrix = ml.RayleighChannel(6, 100_000, correlation=0.7).draw(0).matrix()
+    lags = np.abs(np.subtract.outer(np.arange(6), np.arange(6)))
+    np.testing.assert_allclose(matrix @ matrix.conj().T / 100_000, 0.7**lags, atol=0.015)
+
+
+@pytest.mark.parametrize("k_factor_db", [-3, 10])
+def test_rician_amplitudes_and_directions(k_factor_db):
+    channel = ml.RicianChannel(2, 20_000, k_factor_db=k_factor_db, max_angle_deg=30)
+    matrix, k = channel.draw(0).matrix(), 10 ** (k_factor_db / 10)
+    rice = stats.rice(np.sqrt(2 * k), scale=np.sqrt(0.5 / (1 + k)))
+    assert stats.kstest(np.abs(matrix[1]), rice.cdf).pvalue > 0.01
+    steering = np.cos(np.pi * np.sin(np.linspace(-1, 1, 999) * np.pi / 6)).mean()
+    assert np.mean(matrix[1] * matrix[0].conj()) == pytest.approx(steering * k / (1 + k), abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "options", [{"correlation": 1}, {"correlation": -0.1}, {"k_factor_db": "3"}]
+)
+def test_impossible_fading_is_refused(options):
+    with pytest.raises(ml.InputError, match=next(iter(options))):
+        ml.RicianChannel(4, 2, **options)

@@ -9,7 +9,14 @@ import pytest
 from matplotlib.figure import Figure
 
 from mimolearn.narrowband.trial import Trial
-from mimolearn.scenarios import Scenario, ScenarioResult, points, records, run_scenario
+from mimolearn.scenarios import (
+    Scenario,
+    ScenarioResult,
+    load_scenario,
+    points,
+    records,
+    run_scenario,
+)
 
 SAVED = Path(__file__).parent / "saved/v1"
 ZF, ELM = {"type": "zf"}, {"type": "natural_elm", "front_end": {"bits": 5}}
@@ -22,6 +29,10 @@ FIRST = {  # 2 SNRs, 2 resolutions, 2 receivers and 3 trials
 }
 
 
+def uniform(folder):
+    return load_scenario(folder / "sweep.toml", sampling="uniform")
+
+
 @pytest.fixture(scope="module")
 def first_run(tmp_path_factory):
     return run_scenario(Scenario(FIRST), tmp_path_factory.mktemp("first")).files[0].parent
@@ -32,7 +43,7 @@ def ran(monkeypatch):
     """The SNR of each trial that is really run. Figures are left empty, which is quicker."""
     snrs, run = [], Trial.run
     monkeypatch.setattr(Trial, "run", lambda *given: snrs.append(given[1]) or run(*given))
-    monkeypatch.setattr(ScenarioResult, "plot", lambda self: Figure((1, 1)))
+    monkeypatch.setattr(ScenarioResult, "plot", lambda *given: Figure((1, 1)))
     return snrs
 
 
@@ -43,7 +54,12 @@ def ran(monkeypatch):
         ({"stopping": {"trials": 2}}, 0),
         ({"stopping": {"trials": 9, "min_trials": 3, "target_errors": 1}}, 0),
         ({"sweep": {"snr_db": [-2, 3, 0], "bits": [2, 4]}}, 12),
-        ({"sweep": {"snr_db": [0, 3], "bits": [3, 4, 2]}}, 6),  # the ELM keeps its own bits
+        (
+            {"sweep": {"snr_db": [0, 3], "bits": [3, 4, 2]}},
+            12,
+        ),  # they help to choose the ELM's draws too
+        ({"sampling": "uniform"}, 24),
+        ({"plot": ["ber", "rate"]}, 0),
         ({"sweep": {"snr_db": 3}, "front_end": {"bits": 4}}, 0),
         ({"receivers": [{"type": "mmse"}, ELM, ZF | {"name": "renamed"}]}, 12),
         ({"receivers": [ZF, ELM | {"ridge": 2}]}, 12),
@@ -64,6 +80,14 @@ def test_only_new_trials_run(first_run, ran, tmp_path, change, new):
     assert len(ran) == new
     assert result.resumed == result.to_frame()["trials"].sum() - new
     assert result.results == run_scenario(scenario).results
+
+
+def test_weighted_trials_resume_with_their_weights(ran, tmp_path):
+    run_scenario(Scenario(FIRST | {"stopping": {"trials": 7}}), tmp_path)
+    longer = Scenario(FIRST | {"stopping": {"trials": 9}})
+    result = run_scenario(longer, tmp_path)
+    assert (result.resumed, len(ran)) == (56, 72)
+    assert result.results == run_scenario(longer).results
 
 
 def test_a_folder_outlives_the_one_that_it_drew_on(ran, tmp_path):
@@ -99,28 +123,32 @@ def test_format_1_resumes_in_its_own_folder(ran, tmp_path, monkeypatch, lost):
     shutil.copytree(SAVED, tmp_path, dirs_exist_ok=True)
     (log,) = tmp_path.glob("ser-*/*.log")
     log.write_bytes(b"".join(log.read_bytes().splitlines(keepends=True)[lost:]))
-    result = run_scenario(tmp_path / "sweep.toml", tmp_path)
+    result = run_scenario(uniform(tmp_path), tmp_path)
     assert (result.resumed, len(ran)) == (32 - lost, lost)
     assert list(tmp_path.glob("ser-*")) == [log.parent]
     assert json.loads((log.parent / "scenario.json").read_text())["format"] == 1
     for name in ("ser.csv", "ser_by_position.csv"):
         now, then = (pd.read_csv(root / log.parent.name / name) for root in (tmp_path, SAVED))
         now, then = (each[(each.receiver != "inf") | (lost == 0)] for each in (now, then))
-        pd.testing.assert_frame_equal(now.drop(columns="version"), then.drop(columns="version"))
+        then = then.drop(columns="version")
+        pd.testing.assert_frame_equal(now[then.columns], then)
 
 
 def test_format_1_trials_serve_a_longer_run_but_not_other_channels(ran, tmp_path):
     shutil.copytree(SAVED, tmp_path, dirs_exist_ok=True)
     path, channels = tmp_path / "sweep.toml", tmp_path / "channels.npy"
     path.write_text(path.read_text().replace("trials = 2", "trials = 3"))
-    assert (run_scenario(path, tmp_path).resumed, len(ran)) == (16, 32)  # one receiver has changed
+    assert (run_scenario(uniform(tmp_path), tmp_path).resumed, len(ran)) == (
+        16,
+        32,
+    )  # one has changed
     channels.write_bytes(channels.read_bytes()[:-4] + bytes(4))
-    assert run_scenario(path, tmp_path).resumed == 0
+    assert run_scenario(uniform(tmp_path), tmp_path).resumed == 0
 
 
 def test_the_numerics_are_still_those_of_the_saved_trials(each_build):
     """If a change of counts is meant, raise the revision in `scenarios.points`."""
     (path,) = SAVED.glob("ser-*/ser.csv")
-    now, then = run_scenario(SAVED / "sweep.toml").to_frame(), pd.read_csv(path)
+    now, then = run_scenario(uniform(SAVED)).to_frame(), pd.read_csv(path)
     revised = now.receiver == "inf"
     assert now[~revised][["errors", "bit_errors"]].equals(then[~revised][["errors", "bit_errors"]])

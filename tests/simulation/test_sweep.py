@@ -67,7 +67,7 @@ def test_white_noise_matches_the_closed_form(dtype):
 def test_zero_forcing_in_rayleigh_fading_matches_the_closed_form():
     uplink = ml.Uplink(constellation=QAM, channel=ml.RayleighChannel(8, 4))
     for row in ml.simulate(
-        uplink, {"ZF": INFORMED}, [2, 8], data_length=200, trials=800, rng=0
+        uplink, {"ZF": INFORMED}, [2, 8], data_length=200, trials=800, rng=0, sampling="uniform"
     ).rows:
         snr = 10 ** (row.snr_db / 10)
         expected = stats.gamma(8 - 4 + 1).expect(lambda gain, snr=snr: qam16_ser(snr * gain))
@@ -152,7 +152,7 @@ def test_informed_references_get_each_frames_channel():
 
 
 def test_stopping_takes_the_shortest_prefix():
-    options = SMALL | {"snr_db": 8, "trials": 60}
+    options = SMALL | {"snr_db": 8, "trials": 60, "sampling": "uniform"}
     receivers = {"ZF": ml.ZeroForcing(QAM)}
     errors = ml.simulate(UPLINK, receivers, **options).rows[0].error_counts.sum(axis=1)
     (row,) = ml.simulate(UPLINK, receivers, **options, target_errors=errors[:20].sum()).rows

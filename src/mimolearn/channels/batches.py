@@ -53,13 +53,13 @@ def matrix_at(channel: Any, draw: ChannelDraw, time: int) -> np.ndarray:
 
 def draw_batch(channel: Any, rng: np.random.Generator, count: int) -> Batch:
     """All at once if the channel can, and else one by one."""
-    if _own_cost(channel):
+    if own_cost(channel):
         return channel.batch(rng, count)
     return batch_of(channel, [channel.draw(rng) for _ in range(count)])
 
 
 def cost_of_a_draw(channel: Any) -> float:
-    return _own_cost(channel) or _CALL_COST + 2 * matrix_cost(channel)
+    return own_cost(channel) or _CALL_COST + 2 * matrix_cost(channel)
 
 
 def matrix_cost(channel: Any) -> float:
@@ -67,6 +67,6 @@ def matrix_cost(channel: Any) -> float:
     return channel.antennas * channel.users * (_ENTRY_COST + _PRODUCT_COST * channel.users)
 
 
-def _own_cost(channel: Any) -> float | None:
+def own_cost(channel: Any) -> float | None:
     """None where there is no `batch`, or a subclass draws otherwise."""
     return channel.batch_cost() if offers(channel, "batch_cost") else None

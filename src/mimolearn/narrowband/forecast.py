@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _kernels
-from ..channels.batches import Batch, batch_of, cost_of_a_draw, draw_batch, matrix_at
+from ..channels.batches import Batch, batch_of, cost_of_a_draw, draw_batch, matrix_at, own_cost
 from ..simulation.experiment import noise_variance
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # more. So there is a forecast at each of these shifts of the SINR, the cautious one last.
 _SHIFTS = 10 ** (np.array([3.0, 0.0, -3.0]) / 10)
 _DISTORTION = {1: 0.3634, 2: 0.1188, 3: 0.03744, 4: 0.01154}  # Max's, of a Gaussian's power
+_FELT_DISTORTION = 0.5  # of that, by a receiver that uses the converters' likelihood
 _LEAST_NOISE = 1e-9  # of the signal's power, which keeps the algebra well conditioned
 # A moving channel is scored each time that it has changed by this share, up to so many times.
 _CHANGE, _MOST_TIMES = 0.5, 8
@@ -38,6 +39,10 @@ class Forecast:
         users = self.channel.users
         scoring = users * (_USER_COST + _INVERSE_COST * users**2)
         return (cost_of_a_draw(self.channel) + scoring) * len(self.times)
+
+    @property
+    def known_tail(self) -> bool:
+        return own_cost(self.channel) is not None
 
     @cached_property
     def times(self) -> list[int]:
@@ -103,4 +108,4 @@ class Forecast:
         """The converters' noise, over their input's power."""
         resolutions = np.ravel([getattr(self.uplink.front_end, "bits", None)]).tolist()  # type: ignore[arg-type]
         shares = [_DISTORTION.get(bits, 3.5 * 4.0 ** -(bits or np.inf)) for bits in resolutions]
-        return float(np.mean(shares) / (1 - np.mean(shares)))
+        return float(_FELT_DISTORTION * np.mean(shares) / (1 - np.mean(shares)))

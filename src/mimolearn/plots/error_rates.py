@@ -1,4 +1,4 @@
-"""Error-rate curves."""
+"""Curves of a sweep: error rates, achievable rate and channel error."""
 
 import math
 from typing import TYPE_CHECKING, Any
@@ -7,7 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.transforms import offset_copy
 
+from ..catalogue import RECEIVERS
+from ..errors import InputError
 from .style import line_style, literal, new_figure
 
 if TYPE_CHECKING:
@@ -16,13 +19,20 @@ if TYPE_CHECKING:
     from ..simulation import Result
 
 MOST_PANELS = 25
+_METRICS = {
+    "ser": "Symbol error rate",
+    "ber": "Bit error rate",
+    "rate": "Achievable rate (bits a symbol and user)",
+    "nmse": "Channel NMSE",
+}
+_BOUND_SPACING = 6  # points, between the bounds of different curves
 _BOUND: dict[str, Any] = {"marker": "v", "linestyle": "none", "markersize": 5}
 
 
-def plot_ser(result: "Result", title: str | None = None) -> Figure:
-    """SER against SNR for each receiver of a sweep, with 95% intervals."""
+def plot_ser(result: "Result", title: str | None = None, *, metric: str = "ser") -> Figure:
+    """Each receiver's "ser", "ber", "rate" or "nmse" against SNR, with 95% intervals."""
     figure, (axes,) = new_figure(panel=(6.4, 5.4))
-    handles = draw_error_rates(axes, result.to_frame())
+    handles = draw_error_rates(axes, result.to_frame(), metric=metric)
     axes.set_xlabel("SNR (dB)")
     if title:
         axes.set_title(literal(title), fontsize="medium")
@@ -30,8 +40,10 @@ def plot_ser(result: "Result", title: str | None = None) -> Figure:
     return figure
 
 
-def plot_sweep(table: "pd.DataFrame", labels: dict[str, str], title: str | None = None) -> Figure:
-    """SER against the first column in `labels`, with a panel for each setting of the others.
+def plot_sweep(
+    table: "pd.DataFrame", labels: dict[str, str], title: str | None = None, metric: str = "ser"
+) -> Figure:
+    """A metric against the first column in `labels`, with a panel for each setting of the others.
 
     `labels` maps the swept columns to their axis labels. At most `MOST_PANELS` are drawn.
     """
@@ -50,7 +62,7 @@ def plot_sweep(table: "pd.DataFrame", labels: dict[str, str], title: str | None 
     handles: list[Line2D] = []
     floors = []
     for axes, (setting, part) in zip(panels, groups, strict=False):
-        drawn = draw_error_rates(axes, part.assign(**{x: part[x].map(places)}), x)
+        drawn = draw_error_rates(axes, part.assign(**{x: part[x].map(places)}), x, metric)
         handles = max(handles, drawn, key=len)
         floors.append(axes.get_ylim()[0])
         axes.set_xlabel(labels[x])
@@ -71,37 +83,50 @@ def plot_sweep(table: "pd.DataFrame", labels: dict[str, str], title: str | None 
 
 
 def draw_error_rates(
-    axes: Axes, table: "pd.DataFrame", x: str = "snr_db", curve: str = "receiver"
+    axes: Axes, table: "pd.DataFrame", x: str = "snr_db", metric: str = "ser"
 ) -> list[Line2D]:
-    """Draw one curve for each value of the column `curve`, and return handles for a legend.
+    """Draw a curve for each receiver that has the metric, and return handles for a legend.
 
-    `table` has the columns `errors`, `ser`, `ser_low` and `ser_high`. A point with no error is
-    drawn as a filled triangle at its upper bound.
+    A point with no error is a filled triangle at its upper bound, beside those of other curves.
     """
+    if metric not in _METRICS:
+        raise InputError(f"metric must be one of {', '.join(_METRICS)}, got {metric!r}")
+    low, high = f"{metric}_low", f"{metric}_high"
+    table = table.assign(bound=(table[metric] == 0) & (metric in ("ser", "ber")))
+    bounded = table.loc[table["bound"], "receiver"].unique().tolist()
     handles = []
-    for number, (name, rows) in enumerate(table.groupby(curve, sort=False)):
-        rows = rows.sort_values(x)
+    for number, (name, rows) in enumerate(table.groupby("receiver", sort=False)):
+        if (rows := rows.dropna(subset=metric).sort_values(x)).empty:
+            continue
         style: dict[str, Any] = line_style(number)
-        seen = (rows["errors"] > 0).to_numpy()
-        (line,) = axes.plot(
-            rows[x], np.where(seen, rows["ser"], np.nan), label=literal(name), **style
-        )
-        handles.append(line)
-        bars, bounds = rows[seen], rows[~seen]
-        axes.vlines(
-            bars[x], bars["ser_low"], bars["ser_high"], style["color"], alpha=0.45, linewidth=1
-        )
-        axes.plot(bounds[x], bounds["ser_high"], color=style["color"], **_BOUND)
-    if (table["errors"] == 0).any():
+        handles += axes.plot(rows[x], rows[metric].mask(rows["bound"]), label=_label(name), **style)
+        bars, bounds = rows[~rows["bound"]], rows[rows["bound"]]
+        axes.vlines(bars[x], bars[low], bars[high], style["color"], alpha=0.45, linewidth=1)
+        if name in bounded:
+            (marks,) = axes.plot(bounds[x], bounds[high], color=style["color"], **_BOUND)
+            shift = _BOUND_SPACING * (bounded.index(name) - (len(bounded) - 1) / 2)
+            marks.set_transform(offset_copy(axes.transData, axes.figure, shift, units="points"))
+            marks.set_clip_on(False)
+    if bounded:
         handles.append(
             Line2D([], [], color="0.3", label="no error seen: 95% upper bound", **_BOUND)
         )
-    axes.set_yscale("log")
-    # A lower limit can be vanishingly small, and must not squash the curves.
-    lowest = np.where(table["errors"] > 0, table["ser"], table["ser_high"]).min()
-    axes.set_ylim(lowest / 3, 1.5)
-    axes.set_ylabel("Symbol error rate")
+    axes.set_ylabel(_METRICS[metric])
+    shown = table[metric].mask(table["bound"], table[high])
+    if metric == "rate":
+        axes.set_ylim(bottom=0)
+    elif (shown := shown[shown > 0]).size:
+        axes.set_yscale("log")
+        # A lower limit can be vanishingly small, and must not squash the curves.
+        axes.set_ylim(shown.min() / 3, 3 * shown.max() if metric == "nmse" else 1.5)
     return handles
+
+
+def _label(name: Any) -> str:
+    """A receiver that a scenario left unnamed goes by its type, which is written out here."""
+    kind, comma, rest = str(name).partition(",")
+    labels = {part.name: part.label for part in RECEIVERS if part.label}
+    return literal(labels.get(kind, kind) + comma + rest)
 
 
 def legend_below(figure: Figure, handles: list[Line2D], columns: int) -> None:

@@ -70,8 +70,11 @@ class ScenarioResult:
             for rate in row.by_position
         )
 
-    def plot(self) -> "Figure":
-        """SER against the swept key with the most values, and a panel for each of the rest."""
+    def plot(self, metric: str = "ser") -> "Figure":
+        """Against the swept key with the most values, and with a panel for each of the rest.
+
+        `metric` is "ser", "ber", "rate" or "nmse".
+        """
         from ..plots.error_rates import plot_sweep
 
         sweep = self.scenario.sweep
@@ -79,7 +82,7 @@ class ScenarioResult:
         labels = {SWEEPABLE[key].column: SWEEPABLE[key].label for key in keys or ["snr_db"]}
         fixed = [f"{SWEEPABLE[key].label}: {sweep[key][0]:g}" for key in sweep if key not in keys]
         lines = (self.scenario.title, ", ".join(fixed))
-        return plot_sweep(self.to_frame(), labels, "\n".join(filter(None, lines)))
+        return plot_sweep(self.to_frame(), labels, "\n".join(filter(None, lines)), metric)
 
     def __str__(self) -> str:
         return rates_table(self.scenario.grid, self.results)
@@ -103,6 +106,9 @@ def _columns(values: dict[str, float]) -> dict[str, float]:
 def write_results(result: ScenarioResult, folder: Path) -> list[Path]:
     """Write the table and figure to the scenario's folder, and beside it if that loses nothing."""
     own = {folder / "ser.csv": as_csv(result.to_frame()), folder / "ser.png": as_png(result.plot())}
+    for metric in result.scenario.plotted:
+        if metric != "ser":
+            own[folder / f"{metric}.png"] = as_png(result.plot(metric))
     extra = {}
     if len(by_position := result.by_position()):
         extra[folder / "ser_by_position.csv"] = as_csv(by_position)

@@ -17,6 +17,8 @@ from .intervals import TAIL, error_interval, interval_of
 from .sampling import Choice, plain_trials
 
 _MOST_PEERS = 7  # plain trials whose median is typical
+_UNSEEN_ERRORS = 2
+_LOST_SER = 0.5  # of a draw in which users cannot be told apart
 _UNSEEN_DRAWS = 3  # as bad as the worst, that all the candidates may have missed: the rule of three
 
 
@@ -24,7 +26,7 @@ class Estimator:
     """For trials with these choices. Their symbol `errors` say which trials are typical."""
 
     def __init__(self, choices: Sequence[Choice], errors: np.ndarray) -> None:
-        ratios, candidates, worst = np.array(choices, float).T
+        ratios, candidates, worst, known_tail = np.array(choices, float).T
         self.plain = plain_trials(np.arange(len(errors))) | (candidates == 1)
         self.uniform = bool(self.plain.all())
         if self.uniform:
@@ -39,6 +41,7 @@ class Estimator:
         turn = np.where(self.plain, np.cumsum(self.plain), np.cumsum(~self.plain))
         self._typical = typical[(turn - 1) % len(places)]
         self._candidates, self._worst = candidates[~self.plain].sum(), worst.max()
+        self._known_tail = bool(known_tail.all())
 
     @property
     def weights(self) -> np.ndarray:
@@ -77,10 +80,12 @@ class Estimator:
         if not variance or rate == 1:
             return rate, min(error_interval(errors, size)[0], rate), 1.0
         low, high = interval_of(rate, variance, freedom)
+        # The few errors seen may all be in light trials, so allow for some in an average one.
+        high += _UNSEEN_ERRORS * self._weights[~self.plain].mean() / (size * len(rates))
         return rate, low, min(high + self._unseen(min(self._worst, 3 * rates.max())), 1.0)
 
     def _unseen(self, worst: float) -> float:
-        return float(_UNSEEN_DRAWS * worst / self._candidates)
+        return float(_UNSEEN_DRAWS * (worst if self._known_tail else _LOST_SER) / self._candidates)
 
     def _variance(self, values: np.ndarray) -> tuple[float, float]:
         """Of `mean`, and its degrees of freedom by Welch and Satterthwaite."""

@@ -14,7 +14,7 @@ from .cluster import completed_on, worker_memory
 from .experiment import Counts, Experiment
 from .memory import checked_total, memory_limit
 from .results import Result, Row
-from .sampling import Choice, Scorer, candidate_count, chosen
+from .sampling import FIRST_PLAIN, Choice, Scorer, candidate_count, chosen
 from .stopping import StoppingRule, Tally
 from .streams import Streams
 from .workers import completed
@@ -90,7 +90,9 @@ def run_settings(
     @cache
     def scorer_of(number: int) -> Scorer | None:
         experiment = next(iter(settings[number].experiments.values()))
-        return getattr(experiment, "forecast", None) if sampling == "auto" else None
+        # Trials that are all plain need no scores, unless they are kept for a longer run.
+        scored = sampling == "auto" and (keep or rule.trials > FIRST_PLAIN)
+        return getattr(experiment, "forecast", None) if scored else None
 
     @cache
     def plan(number: int, snr: float) -> _Plan:

@@ -14,13 +14,13 @@ import numpy as np
 from .streams import Stream, Streams
 
 SAMPLINGS = ("auto", "uniform")
-_FIRST_PLAIN, _PLAIN_PERIOD = 4, 4  # the first four trials are plain, and a quarter of 16 or more
+FIRST_PLAIN, _PLAIN_PERIOD = 4, 4  # the first four trials are plain, and a quarter of 16 or more
 # A trial needs enough candidates to meet bad draws. It gets the first number over the mean
 # forecast, or the second times the forecasts' relative variance if that is fewer.
 _EXPECTED_ERRORS, _PER_VARIANCE = 0.5, 64
 _BUDGET, _BATCH_BUDGET = 6e7, 3e6  # of a `Scorer`'s cost, for a trial and for one call
 _FEWEST = 16  # candidates that are worth having, whatever they cost
-_FIRST_SURVEY, _LARGEST_BATCH = 256, 512
+_FIRST_SURVEY, _LONGER_SURVEY, _LARGEST_BATCH = 256, 8, 512
 
 
 class Scorer(Protocol):
@@ -32,6 +32,10 @@ class Scorer(Protocol):
     @property
     def cost(self) -> float:
         """Nanoseconds for one candidate, roughly. It must not depend on the machine."""
+
+    @property
+    def known_tail(self) -> bool:
+        """Whether draws worsen by degrees, so that the worst seen says how bad unseen ones are."""
 
     def draw(self, rng: np.random.Generator, snr_db: float) -> tuple[np.ndarray, Any]:
         """The one draw that a uniform trial makes from `rng`, after its forecasts."""
@@ -48,11 +52,12 @@ class Choice(NamedTuple):
     ratio: float = 1.0  # the chance of picking it by importance, over that of picking it blindly
     candidates: int = 1
     worst: float = 0.0  # the highest cautious forecast among them
+    known_tail: bool = True
 
 
 def plain_trials(trials: np.ndarray | int) -> np.ndarray:
-    later = (trials >= _FIRST_PLAIN * _PLAIN_PERIOD) & (trials % _PLAIN_PERIOD == 0)
-    return np.logical_or(trials < _FIRST_PLAIN, later)
+    later = (trials >= FIRST_PLAIN * _PLAIN_PERIOD) & (trials % _PLAIN_PERIOD == 0)
+    return np.logical_or(trials < FIRST_PLAIN, later)
 
 
 def candidate_count(scorer: Scorer, snr_db: float, seed: int) -> int:
@@ -63,14 +68,18 @@ def candidate_count(scorer: Scorer, snr_db: float, seed: int) -> int:
     while True:
         more = [each[len(each) // 2] for each, _ in _batches(scorer, rng, size - len(seen), snr_db)]
         seen = np.concatenate([seen, *more])
-        if not (mean := seen.mean()):
-            return most if snr_db < math.inf else 1
-        wanted = min(_EXPECTED_ERRORS / mean, _PER_VARIANCE * np.var(seen / mean), most)
-        if wanted <= size:
+        mean, alike = seen.mean(), not np.ptp(seen) > 1e-9 * seen.max()
+        wanted = _EXPECTED_ERRORS / max(mean, _EXPECTED_ERRORS / most)
+        if scorer.known_tail and mean:
+            wanted = min(wanted, _PER_VARIANCE * np.var(seen / mean))
+        # Draws that all seem alike may hide a rare kind, so more of them are looked at.
+        if size >= wanted * (_LONGER_SURVEY if alike and not scorer.known_tail else 1):
             break
-        size = min(2 * size, most)
+        size *= 2
+    if wanted < 1 or (alike and (mean or snr_db == math.inf)):
+        return 1
     # Steps of half an octave keep a processor's rounding from changing the count.
-    return 1 if wanted < 1 else max(round(2 ** (round(2 * math.log2(wanted)) / 2)), _FEWEST)
+    return max(round(2 ** (round(2 * math.log2(wanted)) / 2)), _FEWEST)
 
 
 def chosen(scorer: Scorer, snr_db: float, streams: Streams, count: int) -> tuple[Any, Choice]:
@@ -87,7 +96,7 @@ def chosen(scorer: Scorer, snr_db: float, streams: Streams, count: int) -> tuple
             if speeds[best := int(speeds.argmax())] > lead:
                 lead, kept, draw = speeds[best], forecasts[:, best], draw_of(best)
     ratio = np.mean((kept + 1e-300) / (totals / count + 1e-300))
-    return draw, Choice(float(ratio), count, float(worst))
+    return draw, Choice(float(ratio), count, float(worst), scorer.known_tail)
 
 
 def _batches(
