@@ -35,6 +35,7 @@ def compute(*, quick: bool = False, seed: int = 1, jobs: int = 1) -> pd.DataFram
             frames=2 if quick else 10,
             position_bins=DISTANCE_EDGES,
             trials=2 if quick else 8,
+            sampling="uniform",  # motion causes these errors, on every draw
             rng=seed,
             jobs=jobs,
         )

@@ -71,7 +71,8 @@ def _error_rates(
         for name, each in named.items()
     }
     uplink = paper_uplink(backoff_db, users=users)
-    table = ml.simulate(uplink, entries, data_length=4000, **sweep).to_frame()
+    # Distortion causes these errors on every draw, so none is worth more than another.
+    table = ml.simulate(uplink, entries, data_length=4000, sampling="uniform", **sweep).to_frame()
     settings = pd.DataFrame([named[name] for name in table.pop("receiver")], dtype=float)
     return pd.concat([settings, table], axis=1).assign(users=users, backoff_db=backoff_db)
 
