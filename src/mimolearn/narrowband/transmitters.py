@@ -1,14 +1,22 @@
-"""The users' amplifiers, scaled so that each user sends at unit mean power."""
+"""The users' IQ modulators and amplifiers, scaled so that each user sends at unit mean power."""
 
-import copy
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .._checks import as_complex, finite
+from .._checks import as_complex, finite, real_number, whole_number
 from ..capabilities import offers
 from ..errors import InputError
+from ..hardware.copies import reseeded_copy
 from ..modulation import Constellation
+
+_SEGMENT = 4096  # rows that one copy of an amplifier with state sends: a multiple of any order
+_USUAL_MEMORY = 256  # samples, for an amplifier that does not say: beyond any usual filter
+_MOST_MEMORY = 2**20
+_CALIBRATION, _SEGMENTS, _PILOTS = range(3)  # keep an amplifier's noise apart in these uses
+
+Symbols = Callable[[int, int, Constellation], np.ndarray]  # from a first row and a length
 
 
 def per_user_amplifiers(amplifier: Any, users: int) -> list[Any]:
@@ -22,29 +30,52 @@ def per_user_amplifiers(amplifier: Any, users: int) -> list[Any]:
     return amplifiers
 
 
+def per_user_values(given: Any, name: str, users: int, least: float, most: float) -> np.ndarray:
+    """One number for each user, from one for all or a list."""
+    if isinstance(given, str) or not np.iterable(given):
+        return np.full(users, real_number(given, name, least=least, most=most))
+    values = [real_number(each, name, least=least, most=most) for each in given]
+    if len(values) != users:
+        raise InputError(f"{name} lists {len(values)} values for {users} users")
+    return np.array(values)
+
+
 class Transmitters:
-    """Turns indices into the samples that enter the channel.
+    """Turns symbols into the amplifiers' outputs.
+
+    An amplifier that is not `memoryless` may have memory or noise. Its output is still a function
+    of the row alone: rows are cut into fixed segments, and each goes to a fresh copy with its own
+    seed, between the rows before and after it.
+
+    Parameters
+    ----------
+    imbalance : complex array, shape (K,)
+        The gain of each user's Q branch over that of its I branch.
+    key : int
+        Seeds the amplifiers' noise.
 
     Attributes
     ----------
     points : complex array, shape (K, order)
         Each user's distorted constellation, at unit mean power.
     tabulated : bool
-        Whether `points` says all. An amplifier that is not `memoryless` is called on the samples
-        themselves.
+        Whether `points` says all.
     """
 
-    def __init__(self, amplifier: Any, users: int, constellation: Constellation) -> None:
+    def __init__(
+        self, amplifier: Any, constellation: Constellation, imbalance: np.ndarray, key: int
+    ) -> None:
+        users = len(imbalance)
         self.amplifiers = per_user_amplifiers(amplifier, users)
-        self.constellation = constellation
-        self.tabulated = all(each is None or offers(each, "memoryless") for each in self.amplifiers)
+        self.constellation, self._imbalance, self._key = constellation, imbalance, key
+        self.tabulated = all(map(_memoryless, self.amplifiers))
+        self._last: tuple[int, Constellation, np.ndarray] | None = None  # a segment and its output
         labels = np.arange(constellation.order)
-        if not self.tabulated:
-            # Each user gets a copy, so that no state is shared. Memory or noise shows only on a
-            # long, shuffled run.
-            self.amplifiers = [copy.deepcopy(each) for each in self.amplifiers]
-            labels = np.random.default_rng(0).permutation(np.resize(labels, 4096))
-        distorted = self._distort(np.tile(constellation.points[labels, None], users))
+        if not self.tabulated:  # memory or noise shows only on a long, shuffled run
+            labels = np.random.default_rng(0).permutation(np.resize(labels, _SEGMENT))
+            self._margin = max(map(_memory, self.amplifiers))
+        symbols = np.tile(constellation.points[labels, None], users)
+        distorted = self._distort(symbols, [_CALIBRATION])
         self._rms = np.sqrt(np.mean(np.abs(distorted) ** 2, axis=0))
         if not self._rms.all():
             raise InputError(f"the amplifier of user {np.argmin(self._rms)} puts out no power")
@@ -52,19 +83,61 @@ class Transmitters:
         self.points = np.ascontiguousarray((by_label.mean(axis=1) / self._rms).T)
 
     def amplify(
-        self, indices: np.ndarray, constellation: Constellation, dtype: np.dtype
+        self, indices: np.ndarray, constellation: Constellation, row: int, table: Symbols
     ) -> np.ndarray:
+        """The output for `indices`, which are the rows of `table` from `row` on."""
         if self.tabulated and constellation is self.constellation:
-            return self.points.astype(dtype)[np.arange(len(self.points)), indices]
-        return (self._distort(constellation.points[indices]) / self._rms).astype(dtype)
+            return self.points[np.arange(len(self.points)), indices]
+        if self.tabulated or not len(indices):
+            return self.amplify_pilots(constellation.points[indices], row, table)
+        first, skipped = divmod(row, _SEGMENT)
+        numbers = range(first, (row + len(indices) - 1) // _SEGMENT + 1)
+        segments = [self._segment(number, constellation, table) for number in numbers]
+        return np.concatenate(segments)[skipped : skipped + len(indices)]
 
-    def _distort(self, symbols: np.ndarray) -> np.ndarray:
+    def amplify_pilots(self, symbols: np.ndarray, row: int, table: Symbols) -> np.ndarray:
+        """The output for any (T, K) symbols, sent in place of the rows from `row` on."""
+        if not len(symbols):
+            return symbols.copy()
+        if self.tabulated:
+            return self._distort(symbols, []) / self._rms
+        before = table(row - self._margin, self._margin, self.constellation)
+        after = table(row + len(symbols), self._margin, self.constellation)
+        return self._inner(np.concatenate([before, symbols, after]), _PILOTS, row)
+
+    def _segment(self, number: int, constellation: Constellation, table: Symbols) -> np.ndarray:
+        if self._last is None or self._last[:2] != (number, constellation):
+            row = number * _SEGMENT
+            symbols = table(row - self._margin, _SEGMENT + 2 * self._margin, constellation)
+            self._last = number, constellation, self._inner(symbols, _SEGMENTS, row)
+        return self._last[2]
+
+    def _inner(self, symbols: np.ndarray, use: int, row: int) -> np.ndarray:
+        """The output without its margins."""
+        distorted = self._distort(symbols, [use, self._key, row % 2**64])
+        return distorted[self._margin : len(symbols) - self._margin] / self._rms
+
+    def _distort(self, symbols: np.ndarray, seed: list[int]) -> np.ndarray:
         name = "the amplifier's output"
         out = symbols.copy()
+        if np.any(self._imbalance != 1):
+            # The scale keeps the power of a circular signal, and so the back-off.
+            scale = np.sqrt((1 + np.abs(self._imbalance) ** 2) / 2)
+            out = (symbols.real + 1j * self._imbalance * symbols.imag) / scale
         for user, amplifier in enumerate(self.amplifiers):
             if amplifier is not None:
-                column = as_complex(amplifier(symbols[:, user].copy()), name)
+                own = amplifier if self.tabulated else reseeded_copy(amplifier, [user, *seed])
+                column = as_complex(own(out[:, user].copy()), name)
                 if column.shape != (len(symbols),):
                     raise InputError(f"{name} must have its input's shape, got {column.shape}")
                 out[:, user] = finite(column, name)
         return out
+
+
+def _memoryless(amplifier: Any) -> bool:
+    return amplifier is None or offers(amplifier, "memoryless")
+
+
+def _memory(amplifier: Any) -> int:
+    samples = getattr(amplifier, "memory_samples", _USUAL_MEMORY)
+    return whole_number(samples, "the amplifier's memory_samples", 0, _MOST_MEMORY)

@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _kernels
-from ..capabilities import offers, seeded
+from ..capabilities import seeded
 from ..errors import InputError
 from ..modulation import Constellation
 from ..simulation.entry import Entry
 from ..simulation.experiment import Counts, Payload
-from ..simulation.memory import Needs, channel_needs
+from ..simulation.memory import Needs, channel_needs, checked_total, memory_limit, receiver_needs
 from ..simulation.streams import Stream, Streams
 from .forecast import Forecast
 from .frames import Schedule
 from .link import Link
+from .pilots import RANDOM, Pilots, check_length, checked_pilots, is_random
 from .routes import fused_route, plain_route
+from .scores import RATE_ROWS, RateMeter, channel_nmse
 
 if TYPE_CHECKING:
     from .uplink import Uplink
@@ -42,6 +44,7 @@ class Trial:
         frames: int,
         position_bins: int | Sequence[int] | None,
         dtype: np.dtype,
+        sequence: Pilots = RANDOM,
     ) -> None:
         if not entry.is_factory:
             _checked_receiver(entry.receiver)
@@ -49,14 +52,20 @@ class Trial:
         own_front_end = entry.front_end != "uplink"
         self.uplink = replace(uplink, front_end=entry.front_end) if own_front_end else uplink
         self.data_length = shared.data_length or 0
-        pilots = shared.pilot_length if entry.pilot_length is None else entry.pilot_length
+        users = int(uplink.channel.users)
+        self.sequence = _own_sequence(entry, sequence, users)
+        own_array = entry.pilots is not None and not isinstance(self.sequence, str)
+        usual = len(self.sequence) if own_array else shared.pilot_length
+        pilots = usual if entry.pilot_length is None else entry.pilot_length
         repilots = shared.repilot_length if entry.repilot_length is None else entry.repilot_length
+        check_length(self.sequence, pilots, users, "pilot_length")
+        check_length(self.sequence, repilots if frames > 1 else 0, users, "repilot_length")
         # Fewer pilots start later, so that the data meets the same channel as the others' does.
         start = max(shared.pilot_length - pilots, 0)
         self.shared, self.own = shared, Schedule(pilots, self.data_length, repilots, start)
         runs = frames if repilots else 1  # with no pilots between them, frames make one run
         self.payload = Payload(
-            users=int(uplink.channel.users),
+            users=users,
             bits_per_symbol=uplink.constellation.bits_per_symbol,
             run_length=self.data_length * frames // runs,
             runs=runs,
@@ -72,6 +81,10 @@ class Trial:
         return Forecast(self.shared_uplink, start, stop + self.data_length)
 
     def memory_need(self) -> Needs:
+        """What a function will make is not known yet; a trial checks that before it is fitted."""
+        return self._needs(self.entry.receiver)
+
+    def _needs(self, receiver: Any) -> Needs:
         """Data passes in blocks, so the peak is where the most samples are learned from at once."""
         held = {
             "pilot_length": self.own.pilot_length,
@@ -80,7 +93,7 @@ class Trial:
         }
         longest = max(held, key=held.__getitem__)
         rows, cause = held[longest], f"{longest} = {held[longest]}"
-        channel, receiver = self.uplink.channel, self.entry.receiver
+        channel = self.uplink.channel
         antennas, users = int(channel.antennas), int(channel.users)
         # The samples and a receiver's copy in double precision, and four such copies of the pilots.
         row = (self.dtype.itemsize + 16) * antennas + 64 * users
@@ -88,29 +101,33 @@ class Trial:
             f"{cause} on {antennas} antennas": rows * row,
             f"separating {users} users": 64 * users**2,
         }
-        if offers(receiver, "memory_need"):
-            needs |= receiver.memory_need(antennas, users, rows, cause)
-        return needs
+        measured = min(self.frames * self.data_length, 2 * RATE_ROWS)
+        needs[f"the rate of {users} users on {antennas} antennas"] = measured * row
+        return needs | receiver_needs(receiver, antennas, users, rows, cause)
 
     def run(self, snr_db: float, streams: Streams) -> Counts:
         link = Link(self.uplink, snr_db, streams, self.dtype)
         counts, edges = self.payload.no_errors(), self.payload.position_edges()
         # With no pilots to learn from, a function of the truth is called anew for each frame.
         informed = self.entry.is_factory and not (self.own.pilot_length or self.own.repilot_length)
-        receiver = None
+        meter = RateMeter(link.constellation, self.frames * self.data_length)
+        receiver, nmse = None, []
         for frame in range(self.frames):
             pilots = self.own.pilots_before(frame)
-            if pilots or frame == 0 or informed:
+            if trained := pilots or frame == 0 or informed:
                 link.seek(*self._pilots_at(frame))
-                receiver = _train(None if informed else receiver, self.entry, link, pilots, streams)
+                receiver = self._train(None if informed else receiver, link, frame, streams)
             since_pilots = 0 if pilots else frame * self.data_length
             ahead = self.refine_length or min(getattr(receiver, "lookahead_", 0), self.data_length)
             if ahead and not since_pilots:
                 link.seek(*self._data_at(frame))
                 _refine(receiver, link, ahead)
             link.seek(*self._data_at(frame))
-            _count_data(receiver, link, self.data_length, counts, edges - since_pilots)
-        return counts
+            if trained:
+                points = link.transmitters.points, link.constellation.points
+                nmse.append(channel_nmse(receiver, link.channel, *points))
+            _count_data(receiver, link, self.data_length, counts, edges - since_pilots, meter)
+        return counts._replace(rate=meter.rate(), nmse=sum(nmse) / len(nmse))
 
     def _data_at(self, frame: int) -> tuple[int, int]:
         """The time and the row of a frame's first data symbol."""
@@ -125,26 +142,38 @@ class Trial:
             row -= frame * _SPARE_ROWS
         return time - pilots, row - pilots
 
-
-def _train(receiver: Any, entry: Entry, link: Link, pilots: int, streams: Streams) -> Any:
-    """Send pilots to the receiver, making it first where there is none yet."""
-    method = "fit"
-    if receiver is not None:
-        method = entry.update or ("partial_fit" if hasattr(receiver, "partial_fit") else "fit")
-        if not hasattr(receiver, method):
-            raise InputError(f"update is {method!r}, which {type(receiver).__name__} lacks")
-    if receiver is None or (method == "fit" and entry.is_factory):
-        made = entry.receiver(link.truth) if entry.is_factory else copy.deepcopy(entry.receiver)
-        receiver = seeded(_checked_receiver(made), streams.generator(Stream.RECEIVER))
-        own = getattr(receiver, "constellation", None)
-        if isinstance(own, Constellation) and own.order != link.constellation.order:
-            raise InputError(
-                f"the receiver expects {own}, but the uplink sends {link.constellation}"
+    def _train(self, receiver: Any, link: Link, frame: int, streams: Streams) -> Any:
+        """Send a frame's pilots to the receiver, making it first where there is none yet."""
+        entry, method = self.entry, "fit"
+        if receiver is not None:
+            method = entry.update or ("partial_fit" if hasattr(receiver, "partial_fit") else "fit")
+            if not hasattr(receiver, method):
+                raise InputError(f"update is {method!r}, which {type(receiver).__name__} lacks")
+        if receiver is None or (method == "fit" and entry.is_factory):
+            made = entry.receiver(link.truth) if entry.is_factory else copy.deepcopy(entry.receiver)
+            if entry.is_factory and frame == 0:
+                checked_total(self._needs(made), memory_limit())
+            receiver = seeded(_checked_receiver(made), streams.generator(Stream.RECEIVER))
+            own = getattr(receiver, "constellation", None)
+            if isinstance(own, Constellation) and own.order != link.constellation.order:
+                raise InputError(
+                    f"the receiver expects {own}, but the uplink sends {link.constellation}"
+                )
+        if length := self.own.pilots_before(frame):
+            sent = link.transmit(
+                length, constellation=entry.pilot_constellation, pilots=self.sequence
             )
-    if pilots:
-        frame = link.transmit(pilots, constellation=entry.pilot_constellation)
-        getattr(receiver, method)(frame.received, frame.symbols)
-    return receiver
+            getattr(receiver, method)(sent.received, sent.symbols)
+        return receiver
+
+
+def _own_sequence(entry: Entry, shared: Pilots, users: int) -> Pilots:
+    if entry.pilots is None:
+        return shared if entry.pilot_constellation is None else RANDOM
+    own = checked_pilots(entry.pilots, users)
+    if entry.pilot_constellation is not None and not is_random(own):
+        raise InputError("pilot_constellation is for random pilots, so give it or pilots, not both")
+    return own
 
 
 def _refine(receiver: Any, link: Link, length: int) -> None:
@@ -161,12 +190,15 @@ def _checked_receiver(receiver: Any) -> Any:
     return receiver
 
 
-def _count_data(receiver: Any, link: Link, length: int, counts: Counts, edges: np.ndarray) -> None:
+def _count_data(
+    receiver: Any, link: Link, length: int, counts: Counts, edges: np.ndarray, meter: RateMeter
+) -> None:
     """Add one frame's errors to `counts`. `edges` are relative to its first data symbol."""
-    route = fused_route(link, receiver) or plain_route(link, receiver)
+    route = fused_route(link, receiver, meter) or plain_route(link, receiver, meter)
     for first in range(0, length, route.block):
         sent, decided = route.step(min(route.block, length - first))
         so_far = np.empty(len(sent) + 1, np.int64)
         _kernels.narrowband.count_errors(sent, decided, counts.errors, counts.bit_errors, so_far)
         if len(edges):
             counts.position_errors[:] += np.diff(so_far[np.clip(edges - first, 0, len(sent))])
+    meter.convert(route.llr)

@@ -16,11 +16,23 @@ from ..simulation.experiment import checked_bins, checked_dtype
 from ..simulation.memory import channel_needs, checked_total, memory_limit
 from ..simulation.streams import Streams, root_seed
 from .frames import Schedule
+from .interference import Interferer, listed_interferers
 from .link import Link
-from .transmitters import per_user_amplifiers
+from .pilots import RANDOM, Pilots, checked_pilots
+from .transmitters import per_user_amplifiers, per_user_values
 from .trial import Trial
 
 Part = Callable[[np.ndarray], np.ndarray]
+PerUser = float | Sequence[float] | np.ndarray
+
+PILOT_LENGTH = 3000  # the paper's
+PER_USER_RANGES = {
+    "user_power_db": (-200, 200),
+    "carrier_offset": (-0.5, 0.5),
+    "phase_noise_deg": (0, 360),
+    "iq_amplitude_db": (-40, 40),
+    "iq_phase_deg": (-90, 90),
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,12 +46,27 @@ class Uplink:
     amplifier : callable, or a sequence with one for each user, optional
         Each user's output is scaled to unit mean power, which is what SNR refers to.
     front_end : FrontEnd, or a fixed ADC or other callable, optional
+    user_power_db : float or one for each user, optional
+        Received power over that of the 0 dB user to which SNR refers. It is kept as a tuple.
+    carrier_offset : float or one for each user
+        In cycles a symbol.
+    phase_noise_deg : float or one for each user
+        The rms step of a Wiener phase, in degrees a symbol. Each user has its own oscillator.
+    iq_amplitude_db, iq_phase_deg : float or one for each user
+        The gain and phase of the Q branch over those of the I branch, before the amplifier.
+    interferer : Interferer or a sequence of them, optional
     """
 
     constellation: Constellation
     channel: Channel
     amplifier: Part | Sequence[Part | None] | None = None
     front_end: FrontEnd | Part | None = None
+    user_power_db: PerUser | None = None
+    carrier_offset: PerUser = 0.0
+    phase_noise_deg: PerUser = 0.0
+    iq_amplitude_db: PerUser = 0.0
+    iq_phase_deg: PerUser = 0.0
+    interferer: Interferer | Sequence[Interferer] | None = None
 
     def __post_init__(self) -> None:
         checked_constellation(self.constellation)
@@ -51,6 +78,15 @@ class Uplink:
         checked_total(channel_needs(self.channel), memory_limit())
         per_user_amplifiers(self.amplifier, self.channel.users)
         checked_front_end(self.front_end)
+        listed_interferers(self.interferer)
+        values = {name: self.per_user(name) for name in PER_USER_RANGES}
+        if self.user_power_db is not None:
+            object.__setattr__(self, "user_power_db", tuple(values["user_power_db"].tolist()))
+
+    def per_user(self, name: str) -> np.ndarray:
+        """The (K,) values of an argument that takes one number, or one for each user."""
+        given = 0.0 if getattr(self, name) is None else getattr(self, name)
+        return per_user_values(given, name, int(self.channel.users), *PER_USER_RANGES[name])
 
     def start(
         self, snr_db: float, rng: RandomSource = None, *, dtype: DTypeLike = np.complex128
@@ -62,14 +98,21 @@ class Uplink:
         self,
         entry: Entry,
         *,
-        pilot_length: int = 3000,
+        pilot_length: int | None = None,
         data_length: int = 10_000,
         frames: int = 1,
         repilot_length: int = 0,
+        pilots: Pilots = RANDOM,
         position_bins: int | Sequence[int] | None = None,
         dtype: DTypeLike = np.complex128,
     ) -> Trial:
-        """What `simulate` repeats for one entry. These keywords are its `framing`."""
+        """What `simulate` repeats for one entry. These keywords are its `framing`.
+
+        `pilot_length` is 3000 by default, or all the rows of `pilots` if that is an array.
+        """
+        pilots = checked_pilots(pilots, self.channel.users)
+        if pilot_length is None:
+            pilot_length = PILOT_LENGTH if isinstance(pilots, str) else len(pilots)
         pilot_length = whole_number(pilot_length, "pilot_length", least=0)
         data_length = whole_number(data_length, "data_length")
         repilot_length = whole_number(repilot_length, "repilot_length", least=0)
@@ -77,4 +120,5 @@ class Uplink:
         if frames * data_length > LATEST_TIME:
             raise InputError(f"data_length times frames must be at most {LATEST_TIME:.1e}")
         shared = Schedule(pilot_length, data_length, repilot_length)
-        return Trial(self, entry, shared, frames, checked_bins(position_bins), checked_dtype(dtype))
+        bins = checked_bins(position_bins)
+        return Trial(self, entry, shared, frames, bins, checked_dtype(dtype), pilots)

@@ -21,8 +21,10 @@ class Entry:
         Replaces the uplink's; None is an ideal one.
     pilot_length, repilot_length : int, optional
         Replace the sweep's.
+    pilots : "random", "dft", "hadamard", "zadoff-chu" or a complex (P, K) array, optional
+        Replaces the sweep's. An array's rows are also the default `pilot_length`.
     pilot_constellation : Constellation, optional
-        Draws the pilots from another constellation than the data's.
+        Draws random pilots from another constellation than the data's.
     refine_length : int
         After each set of pilots, the receiver's `refine` gets this many of the frame's data
         samples, without their labels. All of the frame is then detected, those too.
@@ -36,6 +38,7 @@ class Entry:
     front_end: Any = "uplink"
     pilot_length: int | None = None
     repilot_length: int | None = None
+    pilots: Any = None
     pilot_constellation: Constellation | None = None
     refine_length: int = 0
     update: Literal["partial_fit", "fit"] | None = None

@@ -10,6 +10,10 @@ from ..errors import InputError
 
 Needs = dict[str, int]  # bytes, by the sizes that cause them
 
+# Measured on the receivers that learn each user's amplifier, with 32 to 128 users: bytes for each
+# pair of users (the Gram matrix of their gain curves), and for each pair of one user's points.
+_CURVE_PAIR_BYTES, _POINT_PAIR_BYTES = 7000, 24
+
 
 def memory_limit() -> int:
     """Bytes of physical memory, or the container's or process's limit where that is lower."""
@@ -43,3 +47,14 @@ def channel_needs(channel: Any, rows: int = 0, cause: str = "") -> Needs:
     block = 2048 * (antennas + users)  # two complex copies of the smallest block, 64 rows
     own = channel.memory_need(rows, cause) if offers(channel, "memory_need") else {}
     return {f"{antennas} antennas and {users} users": matrices + block} | own
+
+
+def receiver_needs(receiver: Any, antennas: int, users: int, rows: int, cause: str) -> Needs:
+    """For learning from `rows` samples, beyond the samples themselves."""
+    says = offers(receiver, "memory_need")
+    needs = receiver.memory_need(antennas, users, rows, cause) if says else {}
+    if says and not needs and offers(receiver, "points_") and offers(receiver, "refine"):
+        points = _POINT_PAIR_BYTES * receiver.constellation.order**2
+        curves = users * (_CURVE_PAIR_BYTES * users + points)
+        return {f"learning the amplifiers of {users} users": curves}
+    return needs

@@ -1,8 +1,9 @@
 """What receivers share: input checks, and decisions from an equalizer's output."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,12 +19,17 @@ CHECKED_PILOTS = 32  # few enough that an oscillator hardly strays under them
 _LEAST_GAIN = 0.3  # with which a user's pilots still count as found
 
 
-class LinearForm(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class LinearForm:
     """``decide(parts(received) @ weights)`` gives a receiver's indices."""
 
     weights: np.ndarray
     decide: Callable[[np.ndarray], np.ndarray]
     needs_still: bool = False  # whether it holds only for a channel that does not move
+    llr: Callable[[np.ndarray], np.ndarray] | None = None  # like `decide`, if it needs no samples
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.weights, self.decide, self.needs_still))
 
 
 @saved(constellation=Constellation, antennas_=ANTENNAS, users_=USERS)
@@ -144,7 +150,10 @@ class LinearReceiver(Receiver):
     def linear_form(self) -> LinearForm | None:
         if not (self.has_state() and self._decides_as(LinearReceiver)):
             return None
-        return LinearForm(self.weights_, lambda z: self.constellation.nearest(joined(z)))
+        # An `_llr` of its own measures the noise in the samples, unless the noise is known.
+        known = acts_as(self, Receiver, "_llr") or getattr(self, "noise_var_", None) is not None
+        llr = (lambda z: self.constellation.llr(joined(z), self.error_var_)) if known else None
+        return LinearForm(self.weights_, lambda z: self.constellation.nearest(joined(z)), llr=llr)
 
 
 def training_pair(

@@ -82,7 +82,11 @@ class ModelReceiver(Receiver):
         linear, alphabets = self._detector, self.model_.alphabets
         if not isinstance(linear, LinearDetector):
             return None
-        return LinearForm(linear.weights, lambda z: linear.evidence(z).indices(alphabets))
+        return LinearForm(
+            linear.weights,
+            lambda z: linear.evidence(z).indices(alphabets),
+            llr=lambda z: linear.evidence(z).llr(alphabets),
+        )
 
     def detect_all(self, received: ArrayLike) -> Detection:
         """The results of `detect`, `equalize` and `llr` from one pass."""

@@ -215,7 +215,7 @@ class HardwareAwareReceiver(ModelReceiver):
         if not (self.has_state() and self._decides_as(HardwareAwareReceiver)):
             return None
         form = None if self.tracker_ or self.lookahead_ else self._linear_form()
-        return form and form._replace(needs_still=True)
+        return form and replace(form, needs_still=True)
 
     def _stand_in(self) -> Self:
         """A copy that may move on."""
