@@ -2,7 +2,8 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,14 @@ import numpy as np
 from .. import catalogue
 from .._checks import whole_number
 from ..channels import Channel
+from ..errors import InputError
 from ..hardware import FrontEnd
 from ..modulation import Constellation, named_constellation
+from ..narrowband.interference import Interferer
 from ..narrowband.link import Truth
 from ..narrowband.uplink import Uplink
 from ..simulation import Entry
+from ..simulation.memory import Needs, receiver_needs
 from .schema import ENTRY, IDEAL
 from .tables import Table, within
 
@@ -29,12 +33,17 @@ def build_uplink(form: Table, make_channel: Callable[..., Channel]) -> Uplink:
         amplifiers = [_amplifier(**each) for each in form["amplifier"]]
     with within("[front_end]"):
         front_end = _front_end(**form["front_end"])
-    return Uplink(
+    with within("[[interferer]]"):
+        interferers = [Interferer(**each) for each in form["interferer"]]
+    uplink = Uplink(
         constellation=named_constellation(form["modulation"]),
         channel=channel,
         amplifier=amplifiers if len(amplifiers) > 1 else amplifiers[0],
         front_end=front_end,
+        interferer=interferers or None,
     )
+    with within("[transmitters]"):
+        return replace(uplink, **{k: v for k, v in form["transmitters"].items() if v != 0})
 
 
 def build_channel(
@@ -51,29 +60,45 @@ def build_channel(
         return _maker(part, options)(vectors=vectors[:, :antennas])
 
 
-def build_entry(table: Table, constellation: Constellation) -> Entry:
+def build_entry(
+    table: Table, constellation: Constellation, arrays: Mapping[str, np.ndarray]
+) -> Entry:
+    """`arrays` holds the files of pilots by their digests."""
     options = {key: value for key, value in table.items() if key not in ENTRY}
     part = catalogue.find(catalogue.RECEIVERS, options.pop("type"), "type")
     told = ["adc"] if options.pop("use_adc", False) else []
     if options.pop("informed", False):
         told += [k for k in ("channel", "noise_var") if part.takes(k) and options.get(k) is None]
     make = partial(_maker(part, options), constellation)
+    receiver = None
     if part.takes("truth"):
         told.append("truth")
     else:
         receiver = make()  # its options are checked now, not in the first trial
     pilots = table["pilot_modulation"]
     return Entry(
-        partial(_from_truth, make, told) if told else receiver,
+        _FromTruth(make, told, receiver) if told else receiver,
         front_end=None if table["front_end"] == IDEAL else _front_end(**table["front_end"]),
         pilot_constellation=named_constellation(pilots) if pilots else None,
-        **{k: table[k] for k in ENTRY.keys() - {"name", "front_end", "pilot_modulation"}},
+        pilots=arrays.get(table["pilots"], table["pilots"]),
+        **{k: table[k] for k in ENTRY.keys() - {"name", "front_end", "pilots", "pilot_modulation"}},
     )
 
 
-def _from_truth(make: Callable[..., Any], told: list[str], truth: Truth) -> Any:
-    known = vars(truth) | {"truth": truth}
-    return make(**{name: known[name] for name in told})
+@dataclass(frozen=True, eq=False)
+class _FromTruth:
+    """Makes a receiver that is `told` these parts of a trial's truth."""
+
+    make: Callable[..., Any]
+    told: list[str]
+    untold: Any  # the same receiver without them, by which a sweep checks the memory beforehand
+
+    def __call__(self, truth: Truth) -> Any:
+        known = vars(truth) | {"truth": truth}
+        return self.make(**{name: known[name] for name in self.told})
+
+    def memory_need(self, antennas: int, users: int, rows: int, cause: str) -> Needs:
+        return receiver_needs(self.untold, antennas, users, rows, cause)
 
 
 def _maker(part: catalogue.Part, options: Table) -> Callable[..., Any]:
@@ -91,5 +116,9 @@ def _amplifier(type: str, **options: Any) -> Any:
 
 
 def _front_end(bits: Any, load: float | None, bias: float) -> FrontEnd | None:
+    if isinstance(bits, list):
+        if math.inf in bits:
+            raise InputError("a list of bits must hold integers from 1 to 16, not inf")
+        bits = tuple(bits)
     front_end = FrontEnd(None if bits == math.inf else bits, load, bias)
-    return front_end if front_end.bits or bias else None
+    return front_end if bits != math.inf or bias else None

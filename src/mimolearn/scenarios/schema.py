@@ -12,7 +12,9 @@ from ..catalogue import Part
 from ..errors import InputError
 from ..hardware import FrontEnd
 from ..modulation import MODULATIONS, named_constellation
-from ..narrowband.uplink import Uplink
+from ..narrowband import pilots
+from ..narrowband.interference import Interferer
+from ..narrowband.uplink import PER_USER_RANGES, PILOT_LENGTH, Uplink
 from ..simulation import Entry, simulate
 from ..spelling import spelling, suggestion
 from . import tables as t
@@ -20,6 +22,7 @@ from .tables import Fields, Integer, Listed, Model, Number, Table, fields_of, mo
 
 FORMAT = 1
 IDEAL = "ideal"  # in place of an amplifier or a front end
+DIGEST = "sha256:"  # leads what a saved scenario has in place of a file of pilots
 _PAPER_SIZES: Fields = {"antennas": (Integer, 256), "users": (Integer, 10)}
 
 
@@ -29,8 +32,20 @@ def _bits(value: Any, as_integer: Any) -> float:
     return value if value == math.inf else int(value)
 
 
-def _bins(value: Any, as_list: Any) -> int | list[int]:
-    return as_list(value) if isinstance(value, list) else as_list(value)[0]
+def _one_or_list(value: Any, as_list: Any) -> Any:
+    return as_list(value) if isinstance(value, list | tuple | range) else as_list(value)[0]
+
+
+def _pilots(value: Any) -> str:
+    if not isinstance(value, str):
+        raise InputError(f"pilots must be a name or a .npy file, in quotes, got {value!r}")
+    if value.lower().endswith(".npy") or value.startswith(DIGEST):
+        return value
+    if name := spelling(value, pilots.NAMES):
+        return name
+    raise InputError(
+        f"unknown pilots {value!r}; {suggestion(value, pilots.NAMES)} (or a .npy file)"
+    )
 
 
 def _modulation(key: str) -> Any:
@@ -39,7 +54,10 @@ def _modulation(key: str) -> Any:
 
 
 Bits = Annotated[Integer, WrapValidator(_bits)]
-Bins = Annotated[Listed[Integer], WrapValidator(_bins)]
+MixedBits = Annotated[Listed[Bits], WrapValidator(_one_or_list)]
+Bins = Annotated[Listed[Integer], WrapValidator(_one_or_list)]
+PerUser = Annotated[Listed[Number], WrapValidator(_one_or_list)]
+Pilots = Annotated[str, PlainValidator(_pilots)]
 
 
 class Sweepable(NamedTuple):
@@ -65,14 +83,18 @@ SWEEPABLE = {
 ENTRY: Fields = fields_of(Entry) | {
     "name": (str, None),
     "front_end": (Any, None),
+    "pilots": (Pilots, None),
     "pilot_modulation": (_modulation("pilot_modulation"), None),
 }
 _STOPPING = ("trials", "min_trials", "target_errors", "target_width")
-_FRONT_END = fields_of(FrontEnd) | {"bits": (Bits, math.inf)}
+_FRONT_END = fields_of(FrontEnd) | {"bits": (MixedBits, math.inf)}
 _OWN_FRONT_END = model_of({key: (kind, None) for key, (kind, _) in _FRONT_END.items()})
+_FRAMES: Fields = {"position_bins": (Bins, None), "pilots": (Pilots, pilots.RANDOM)}
+_INTERFERER = model_of(fields_of(Interferer))
 _PLAIN = {
+    "transmitters": model_of(dict.fromkeys(PER_USER_RANGES, (PerUser, 0.0))),
     "front_end": model_of(_FRONT_END),
-    "frames": model_of(fields_of(Uplink.experiment) | {"position_bins": (Bins, None)}),
+    "frames": model_of(fields_of(Uplink.experiment) | _FRAMES),
     "stopping": model_of({key: fields_of(simulate)[key] for key in _STOPPING}),
     "sweep": model_of({key: (Listed[each.kind], None) for key, each in SWEEPABLE.items()}),  # type: ignore[name-defined]
 }
@@ -86,7 +108,9 @@ _TOP: Fields = {
     "plot": (Listed[t.choice(("ser", "ber", "rate", "nmse"), "plot")], ["ser"]),  # type: ignore[misc]
 }
 _DOCUMENT = model_of(
-    _TOP | dict.fromkeys(("amplifier", "channel", "receivers", *_PLAIN), (Any, {}))
+    _TOP
+    | dict.fromkeys(("amplifier", "channel", "receivers", *_PLAIN), (Any, {}))
+    | {"interferer": (Any, [])}
 )
 
 
@@ -127,6 +151,13 @@ def normal_form(document: Mapping[str, Any]) -> Table:
     for name, model in _PLAIN.items():
         with within(f"[{name}]"):
             form[name] = _checked(given[name] or {}, model)
+    if form["frames"]["pilot_length"] is None and form["frames"]["pilots"] in pilots.NAMES:
+        form["frames"]["pilot_length"] = PILOT_LENGTH
+    with within("[[interferer]]"):
+        others = (
+            given["interferer"] if isinstance(given["interferer"], list) else [given["interferer"]]
+        )
+        form["interferer"] = [_checked(each, _INTERFERER) for each in others]
     with within("[channel]"):
         form["channel"] = _part("channel", {"type": "ray"} | t.respelt(given["channel"], ["type"]))
     with within("[amplifier]"):
@@ -165,6 +196,8 @@ def _home(key: str) -> str | None:
     for name, model in _PLAIN.items():
         if spelling(key, ["snr_db"] if name == "sweep" else model.model_fields):
             return f"in [{name}]"
+    if spelling(key, _INTERFERER.model_fields):
+        return "in [[interferer]]"
     for name, header in (("channel", "[{}]"), ("amplifier", "[{}]"), ("receivers", "[[{}]]")):
         parts = parts_for(name)
         owners = [p.name for p in parts if spelling(key, _part_model(name, p).model_fields)]
