@@ -9,6 +9,7 @@ from .channels import MeasuredChannel, RayChannel, RayleighChannel, RicianChanne
 from .errors import InputError
 from .hardware import ADC, FrontEnd, Polynomial, Rapp, Saleh
 from .modulation import Constellation, qam
+from .narrowband.interference import Interferer
 from .narrowband.link import Truth
 from .narrowband.receivers import (
     MMSE,
@@ -42,6 +43,7 @@ __all__ = [
     "InformedEP",
     "InformedLMMSE",
     "InputError",
+    "Interferer",
     "MeasuredChannel",
     "NaturalELM",
     "OnlineELM",

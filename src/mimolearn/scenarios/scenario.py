@@ -21,6 +21,7 @@ from ..simulation.memory import checked_total, memory_limit
 from ..simulation.runner import Setting
 from ..simulation.sweep import checked_rule, checked_snrs
 from .parts import build_channel, build_entry, build_uplink
+from .pilot_files import read_pilot_files
 from .points import grid, setting_form
 from .records import new_record, record_id
 from .schema import normal_form
@@ -39,7 +40,7 @@ class Scenario:
     document : mapping
         The tables of a scenario file, as `tomllib` reads them.
     folder : path
-        What a measured channel's `file` is relative to.
+        What a measured channel's `file` and files of `pilots` are relative to.
 
     Attributes
     ----------
@@ -70,6 +71,7 @@ class Scenario:
             digest = hashlib.sha256(repr(vectors.shape).encode())
             digest.update(vectors.data)
             self.channels_sha256 = digest.hexdigest()
+        self._pilots = read_pilot_files(form, folder)
         make_channel = cache(partial(build_channel, self.file, vectors))
         self.grid = grid(form)
         forms = [setting_form(form, swept) for swept in self.grid]
@@ -82,9 +84,11 @@ class Scenario:
         experiments: dict[str, Any] = {}
         for table in form["receivers"]:
             with within(f"receiver {table['name']!r}"):
-                entry = build_entry(table, uplink.constellation)
-            with within("[frames]"):
+                entry = build_entry(table, uplink.constellation, self._pilots)
+            own = f" for receiver {table['name']!r}" if table["pilots"] else ""
+            with within(f"[frames]{own}"):
                 framing = form["frames"] | {"dtype": form["dtype"]}
+                framing["pilots"] = self._pilots.get(framing["pilots"], framing["pilots"])
                 experiments[table["name"]] = uplink.experiment(entry, **framing)
         with within("[sweep]"):
             snrs = checked_snrs(self.sweep["snr_db"])
