@@ -3,7 +3,9 @@ import tracemalloc
 import pytest
 
 import mimolearn as ml
+from mimolearn.scenarios import Scenario, run_scenario
 from mimolearn.simulation import runner
+from mimolearn.simulation.streams import Streams
 from mimolearn.simulation.sweep import checked_rule
 
 QAM = ml.qam(16)
@@ -57,3 +59,34 @@ def test_fewer_workers_run_where_memory_is_short(monkeypatch):
     rule = checked_rule(4, 4, None, None)
     settings = [runner.Setting({"rx": case}, [0.0])]
     assert [runner.fitting_jobs(settings, rule, jobs, None) for jobs in (2, 8)] == [2, 3]
+
+
+def test_a_receiver_behind_a_function_is_refused_before_it_is_fitted():
+    uplink = ml.Uplink(constellation=QAM, channel=ml.RayChannel(8, 2))
+    with pytest.raises(ml.InputError, match=r"hidden.* GB of memory"):
+        ml.simulate(uplink, {"rx": lambda truth: ml.SigmoidELM(QAM, hidden=10**8)}, 0)
+
+
+@pytest.mark.parametrize("use_adc", [False, True])
+@pytest.mark.parametrize("kind", ["hardware_aware", "tracking"])
+def test_too_many_amplifiers_to_learn_are_refused(monkeypatch, tmp_path, kind, use_adc):
+    monkeypatch.setattr(runner, "memory_limit", lambda: 8 * 10**9)
+    document = {
+        "sweep": {"snr_db": 0},
+        "channel": {"type": "rayleigh", "antennas": 1300, "users": 1200},
+        "receivers": [{"type": kind, "use_adc": use_adc}],
+    }
+    with pytest.raises(ml.InputError, match=r"amplifiers of 1200 users.* GB of memory"):
+        run_scenario(Scenario(document), tmp_path)
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("kind", [ml.HardwareAwareReceiver, ml.TrackingReceiver])
+def test_the_estimate_for_many_users_is_near_the_measured_peak(kind):
+    uplink = ml.Uplink(constellation=QAM, channel=ml.RayleighChannel(96, 48))
+    case = uplink.experiment(ml.Entry(kind(QAM)), pilot_length=200, data_length=10)
+    tracemalloc.start()
+    case.run(15, Streams(0, 0))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 2 / 3 < sum(case.memory_need().values()) / peak < 3 / 2
