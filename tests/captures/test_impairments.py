@@ -340,3 +340,11 @@ def test_each_users_iq_imbalance_is_learned(kind, offsets, make):
     received = case.received(rng, sent + [0, 0.1j, -0.1, 0.05] * sent.conj())
     receiver = make(ml.qam(64)).fit(received[:128], pilots)
     assert np.mean(receiver.detect(received[128:]) != truth) < 2e-3
+
+
+@pytest.mark.parametrize("make", CLASSES)
+def test_knowing_the_converters_does_no_harm_under_a_strong_interferer(make):
+    case = Case(32, snr_db=12, interferer_db=20, rapp_backoff_db=4, bits=6, data_length=500)
+    adc = ml.ADC(6, 32 * np.diff(np.unique(case.capture(0)[0].real)).min())
+    receiver, data, truth = fitted(make, case, adc=adc)
+    assert np.mean(receiver.detect(data) != truth) < 2e-3

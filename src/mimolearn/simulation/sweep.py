@@ -45,6 +45,8 @@ def simulate(
         What a trial sends, in the uplink's terms. `Uplink` takes these:
 
         - pilot_length=3000, repilot_length=0: pilots before the first frame and each later one.
+        - pilots="random", or "dft", "hadamard", "zadoff-chu" or an array, whose rows are then
+          the default `pilot_length`.
         - data_length=10_000: each user's data symbols in a frame. Memory does not grow with it.
         - frames=1
         - position_bins=None: a count or edges, to count errors by distance from the last pilot.

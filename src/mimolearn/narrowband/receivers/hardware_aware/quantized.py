@@ -116,4 +116,8 @@ def learn_quantized(
     if interference is None:
         return estimate
     sample_var = np.maximum(found.variance, least)
-    return replace(estimate, noise_var=noise_var, sample_var=sample_var, interference=interference)
+    estimate = replace(
+        estimate, noise_var=noise_var, sample_var=sample_var, interference=interference
+    )
+    # So far the interferers counted as white noise, which hid the gain curves.
+    return estimate.improved(estimate.statistics).improved(estimate.statistics)
