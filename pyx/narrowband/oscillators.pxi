@@ -39,6 +39,7 @@ cdef struct Rates:
     double noise_rise
     double alert_rows
     double jump_doubt
+    double symmetry
 
 cdef struct Limits:
     double least_var
@@ -155,13 +156,15 @@ cdef inline void watch_drift(Watch* watch, const Rates* rates, const Symbol* sym
                              double usable) noexcept nogil:
     """In strong noise, the probability that the phase is adrift, whatever the bank believes.
 
-    The likelihood then goes as 1 + e cos(4 phase), so its curvature c and mean information J give
-    (c - J / 2) / 16 as the log-likelihood ratio of this phase against a random one.
+    The likelihood then goes as 1 + e cos(n phase) for points of n-fold symmetry, so its curvature c
+    and mean information J give (c - J / 2) / n^2 as the log-likelihood ratio of this phase against
+    a random one.
     """
     cdef const Batch* batch = &watch.batch[1]
     cdef double curvature = symbol.information[1] - symbol.score_square[1] + symbol.score[1] ** 2
     cdef double expected = symbol.information[1] * batch.seen_share / (batch.seen_share + batch.missing_share + 1e-9)
-    cdef double ratio = fast_exp(usable * clamp((curvature - 0.5 * expected) / 16, -1.0, 1.0))
+    cdef double evidence = (curvature - 0.5 * expected) / (rates.symmetry * rates.symmetry)
+    cdef double ratio = fast_exp(usable * clamp(evidence, -1.0, 1.0))
     cdef double prior = watch.adrift + (1 - watch.adrift) * rates.drift_onset * max(watch.error_rate - rates.drift_rate, 0.0)
     watch.adrift = min(prior / (prior + (1 - prior) * ratio), 0.99)
 

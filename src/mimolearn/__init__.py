@@ -8,14 +8,17 @@ from ._kernels import BUILD as KERNEL_BUILD
 from .channels import MeasuredChannel, RayChannel, RayleighChannel, RicianChannel
 from .errors import InputError
 from .hardware import ADC, FrontEnd, Polynomial, Rapp, Saleh
-from .modulation import Constellation, qam
+from .modulation import Constellation, psk, qam
 from .narrowband.link import Truth
 from .narrowband.receivers import (
     MMSE,
+    MRC,
+    BussgangLMMSE,
     ELMRegressor,
     HardwareAwareReceiver,
     InformedEP,
     InformedLMMSE,
+    MaximumLikelihood,
     NaturalELM,
     OnlineELM,
     SigmoidELM,
@@ -34,6 +37,8 @@ __all__ = [
     "ADC",
     "KERNEL_BUILD",
     "MMSE",
+    "MRC",
+    "BussgangLMMSE",
     "Constellation",
     "ELMRegressor",
     "Entry",
@@ -42,6 +47,7 @@ __all__ = [
     "InformedEP",
     "InformedLMMSE",
     "InputError",
+    "MaximumLikelihood",
     "MeasuredChannel",
     "NaturalELM",
     "OnlineELM",
@@ -61,6 +67,7 @@ __all__ = [
     "detect",
     "error_interval",
     "load",
+    "psk",
     "qam",
     "save",
     "simulate",

@@ -49,6 +49,19 @@ CHANNELS = (
 RECEIVERS = (
     Part("zero_forcing", "narrowband.receivers.classical.ZeroForcing", ("zf",), "Zero forcing"),
     Part("mmse", "narrowband.receivers.classical.MMSE", label="MMSE"),
+    Part("mrc", "narrowband.receivers.classical.MRC", label="MRC"),
+    Part(
+        "bussgang_lmmse",
+        "narrowband.receivers.low_resolution.lmmse.BussgangLMMSE",
+        ("blmmse",),
+        "Bussgang LMMSE",
+    ),
+    Part(
+        "maximum_likelihood",
+        "narrowband.receivers.low_resolution.maximum_likelihood.MaximumLikelihood",
+        ("ml",),
+        "Maximum likelihood",
+    ),
     Part("trained_zf", "narrowband.receivers.elm.trained.TrainedZF", label="Trained ZF"),
     Part("natural_elm", "narrowband.receivers.elm.trained.NaturalELM", label="Natural ELM"),
     Part("sigmoid_elm", "narrowband.receivers.elm.sigmoid.SigmoidELM", label="Sigmoid ELM"),

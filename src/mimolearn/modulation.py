@@ -1,4 +1,4 @@
-"""Square QAM with the labels of 3GPP TS 38.211: mapping, decisions and LLRs."""
+"""Square QAM with the labels of 3GPP TS 38.211, and Gray PSK: mapping, decisions and LLRs."""
 
 from functools import cache
 from typing import Any
@@ -12,47 +12,74 @@ from .errors import InputError
 from .spelling import spelling, suggestion
 from .state import POINTS, Fields, Sizes, saved
 
-MODULATIONS = {4: "qpsk", 16: "16qam", 64: "64qam", 256: "256qam"}  # names in TOML and commands
+# Names in TOML and commands. No two constellations have the same order.
+MODULATIONS = {2: "bpsk", 4: "qpsk", 8: "8psk", 16: "16qam", 64: "64qam", 256: "256qam"}
+_QAM_ORDERS, _PSK_ORDERS = (4, 16, 64, 256), (2, 4, 8)
 _MOST_LLR = 60  # keeps a product of eight odds finite; exp(-60) is as good as no error
 LEAST_NOISE_VAR = 1e-30  # stands in for no noise, so that LLRs stay finite
 
 
 @saved(order=POINTS)
 class Constellation:
-    """QAM of unit mean energy. Index i is its bits read as a binary number, first bit highest.
+    """Points of unit mean energy. Index i is its bits read as a binary number, first bit highest.
 
     Attributes
     ----------
     order : int
     bits_per_symbol : int
     points : complex array, shape (order,)
+    name : str
+        Such as "16-QAM" or "BPSK".
+    is_square : bool
+        Whether it is QAM, whose real and imaginary parts carry their own bits.
+    spacing : float
+        The distance between neighbouring points.
+    symmetry : int
+        A rotation by 1 / symmetry of a turn leaves the set of points as it is.
     """
 
     def __init__(self, order: int) -> None:
         if order not in tuple(MODULATIONS):
-            raise InputError(f"order must be 4, 16, 64 or 256, got {order!r}")
+            raise InputError(f"order must be 2, 4, 8, 16, 64 or 256, got {order!r}")
         self.order = int(order)
         self.bits_per_symbol = self.order.bit_length() - 1
+        self.is_square = self.order in _QAM_ORDERS
+        if self.is_square:
+            self._place_on_grid()
+        else:
+            self._place_on_circle()
+
+    def _place_on_circle(self) -> None:
+        self.name = "BPSK" if self.order == 2 else f"{self.order}-PSK"
+        self.spacing, self.symmetry = float(2 * np.sin(np.pi / self.order)), self.order
+        places = np.arange(self.order)
+        self._index_at = places ^ (places >> 1)
+        points = np.exp(2j * np.pi * np.argsort(self._index_at) / self.order)
+        points.view(float)[np.abs(points.view(float)) < 1e-9] = 0  # exactly on the axes
+        self.points = frozen(points)
+
+    def _place_on_grid(self) -> None:
+        self.name, self.symmetry = f"{self.order}-QAM", 4
         side = 2 ** (self.bits_per_symbol // 2)
-        self._spacing = 2 / np.sqrt(2 * (self.order - 1) / 3)
+        self.spacing = float(2 / np.sqrt(2 * (self.order - 1) / 3))
 
         labels = self.bits(np.arange(self.order))
         real, imag = _odd_amplitudes(labels[:, 0::2]), _odd_amplitudes(labels[:, 1::2])
-        self.points = frozen((real + 1j * imag) * self._spacing / 2)
+        self.points = frozen((real + 1j * imag) * self.spacing / 2)
         self._index_at = np.empty((side, side), np.int64)
         self._index_at[(real + side) // 2, (imag + side) // 2] = np.arange(self.order)
         axis_labels = labels[:side, self.bits_per_symbol // 2 :]
-        self._levels = _odd_amplitudes(axis_labels) * self._spacing / 2
+        self._levels = _odd_amplitudes(axis_labels) * self.spacing / 2
 
     def __repr__(self) -> str:
-        return f"qam({self.order})"
+        return f"{'qam' if self.is_square else 'psk'}({self.order})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return qam, (self.order,)
+        return constellation_of, (self.order,)
 
     @classmethod
     def from_saved(cls, fields: Fields, sizes: Sizes) -> "Constellation":
-        return qam(fields["order"])
+        return constellation_of(fields["order"])
 
     def bits(self, indices: ArrayLike) -> np.ndarray:
         """The labels of `indices`: uint8, with a new last axis of `bits_per_symbol`."""
@@ -87,8 +114,11 @@ class Constellation:
         """Index of the point nearest to each value of `z`, in the same shape."""
         z = finite(as_complex(z, "z"), "z")
         out = np.empty(z.shape, np.int64)
+        if not self.is_square:
+            places = np.rint(np.angle(z) * (self.order / (2 * np.pi))).astype(np.int64)
+            return self._index_at.take(places, mode="wrap", out=out)
         _kernels.common.nearest_qam(
-            parts(z.reshape(-1)), self._spacing, self._index_at, out.reshape(-1)
+            parts(z.reshape(-1)), self.spacing, self._index_at, out.reshape(-1)
         )
         return out
 
@@ -117,8 +147,25 @@ class Constellation:
             ) from None
         values = parts(z.reshape(-1))
         out = np.empty((z.size, self.bits_per_symbol), values.dtype)
-        _kernels.common.qam_llr(values, precision.flatten(), self._levels, out)
+        if self.is_square:
+            _kernels.common.qam_llr(values, precision.flatten(), self._levels, out)
+        else:
+            out[:] = self._psk_llr(values.reshape(-1, 2), precision.ravel())
         return out.reshape(*z.shape, self.bits_per_symbol)
+
+    def _psk_llr(self, values: np.ndarray, precision: np.ndarray) -> np.ndarray:
+        """Points of equal energy have the log-likelihoods 2 Re(z conj(point)) / noise_var."""
+        values = values.astype(np.float64).clip(-1e100, 1e100)
+        metrics = parts(self.points).reshape(-1, 2) @ values.T * (2 * precision)
+        return self.bit_llr(metrics).T
+
+    def bit_llr(self, metrics: np.ndarray) -> np.ndarray:
+        """From the points' log-likelihoods, shape (order, ...), to LLRs, shape (bits, ...)."""
+        llr = [
+            np.logaddexp.reduce(metrics[ones]) - np.logaddexp.reduce(metrics[~ones])
+            for ones in self.bits(np.arange(self.order)).T == 1
+        ]
+        return np.clip(llr, -1e38, 1e38)  # finite in single precision too
 
 
 def _odd_amplitudes(bits: np.ndarray) -> np.ndarray:
@@ -130,23 +177,48 @@ def _odd_amplitudes(bits: np.ndarray) -> np.ndarray:
     return amplitude
 
 
-@cache
+_shared = cache(Constellation)
+
+
+def constellation_of(order: int) -> Constellation:
+    """The one constellation, QAM or PSK, that has this many points."""
+    return _shared(int(order) if order in tuple(MODULATIONS) else order)
+
+
 def qam(order: int) -> Constellation:
-    """The constellation with 4, 16, 64 or 256 points."""
-    return Constellation(order)
+    """Square QAM with 4, 16, 64 or 256 points."""
+    if order not in _QAM_ORDERS:
+        hint = f"; use psk({order})" if order in _PSK_ORDERS else ""
+        raise InputError(f"order must be 4, 16, 64 or 256, got {order!r}{hint}")
+    return constellation_of(order)
+
+
+def psk(order: int) -> Constellation:
+    """Phase-shift keying with 2, 4 or 8 points, and Gray labels.
+
+    The point exp(2j pi m / order) has the index m ^ (m >> 1), so BPSK sends 0 as +1 and 1 as -1.
+    ``psk(4)`` is ``qam(4)``, whose points lie on the diagonals.
+    """
+    if order not in _PSK_ORDERS:
+        raise InputError(f"order must be 2, 4 or 8, got {order!r}")
+    return constellation_of(order)
 
 
 def named_constellation(name: str, argument: str = "modulation") -> Constellation:
     """The constellation that a user typed, such as 16-QAM. `argument` is for the error."""
     for order, usual in MODULATIONS.items():
-        if spelling(name, (usual, f"{order}qam", f"qam{order}", str(order))):
-            return qam(order)
+        kinds = ["qam"] * (order in _QAM_ORDERS) + ["psk"] * (order in _PSK_ORDERS)
+        forms = [form for kind in kinds for form in (f"{order}{kind}", f"{kind}{order}")]
+        if spelling(name, (usual, *forms, str(order))):
+            return constellation_of(order)
     raise InputError(f"unknown {argument} {name!r}; {suggestion(name, MODULATIONS.values())}")
 
 
 def checked_constellation(constellation: Any, name: str = "constellation") -> Constellation:
     if not isinstance(constellation, Constellation):
-        raise InputError(f"{name} must come from mimolearn.qam(order), got {constellation!r}")
+        raise InputError(
+            f"{name} must come from mimolearn.qam(order) or psk(order), got {constellation!r}"
+        )
     return constellation
 
 

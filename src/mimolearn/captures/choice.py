@@ -71,5 +71,5 @@ def copied(receiver: Any, constellation: Constellation | None) -> Any:
 def for_constellation(given: Any, constellation: Constellation | None, name: str) -> Any:
     """Pass on a receiver or a grid, unless `constellation` contradicts its own."""
     if constellation and constellation.order != given.constellation.order:
-        raise InputError(f"{name} is for {given.constellation.order}-QAM; drop `constellation`")
+        raise InputError(f"{name} is for {given.constellation.name}; drop `constellation`")
     return given

@@ -32,11 +32,32 @@ def stated_converter(
     samples: np.ndarray, own: ADC | None, settings: Settings
 ) -> tuple[ADC | None, np.ndarray | complex]:
     """As `converter`, for a receiver's `own` converters or else for those that `settings` give."""
-    if own is not None and own.bits is not None:
+    if own is not None and isinstance(own.bits, tuple):
+        return own, _mixed_shift(samples, own.bits, own.full_scale)
+    if own is not None and isinstance(own.bits, int):
         return own, converter(samples, own.bits, own.full_scale)[1]
     if settings.adc_bits is not None:
         return converter(samples, settings.adc_bits, settings.adc_full_scale)
     return own, 0j
+
+
+def _mixed_shift(
+    samples: np.ndarray, bits: tuple[int | None, ...], full_scale: np.ndarray
+) -> np.ndarray:
+    """What `converter` adds, for antennas that differ in resolution."""
+    _require_antennas(len(bits), samples)
+    shift = np.zeros(len(bits), complex)
+    for resolution in filter(None, set(bits)):
+        own = np.array([each == resolution for each in bits])
+        shift[own] = converter(samples[:, own], resolution, full_scale[own])[1]
+    return shift
+
+
+def _require_antennas(count: int, samples: np.ndarray) -> None:
+    if count not in (1, samples.shape[1]):
+        raise InputError(
+            f"the receiver's adc has {count} antennas, but the capture has {samples.shape[1]}"
+        )
 
 
 def converter(
@@ -53,12 +74,8 @@ def converter(
         gaps = np.diff(np.sort(values, axis=0), axis=0)
         step = np.where(gaps > 0, gaps, np.inf).min(axis=0)
         step[np.isinf(step)] = step.min() if np.isfinite(step.min()) else 1  # dead antennas
-    elif np.size(full_scale) not in (1, samples.shape[1]):
-        raise InputError(
-            f"the receiver's adc has {np.size(full_scale)} antennas, "
-            f"but the capture has {samples.shape[1]}"
-        )
     else:
+        _require_antennas(np.size(full_scale), samples)
         step = np.full(samples.shape[1], full_scale / 2 ** (bits - 1))
     on_edges = np.mean(np.cos(2 * np.pi * values / step), axis=0) > 0
     levels = (values / step + on_edges / 2)[:, np.ptp(values, axis=0) > 0]

@@ -89,7 +89,7 @@ class _NotKept(InputError, AttributeError):
 
 def _warnings(card: Scorecard, source: Source) -> list[str]:
     warnings = []
-    if card.unused_points >= card.qam.order // 4:
+    if card.unused_points >= max(card.qam.order // 4, 1):
         warnings.append(
             f"{card.unused_points} of the {card.qam.order} points hardly occur; "
             "if the data is random, `constellation` is too high"

@@ -25,17 +25,23 @@ def read_pilots(stored: StoredArray, constellation: Constellation) -> np.ndarray
         raise InputError(f"{stored.name} must hold finite numbers")
     values = values.T if len(values) < values.shape[1] else values
     whole = values.dtype.kind != "c" and np.all((values >= 0) & (values % 1 == 0))
-    if whole and values.max() > 1:
+    # Otherwise zeros and ones are amplitudes, as of users who send in turn.
+    if whole and (values.max() > 1 or _are_bpsk_indices(values, constellation)):
         values = constellation.points[_indices(values, constellation, stored.name)]
     pilots = np.array(values, complex, order="C")
     require_separable(pilots)
     odd = np.all(pilots.view(float) % 2 == 1)
-    if odd and np.abs(pilots).max() > 2:
+    if odd and constellation.is_square and np.abs(pilots).max() > 2:
         raise InputError(
             f"{stored.name} holds QAM on odd integers, but the data has unit mean energy; divide "
             f"the pilots by {1 / np.abs(constellation.points.real).min() ** 2:.0f} ** 0.5"
         )
     return pilots
+
+
+def _are_bpsk_indices(values: np.ndarray, constellation: Constellation) -> bool:
+    """Whether these zeros and ones are anything but one user's 1 in each row."""
+    return constellation.order == 2 and not np.all(values.sum(axis=1) == 1)
 
 
 class Truth:
@@ -76,7 +82,7 @@ class Truth:
             return _indices(values, qam, name)
         indices = qam.nearest(np.nan_to_num(values))
         if not np.allclose(values, qam.points[indices], rtol=0, atol=0.01):
-            raise InputError(f"{name} holds symbols that are not {qam.order}-QAM of unit energy")
+            raise InputError(f"{name} holds symbols that are not {qam.name} of unit energy")
         return indices
 
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from .._checks import RandomSource, as_complex, finite, joined, positive_number, real_number
 from ..capabilities import offers
 from ..errors import InputError
-from .converter import ADC, checked_bits
+from .converter import ADC, BitsLike, checked_bits
 
 # Range over rms at which a Gaussian input is least distorted, for 1 to 16 bits.
 LEAST_DISTORTION_LOAD = (
@@ -26,16 +26,17 @@ class FrontEnd:
 
     Parameters
     ----------
-    bits : int or None
-        Resolution, from 1 to 16. None biases without quantizing.
+    bits : int, None, or a list of those
+        Resolution, from 1 to 16. None, or inf in a list, biases without quantizing. A list has one
+        value an antenna, or is a shorter pattern that repeats over the antennas.
     load : float, optional
         Each antenna's range over its rms per real part. By default, the load that distorts a
-        Gaussian signal least at this resolution (3.33 at 6 bits).
+        Gaussian signal least at the antenna's resolution (3.33 at 6 bits).
     bias : float
         Each real converter gets a fixed bias, uniform in +-bias, in the signal's units.
     """
 
-    bits: int | None
+    bits: BitsLike
     load: float | None = None
     bias: float = 0.0
 
@@ -62,7 +63,16 @@ class FrontEnd:
             raise InputError("y is zero on every antenna, so it gives the converter no range")
         # A dead antenna still needs a range; a tiny one keeps its output near zero.
         rms = np.sqrt(np.where(power > 0, power, 1e-12 * power.max()) / 2)
-        return ADC(self.bits, rms * (self.load or LEAST_DISTORTION_LOAD[self.bits - 1]), bias)
+        bits = checked_bits(self.bits)
+        if not isinstance(bits, tuple):
+            return ADC(bits, rms * self._load_at(bits), bias)
+        if len(bits) > len(power):
+            raise InputError(f"bits has {len(bits)} values, but there are {len(power)} antennas")
+        bits = (bits * len(power))[: len(power)]
+        return ADC(bits, rms * [self._load_at(each) for each in bits], bias)
+
+    def _load_at(self, bits: int | None) -> float:
+        return np.inf if bits is None else self.load or LEAST_DISTORTION_LOAD[bits - 1]
 
 
 def checked_front_end(front_end: Any) -> None:

@@ -3,15 +3,20 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import scipy  # its parts load on first use
 
 from .. import _kernels
 from .._checks import joined, parts
 from ..errors import InputError
 from ..hardware import ADC
-from ..state import LIVE_ANTENNAS, Array, Fields, Number, Sizes, require, saved
+from ..modulation import constellation_of
+from ..state import LIVE_ANTENNAS, Array, Fields, Maybe, Number, Sizes, require, saved
 
 _LEAST_NOISE = 0.4  # tuned: of the rounding error, with one QPSK user
 _OPEN = 1e12  # steps: where the outermost cells end
+_UNQUANTIZED_STEP = 1e-4  # of the finest converter's: so narrow a cell is as good as a point
+_NOISE_RANGE = 1e-12, 1e3  # of the signal's power: where a noise variance is searched for
+_NOISE_SAMPLES = 2**14  # give it to a few percent
 
 
 class Linearized(NamedTuple):
@@ -23,21 +28,44 @@ class Linearized(NamedTuple):
     misfit_error: np.ndarray  # (N,), the standard error of its logarithm
 
 
-@saved(step=Array(float, 2 * LIVE_ANTENNAS), top=Number(float, least=0.5, most=2**15))
+@saved(
+    step=Array(float, 2 * LIVE_ANTENNAS),
+    top=Maybe(Number(float, least=0.5, most=2**15)),
+    tops=Maybe(Array(float, 2 * LIVE_ANTENNAS, finite=False)),
+)
 class Cells(NamedTuple):
-    """The cells of 2N real converters, parts interleaved."""
+    """The cells of 2N real converters, parts interleaved.
+
+    In a mixed array, one that does not quantize has an infinite `top`, and a narrow cell about
+    whatever it reads.
+    """
 
     step: np.ndarray
-    top: float  # the highest level, in steps
+    top: np.ndarray  # the highest level, in steps
 
     @classmethod
     def of(cls, adc: ADC | None, antennas: int) -> "Cells | None":
         if adc is None or adc.bits is None:
             return None
-        return cls(adc.per_part(antennas)[1], 2 ** (adc.bits - 1) - 0.5)
+        step, top = adc.per_part(antennas)[1], np.full(antennas, adc.half_levels - 0.5).repeat(2)
+        return cls(np.where(step > 0, step, _UNQUANTIZED_STEP * step[step > 0].min()), top)
 
     def at(self, antennas: np.ndarray) -> "Cells":
-        return Cells(self.step[antennas.repeat(2)], self.top)
+        """Those of some antennas, given by a mask or by their indices."""
+        return Cells(*(each.reshape(-1, 2)[antennas].ravel() for each in self))
+
+    @property
+    def bits(self) -> np.ndarray:
+        return np.log2(2 * self.top + 1)
+
+    @property
+    def signs_only(self) -> bool:
+        """Whether every converter has 1 bit, so that nothing shows the signal's scale."""
+        return bool(self.top.max() < 1)
+
+    def mostly_within(self, bits: int) -> bool:
+        """Whether over half of the converters have at most this resolution."""
+        return 2 * np.count_nonzero(self.top < 2 ** (bits - 1)) > len(self.top)
 
     def edges(self, received: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Lower and upper edges of the cells that were read, shape (T, 2N)."""
@@ -51,7 +79,8 @@ class Cells(NamedTuple):
 
         Their rounding errors then repeat, and are far from the Gaussian that all else assumes.
         """
-        patterns = float(order) ** min(users, 8) / 4  # a quarter turn changes nothing
+        alike = min(constellation_of(order).symmetry, 4)  # a quarter turn changes nothing
+        patterns = float(order) ** min(users, 8) / alike
         return _LEAST_NOISE * (users / patterns) ** 2 * self.rounding_var
 
     @property
@@ -70,16 +99,24 @@ class Cells(NamedTuple):
 
     def require_levels(self, received: np.ndarray) -> None:
         received = received[received.any(axis=1)]  # rows of zeros are dropped samples
-        if np.mean(np.abs(parts(received - self.levels(received))) > 0.1 * self.step) > 0.05:
+        stray = np.abs(parts(received - self.levels(received))) > 0.1 * self.step
+        if np.mean(stray & np.isfinite(self.top)) > 0.05:
             raise InputError(
                 "received does not lie on adc's levels, which are odd multiples of "
                 "full_scale / 2**bits; check its bits and full_scale"
             )
 
+    def to_saved(self) -> Fields:
+        if np.all(self.top == self.top[0]) and np.isfinite(self.top[0]):
+            return {"top": self.top[0], "tops": None}
+        return {"top": None, "tops": self.top}
+
     @classmethod
     def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
         require(np.all(fields["step"] > 0), "a converter's step is not positive")
-        return cls(**fields)
+        top = fields["tops"] if fields["top"] is None else fields["top"]
+        require(top is not None and np.all(top >= 0.5), "a converter has no levels")
+        return cls(fields["step"], np.full(len(fields["step"]), top, float))
 
 
 def linearize(
@@ -99,6 +136,32 @@ def linearize(
         (_by_antenna(squares) + least) / total,
         np.sqrt(2 * _by_antenna(squares * curvature) + least**2) / total,
     )
+
+
+def log_probability(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """log P(low < x < high) for a standard normal x, accurate far into either tail."""
+    # Mirrored into the lower tail, where the distribution function keeps its precision.
+    upper = scipy.special.log_ndtr(np.minimum(high, -low))
+    lower = scipy.special.log_ndtr(np.minimum(low, -high))
+    return upper + np.log(np.maximum(-np.expm1(lower - upper), 1e-300))
+
+
+def likeliest_noise(cells: Cells | None, received: np.ndarray, predicted: np.ndarray) -> float:
+    """The variance of white complex noise about the converters' `predicted` (T, N) input."""
+    power = float(np.mean(np.abs(predicted) ** 2) + np.mean(np.abs(received) ** 2))
+    if cells is None:
+        return max(float(np.mean(np.abs(received - predicted) ** 2)), _NOISE_RANGE[0] * power)
+    rows = slice(None, None, -(-received.size // _NOISE_SAMPLES))
+    low, high = (edge - parts(predicted)[rows] for edge in cells.edges(received[rows].copy()))
+
+    def cost(log_var: float) -> float:
+        sigma = np.sqrt(np.exp(log_var) / 2)
+        # Where no reading contradicts the prediction, the most noise that allows that is safest.
+        return -log_probability(low / sigma, high / sigma).sum() - log_var / 2
+
+    bounds = np.log(power * np.array(_NOISE_RANGE))
+    found = scipy.optimize.minimize_scalar(cost, bounds=bounds, options={"xatol": 0.01})
+    return float(np.exp(found.x))
 
 
 def _by_antenna(values: np.ndarray) -> np.ndarray:

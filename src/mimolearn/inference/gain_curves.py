@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._checks import frozen
-from ..modulation import qam
+from ..modulation import constellation_of
 from ..state import POINTS, USERS, Array, Fields, Maybe, Size, Sizes, require, saved
 from .evidence import Alphabets
 
@@ -38,7 +38,7 @@ def _basis(order: int) -> tuple[np.ndarray, np.ndarray]:
     The constellation's rings count most in picking the features; the other knots serve pilots
     of any amplitude.
     """
-    rings = _warped(np.unique(np.abs(qam(order).points).round(9)))
+    rings = _warped(np.unique(np.abs(constellation_of(order).points).round(9)))
     others = np.linspace(-0.95, 0.65, 12)
     knots = np.concatenate([rings, others])
     weights = np.concatenate([np.ones(len(rings)), np.full(len(others), 0.05)])
@@ -60,7 +60,7 @@ def _features(order: int, reference: np.ndarray, symbols: np.ndarray) -> np.ndar
 
 @lru_cache(maxsize=4)  # one fit asks for the same several times
 def _point_features(order: int, reference: tuple[float, ...]) -> np.ndarray:
-    points = np.tile(qam(order).points[:, None], len(reference))
+    points = np.tile(constellation_of(order).points[:, None], len(reference))
     return frozen(
         np.ascontiguousarray(_features(order, np.array(reference), points).transpose(1, 0, 2))
     )

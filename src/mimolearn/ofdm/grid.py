@@ -61,11 +61,15 @@ class Grid:
         spacing_hz: float | None = None,
     ) -> None:
         pilots = _checked_pilots(pilots)
+        if not checked_constellation(constellation).is_square:
+            raise InputError(
+                f"constellation must be QPSK or square QAM on an OFDM grid, got {constellation.name}"
+            )
         vars(self).update(
             pilots=frozen(pilots),
             data=frozen(_checked_data(data, pilots)),
             prefix=frozen(_checked_prefix(prefix, *pilots.shape[:2])),
-            constellation=checked_constellation(constellation),
+            constellation=constellation,
             spacing_hz=None if spacing_hz is None else positive_number(spacing_hz, "spacing_hz"),
         )
         self._require_separable()

@@ -96,6 +96,6 @@ def corrected(
 
 def _are_coarse(adc: ADC | None, head: np.ndarray) -> bool:
     cells = Cells.of(adc, head.shape[1])
-    if adc is None or adc.bits is None or cells is None:
+    if cells is None:
         return False
-    return adc.bits <= COARSE_BITS or cells.matter(head, np.full(head.shape[1], np.inf))
+    return cells.mostly_within(COARSE_BITS) or cells.matter(head, np.full(head.shape[1], np.inf))

@@ -9,7 +9,7 @@ from ...io.recordings.captures import Capture
 from ...narrowband.matching import Match
 from ...narrowband.pulses.following import State
 from ...narrowband.pulses.screening import suspects_echoes
-from ...narrowband.pulses.tentative import Framing, spacing
+from ...narrowband.pulses.tentative import Framing
 from ...narrowband.pulses.training import REACH, Training
 from ...narrowband.pulses.windows import Pulse, Windows
 from ...narrowband.synchronisation import find_pilots, searchable
@@ -148,7 +148,7 @@ def _most_rows(framing: Framing, settings: Settings) -> int | None:
 def _squared_error(source: Source) -> float:
     """The geometric mean over the users, so that each counts alike. A spike counts as one error."""
     qam = source.receiver.constellation
-    points, most = qam.points, spacing(qam) ** 2
+    points, most = qam.points, qam.spacing**2
     errors = [np.abs(block.symbols - points[block.indices]) ** 2 for block in source.blocks()]
     return float(np.exp(np.log(np.concatenate(errors).clip(0, most).mean(axis=0) + 1e-12).mean()))
 

@@ -8,7 +8,7 @@ from ...errors import InputError
 from ...io.recordings.captures import Capture
 from ...narrowband.pulses.principal import principal
 from ...narrowband.pulses.screening import first_data
-from ...narrowband.pulses.tentative import Framing, spacing
+from ...narrowband.pulses.tentative import Framing
 from .acquisition import Acquired
 
 _ROWS = 4096
@@ -46,7 +46,7 @@ def refuse_if_oversampled(found: Acquired, framing: Framing, misfit: Callable[[]
     inverse = 1 / (energies + 1e-4 * energies[0] + 1e-300)
     beams = directions.conj().T @ (inverse[:, None] * (directions @ channel.conj().T))
     smooth = _likeness(data @ beams) > _ALIKE + 2 / np.sqrt(len(data) * pilots.shape[1])
-    if smooth and misfit() > _FITTING * spacing(framing.constellation) ** 2:
+    if smooth and misfit() > _FITTING * framing.constellation.spacing**2:
         raise InputError(
             f"the neighbouring samples of {found.capture.name} are alike, {_ADVICE}, "
             "or if it is not, a `samples_per_symbol` of 1"

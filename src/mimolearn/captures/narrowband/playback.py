@@ -31,7 +31,7 @@ _ADVICE: dict[int, str] = {
     "phase, or a new interferer. If that is from the start, check `constellation` and the pilots' "
     "scale; if it recurs, whether the pilots repeat (`data_length`).",
     Loss.SILENCE: "The signal stops there, or samples were dropped; `length` says where it ends.",
-    Loss.SLIP: "The phase jumped or went unseen, and only pilots can rule out a quarter turn.",
+    Loss.SLIP: "The phase jumped or went unseen, and only pilots can rule out a slip.",
     Loss.PILOTS: "The next pilots contradict that frame's decisions: its phase or timing slipped.",
     Loss.ALIAS: "The pilots fit another start or carrier offset as well; give `start` or "
     "`carrier_offset`.",

@@ -10,7 +10,7 @@ from ...inference.noise import noise_in
 from ..frames import separating_rows
 from ..synchronisation import Readable
 from .paths import EARLIEST, FALSE_ALARM, LATEST
-from .tentative import Framing, misfits, spacing
+from .tentative import Framing, misfits
 
 STILL_PILOTS = 128  # a first fit takes the channel as still over so many
 _DATA_ROWS, _DECIDED_ROWS = 1024, 256
@@ -58,7 +58,7 @@ def suspects_echoes(capture: Readable, framing: Framing, start: int, cfo: float)
         separation
     )
     noise_var *= _SURPRISE * (1 + users / count) * (1 + 3 / np.sqrt(residual[users:].size))
-    limit = np.maximum(noise_var, _HARMLESS * spacing(framing.constellation) ** 2)
+    limit = np.maximum(noise_var, _HARMLESS * framing.constellation.spacing**2)
     run = min(framing.schedule.data_length or _DECIDED_ROWS, _DECIDED_ROWS)
     surprised = np.any(misfits(streams[:run], framing.constellation) > limit)
     return bool(surprised or _has_memory(streams - streams.mean(axis=0)))

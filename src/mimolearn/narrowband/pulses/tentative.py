@@ -1,6 +1,6 @@
 """Tentative soft decisions on a window, which teach the equaliser and cancel interference.
 
-They keep each user's carrier phase, so a quarter turn too many does no harm, and each window's
+They keep each user's carrier phase, so a slip to another point does no harm, and each window's
 phases can be found from that window alone.
 """
 
@@ -57,7 +57,7 @@ class Tones(NamedTuple):
 class Decided(NamedTuple):
     sent: Sent
     misfit: np.ndarray  # (K,) the data's mean squared distance from the nearest points
-    cfos: Tones  # each user's offset, from the fourth power of its data
+    cfos: Tones  # each user's offset, from a power of its data: the fourth for QAM
 
 
 def decided(
@@ -68,7 +68,7 @@ def decided(
     cfo: float,
     use_pilots: bool = True,
 ) -> Decided:
-    """Each user's offset must be within an eighth of a cycle a symbol of `cfo`."""
+    """Each user's offset must be within 1 / (2 symmetry) of a cycle a symbol of `cfo`."""
     values, noise_var = estimates
     is_pilot, pilots = framing.known(window.rows)
     shifts = np.round(lags - window.lag).astype(int)
@@ -95,12 +95,8 @@ def decided(
     variances = np.sum(variances * data, axis=0) / heard.sum(axis=0).clip(1)
     sent = Sent(means, np.where(present, variances, 1), usable)
     misfit = np.where(present, errors.sum(axis=0) / data.sum(axis=0).clip(1), 1)
-    return Decided(sent, misfit, tones._replace(frequencies=cfo + tones.frequencies / 4))
-
-
-def spacing(qam: Constellation) -> float:
-    """The distance between neighbouring points."""
-    return float(2 * np.abs(qam.points.real).min())
+    offsets = cfo + tones.frequencies / framing.constellation.symmetry
+    return Decided(sent, misfit, tones._replace(frequencies=offsets))
 
 
 def audible(estimates: Estimates) -> np.ndarray:
@@ -136,12 +132,15 @@ def _fitted_pilots(values: np.ndarray, pilots: np.ndarray) -> np.ndarray:
 def _carrier(
     values: np.ndarray, data: np.ndarray, qam: Constellation
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Tones]:
-    """The values without their carriers, the nearest points, the carriers, and their 4th powers."""
-    fourth = -((values**2) ** 2)  # square QAM's has a negative mean
-    tones = Tones.strongest(fourth)
+    """The values without their carriers, the nearest points, the carriers, and their powers' tones."""
+    if qam.is_square:
+        powers = -((values**2) ** 2)  # square QAM's has a negative mean
+    else:  # PSK's amplitudes hold only noise, which a high power would amplify
+        powers = np.sign(values) ** qam.symmetry * np.abs(values) ** 2
+    tones = Tones.strongest(powers)
     angles = tones.angles(len(values))
-    rest = np.angle(_smoothed(fourth * np.exp(-1j * angles), _BLIND_ROWS))
-    carrier = np.exp(0.25j * (angles + np.unwrap(rest, axis=0)))
+    rest = np.angle(_smoothed(powers * np.exp(-1j * angles), _BLIND_ROWS))
+    carrier = np.exp(1j / qam.symmetry * (angles + np.unwrap(rest, axis=0)))
     for _ in range(_PHASE_ROUNDS):
         still = values * carrier.conj()
         nearest = qam.points[qam.nearest(still)] * data
@@ -155,7 +154,12 @@ def _carrier(
 def _soft(
     values: np.ndarray, noise_var: np.ndarray, qam: Constellation
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The posterior means and variances of the symbols, one axis at a time."""
+    """The posterior means and variances of the symbols; for QAM, one axis at a time."""
+    if not qam.is_square:
+        distances = np.abs(values[..., None] - qam.points) ** 2
+        weights = np.exp((distances.min(axis=-1, keepdims=True) - distances) / noise_var[..., None])
+        means = weights @ qam.points / weights.sum(axis=-1)
+        return means, (1 - np.abs(means) ** 2).clip(0)
     levels = np.unique(qam.points.real)[:, None, None, None]
     distances = (np.stack([values.real, values.imag]) - levels) ** 2
     weights = np.exp((distances.min(axis=0) - distances) / noise_var)

@@ -12,7 +12,7 @@ from .equaliser import Equaliser
 from .following import HOP, State, paced, window_at
 from .paths import Sent, searched
 from .screening import STILL_PILOTS, hide_echoes, still_pilots
-from .tentative import Decided, Framing, audible, decided, spacing, usable_rows
+from .tentative import Decided, Framing, audible, decided, usable_rows
 from .timing import Clocks
 from .windows import Window, Windows
 
@@ -64,7 +64,7 @@ class Training:
         if self._oversampled:
             state = self._from_pilots(self._timed(state).clocks.at(state.clocks.row), 0)
         fit = self._settled(self._fit(state))
-        doubtful = _DOUBTFUL * spacing(self._framing.constellation) ** 2
+        doubtful = _DOUBTFUL * self._framing.constellation.spacing**2
         # Pilots that hide echoes can also lead to a fit that is good but not the best.
         unproven = self._hidden and (self._oversampled or fit.state.paths.echoes > 0)
         for joint in (False, True):

@@ -80,7 +80,7 @@ class Receiver(ABC):
     @property
     def point_spacing_(self) -> np.ndarray:
         """Each user's median distance between neighbouring decision points, shape (K,)."""
-        return np.full(self.users_, 2 * np.abs(self.constellation.points.real).min())
+        return np.full(self.users_, self.constellation.spacing)
 
     def linear_form(self) -> LinearForm | None:
         """`detect` as a matrix product and a decision, which a sweep can fuse with the link.

@@ -1,4 +1,4 @@
-"""Zero forcing and MMSE, with a channel that is given or estimated by least squares."""
+"""Zero forcing, MMSE and MRC, with a channel that is given or estimated by least squares."""
 
 from typing import Self
 
@@ -83,14 +83,15 @@ class _ChannelInverter(LinearReceiver):
         # With no noise level from the user or the pilots, it shows in what no user explains.
         if self.antennas_ <= self.users_:
             raise InputError("llr needs noise_var, or more pilots or antennas than users")
-        residual = np.asarray(received) - estimates @ self.channel_.T
+        samples = np.asarray(received)
+        residual = samples - samples @ np.linalg.pinv(self.channel_).T @ self.channel_.T
         spare = max(len(residual), 1) * (self.antennas_ - self.users_)
         noise_var = np.sum(np.abs(residual) ** 2) / spare
-        return self.constellation.llr(estimates, noise_var * self.noise_gain_)
+        return self.constellation.llr(estimates, self.leakage_ + noise_var * self.noise_gain_)
 
-    def _design(self, channel: np.ndarray, noise_var: float | None) -> np.ndarray:
-        """Set the fitted state, and return the complex (K, N) combiner."""
-        antennas, users = channel.shape
+    def _combiner(self, channel: np.ndarray, noise_var: float | None) -> np.ndarray:
+        """The complex (K, N) weights, at any scale."""
+        users = channel.shape[1]
         loading = (noise_var or 0.0) if self._uses_noise else 0.0
         left, singular, right = np.linalg.svd(channel, full_matrices=False)
         usable = singular > 1e-12 * singular.max(initial=0)
@@ -99,11 +100,19 @@ class _ChannelInverter(LinearReceiver):
                 f"zero forcing cannot separate {users} users: the channel has rank {usable.sum()}"
             )
         inverse = np.divide(singular, singular**2 + loading, out=0 * singular, where=usable)
-        combiner = (right.conj().T * inverse) @ left.conj().T
+        return (right.conj().T * inverse) @ left.conj().T
+
+    def _design(self, channel: np.ndarray, noise_var: float | None) -> np.ndarray:
+        """Set the fitted state, and return the complex (K, N) combiner."""
+        (antennas, users), combiner = channel.shape, self._combiner(channel, noise_var)
         if self.unbiased:
             gains = np.einsum("kn,nk->k", combiner, channel).real
             combiner /= np.where(gains > 0, gains, 1)[:, None]
-        self.leakage_ = np.sum(np.abs(combiner @ channel - np.eye(users)) ** 2, axis=1)
+        crosstalk = combiner @ channel - np.eye(users)
+        if self.constellation.order == 2:
+            # Only the real part harms BPSK, and LLRs take half of a variance as that part's.
+            crosstalk = np.sqrt(2) * crosstalk.real
+        self.leakage_ = np.sum(np.abs(crosstalk) ** 2, axis=1)
         self.noise_gain_ = np.sum(np.abs(combiner) ** 2, axis=1)
         self.error_var_ = self.leakage_ + (noise_var or 0.0) * self.noise_gain_
         self.channel_, self.noise_var_, self.weights_ = channel, noise_var, real_form(combiner)
@@ -123,6 +132,27 @@ class ZeroForcing(_ChannelInverter):
     """
 
     _uses_noise = False
+
+
+class MRC(_ChannelInverter):
+    """Maximum-ratio combining: user k's estimate is h_k' r / |h_k|^2, which is unbiased.
+
+    Its LLRs count the other users as Gaussian noise, so that 1 / `error_var_` is
+
+        SINR_k = |h_k|^4 / (sum over j != k of |h_k' h_j|^2 + noise_var |h_k|^2)
+
+    Parameters
+    ----------
+    channel : complex array, shape (N, K), optional
+        With it, no `fit` is needed. Without it, `fit` estimates it.
+    noise_var : float, optional
+        Used only by `llr`, which otherwise measures it.
+    """
+
+    _uses_noise = False
+
+    def _combiner(self, channel: np.ndarray, noise_var: float | None) -> np.ndarray:
+        return channel.conj().T
 
 
 class MMSE(_ChannelInverter):

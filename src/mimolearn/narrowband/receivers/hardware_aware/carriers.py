@@ -70,18 +70,18 @@ def searched_offsets(
     return found + (common or 0.0)
 
 
-def blind_offset(z: np.ndarray, near: float) -> float | None:
-    """The common offset in (T, K) estimates of QAM, if it is provably not `near`.
+def blind_offset(z: np.ndarray, near: float, symmetry: int) -> float | None:
+    """The common offset in (T, K) estimates of symbols, if it is provably not `near`.
 
-    The fourth power of QAM has a mean, which turns four times as fast.
+    With n-fold `symmetry`, their nth power has a mean, which turns n times as fast.
     """
     z = z / np.sqrt(np.mean(np.abs(z) ** 2, axis=0) + 1e-300)
-    powers = np.sign(z) ** 4 * np.minimum(np.abs(z), _LARGEST_POINT) ** 4
-    powers *= np.exp(-4j * near * np.arange(len(z)))[:, None]
+    powers = np.sign(z) ** symmetry * np.minimum(np.abs(z), _LARGEST_POINT) ** min(symmetry, 4)
+    powers *= np.exp(-1j * symmetry * near * np.arange(len(z)))[:, None]
     size = _OVERSAMPLING * len(z)
     spectra = np.abs(np.fft.fft(powers, size, axis=0)) ** 2
     total = np.sum(spectra / (spectra.mean(axis=0) + 1e-300), axis=1)
-    change = 2 * np.pi * np.fft.fftfreq(size)[total.argmax()] / 4
+    change = 2 * np.pi * np.fft.fftfreq(size)[total.argmax()] / symmetry
     proven = total.max() > scipy.special.gammainccinv(z.shape[1], _BLIND_FALSE_ALARM / len(z))
     return near + change if proven and abs(change) > _FOLLOWED_OFFSET else None
 

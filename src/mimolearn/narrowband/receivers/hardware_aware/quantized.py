@@ -7,7 +7,7 @@ import numpy as np
 from ....inference.cells import Cells, linearize
 from ....inference.noise import Noise, before_converters, noise_in
 from ....inference.pooling import pooled
-from ....modulation import qam
+from ....modulation import constellation_of
 from .learning import Estimate
 from .regression import with_constant
 
@@ -26,7 +26,7 @@ def distinct_rows(pilots: np.ndarray, cells: Cells, order: int) -> float:
     count, users = pilots.shape
     probes, energies = pilots[:: -(-count // 64)], np.sum(np.abs(pilots) ** 2, axis=1) + 1e-300
     overlap, own = probes @ pilots.conj().T, energies[:: -(-count // 64), None]
-    if cells.top < 1 and users > 1:
+    if cells.mostly_within(1) and users > 1:
         alike = np.abs(overlap) ** 2 > _SAME_ROW * own * energies
     else:
         alike = (
@@ -34,9 +34,10 @@ def distinct_rows(pilots: np.ndarray, cells: Cells, order: int) -> float:
             > _SAME_ROW**0.1 * (own + energies) / 2
         )
     distinct = count * np.mean(1 / np.maximum(alike.sum(axis=1), 1))
-    points = qam(order).points
-    if np.log(distinct / _COVERED) > users * np.log(order) - np.log(4) and np.allclose(
-        pilots, points[qam(order).nearest(pilots)]
+    constellation = constellation_of(order)
+    alike_turns = min(constellation.symmetry, 4)
+    if np.log(distinct / _COVERED) > users * np.log(order) - np.log(alike_turns) and np.allclose(
+        pilots, constellation.points[constellation.nearest(pilots)]
     ):
         return count
     return float(distinct)
@@ -93,7 +94,7 @@ def learn_quantized(
             estimate, sample_var=sample_var, noise_var=np.maximum(estimate.noise_var, least_noise)
         )
         estimate = estimate.improved(statistics._replace(cross=adjoint @ samples))
-        if cells.top < 1:
+        if cells.signs_only:
             # A sign shows only the ratio of signal to noise. Holding the signal to the converter's
             # range puts all of that ratio in the noise, which the antennas estimate together.
             scale = strength / np.linalg.norm(estimate.regression().taps[:-1], axis=0)

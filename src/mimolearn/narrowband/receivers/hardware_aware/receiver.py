@@ -123,7 +123,7 @@ class HardwareAwareReceiver(ModelReceiver):
         if cells is not None and self.detector != "lmmse" and fit.needs(cells):
             model = fit.estimate.model()
             # At 1 bit, distortion is so far from Gaussian that no margin makes LMMSE safe.
-            always = self.detector == "ep" or cells.top < 1
+            always = self.detector == "ep" or cells.mostly_within(1)
             if always or needs_propagation(model, LinearDetector(model), True):
                 fit = fit.behind(cells)
         # An offset that the pilots hid shows as a contradiction, and then the tracker finds it.

@@ -31,7 +31,7 @@ class Unknowns(NamedTuple):
         # Converters round repeated rows alike, so their distortion does not show.
         repeated = fit.repeats > max(len(fit.pilots) / (2 * users), 1)
         few = estimate.spare_rows < SPARE_ROWS
-        rings |= few and curves.order > 4  # so few would fit a curve to their noise
+        rings |= few and curves.order > 8  # so few would fit a curve to their noise
         sizes = np.abs(fit.pilots)
         motion = bool(np.ptp(sizes) < 1e-3 * sizes.max()) and fit.is_odd
         return cls(rings, few or repeated, not estimate.knows_offsets, motion, curves.order)

@@ -6,9 +6,10 @@ import numpy as np
 
 from ...._checks import parts
 from ....inference.evidence import Alphabets, Evidence
+from ....modulation import constellation_of
 
 _SIZES = np.geomspace(0.7, 1.4, 7)  # about the gain that the symbols' power suggests
-_PHASES = np.linspace(-np.pi / 4, np.pi / 4, 12, endpoint=False)  # QAM repeats each quarter turn
+_PHASES = np.linspace(-np.pi, np.pi, 12, endpoint=False)  # over the constellation's symmetry
 _START_VAR = 0.01  # of unit-power symbols, for the error of the nearest start
 _SCREENING_STEPS, _EM_STEPS, _FINALISTS = 2, 6, 4
 _LEAST_GAIN = 0.05  # a user that is weaker has stopped
@@ -24,8 +25,8 @@ class Jump(NamedTuple):
 
 def find_jump(z: np.ndarray, points: np.ndarray, noise_var: float) -> Jump | None:
     """The likeliest gain and variance for which z is a mixture about `points`, if one fits."""
-    power = np.mean(np.abs(z) ** 2)
-    gains = np.append(1, np.sqrt(power) * np.outer(_SIZES, np.exp(1j * _PHASES)))
+    power, symmetry = np.mean(np.abs(z) ** 2), constellation_of(len(points)).symmetry
+    gains = np.append(1, np.sqrt(power) * np.outer(_SIZES, np.exp(1j * (_PHASES / symmetry))))
     variances = np.full(len(gains), noise_var + _START_VAR * power)
     if power < max(_LEAST_GAIN**2, 2 * noise_var):
         return None
@@ -51,5 +52,5 @@ def find_jump(z: np.ndarray, points: np.ndarray, noise_var: float) -> Jump | Non
     best = int(fit.argmax())
     if fit[best] < (0 if best else _FIT_PROOF):
         return None
-    quarter = np.round(np.angle(gains[best]) / (np.pi / 2))
-    return Jump(gains[best] * 1j**-quarter, variances[best] / abs(gains[best]) ** 2)
+    turns = np.round(np.angle(gains[best]) * symmetry / (2 * np.pi)) / symmetry
+    return Jump(gains[best] * 1j ** (-4 * turns), variances[best] / abs(gains[best]) ** 2)

@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from ...._checks import joined
-from ....inference.cells import Cells
 from ....inference.detectors import (
     LANES,
     MOST_ROUNDS,
@@ -97,7 +96,7 @@ class Loop:
     @property
     def coarse(self) -> bool:
         """Behind 1 or 2 bits, one user's errors bias what is learned of all, and do so sooner."""
-        return self.start.cells is not None and self.start.cells.top < 2
+        return self.start.cells is not None and self.start.cells.mostly_within(2)
 
     @property
     def coupling(self) -> float:
@@ -143,7 +142,7 @@ class Loop:
             failing = (rates[-1] > np.maximum(rates[0], MOST_SER)) & (fitting.mean(axis=0) > 0.5)
             oscillators.doubt(failing)
         guidance = oscillators.guidance(self.coarse) * self.limits[:, -1]
-        level = self.filter.level if self.start.cells and self.start.cells.top < 1 else None
+        level = self.filter.level if self.start.cells and self.start.cells.signs_only else None
         busy = block.out_of_patience or bool(self.trouble and self.trouble.searched)
         may_relearn = not busy and (not self.coarse or guidance.mean() > 0.5)
         sizes = oscillators.take_amplitudes()
@@ -189,8 +188,7 @@ class Loop:
         if cells is None:
             return GaussianEP(model, rounds)
         place = np.maximum(np.cumsum(live) - 1, 0)  # a dead antenna's cells do not matter
-        step = cells.step.reshape(-1, 2)[place].ravel()
-        return QuantizedEP(model, max(rounds, 2), Cells(step, cells.top))
+        return QuantizedEP(model, max(rounds, 2), cells.at(place))
 
     def observed(self, received: np.ndarray) -> Observed:
         return self.start.edges(received) if self.start.cells else self.start.samples(received)
@@ -282,7 +280,7 @@ class Loop:
         """Converters that read few more bits than were sent let wrong decisions fit as well."""
         if self.start.cells is None:
             return 1
-        read = len(self.start.cells.step) * np.log2(2 * self.start.cells.top + 1)
+        read = self.start.cells.bits.sum()
         ratio = read / (self.filter.users * np.log2(self.curves.order))
         return float(np.interp(ratio, _GUIDING_BITS, [0, 1]))
 

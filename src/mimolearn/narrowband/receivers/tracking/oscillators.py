@@ -7,13 +7,15 @@ model (IMM) filter of Blom and Bar-Shalom. Beside it, a two-state Markov chain t
 fits no point as an outlier, and the noise's scale is learned.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from .... import _kernels
-from ...._checks import joined, parts
+from ...._checks import frozen, joined, parts
 from ....inference.evidence import Alphabets, Evidence
+from ....modulation import constellation_of
 from ....state import USERS, Array, saved
 
 # For each member: the variance of its steps in value and in slope, the rms of its first slope, and
@@ -50,18 +52,21 @@ _DRIVES = np.array(
 # Predicted error rates up to which decisions are a full guide, and from which they are none.
 FULL_GUIDE, _NO_GUIDE = 0.15, 0.45
 # A phase that moves by this many radians within a few symbols has jumped, and the jump might as
-# well have been a quarter turn larger.
+# well have been larger by a turn that leaves the constellation as it is.
 _LEAST_JUMP, _JUMP_DOUBT, _JUMP_ROWS = 0.125, 0.5, 24
-# The kernel's constants, in the order of its `Rates`. All are tuned; chances are for each symbol.
-_RATES = np.array(
-    [
+
+
+@cache
+def _rates(symmetry: int) -> np.ndarray:
+    """The kernel's constants, in the order of its `Rates`. All are tuned; chances are a symbol."""
+    rates = [
         3e-5,  # the chance that another member takes over
         1e-5,  # that a run of outliers starts,
         0.05,  # and that it ends
         512,  # symbols over which are averaged: the noise's scale,
         128,  # the share of a symbol's information that an unsure decision hides,
         96,  # and the predicted error rate
-        0.5,  # radians of error from which a quarter turn's slip follows
+        2 / symmetry,  # radians of error from which a slip to the next point follows
         8,  # the most symbols in one update of a bank,
         0.15,  # and the Kalman gain at which it comes sooner
         FULL_GUIDE,
@@ -75,8 +80,11 @@ _RATES = np.array(
         2,  # as errors of this multiple of their variance
         96,  # symbols after such errors in which corrections are not forgotten
         _JUMP_DOUBT,
+        symmetry,
     ]
-)
+    return frozen(rates)
+
+
 # In squared distances between points: noise that causes one error in 10^8, and how far a gain may
 # stray from the one that the detector assumed.
 _HARMLESS_VAR, _MOST_STRAYING = 0.015, 0.03
@@ -201,13 +209,15 @@ class Oscillators(NamedTuple):
         count, users = assumed[0].shape
         if isinstance(sent, Alphabets):
             points, spread = parts(sent.points)[None], sent.spread
+            rates = _rates(constellation_of(spread.shape[1]).symmetry)
         else:
             points, spread = parts(sent).reshape(count, users, 2), np.zeros((users, 1))
+            rates = _rates(1)
         z, precision, gains = evidence.z.copy(), np.empty_like(evidence.z), assumed[1].copy()
         precision[:] = evidence.precision
         mean, report = np.empty_like(gains), np.empty((4, count, users))
         done, strayed = _kernels.narrowband.follow_gains(
-            self.banks, _DRIVES, self.watches, _RATES, points, spread, parts(assumed[0]),
+            self.banks, _DRIVES, self.watches, rates, points, spread, parts(assumed[0]),
             limits, loudness, self.trouble, patience, grace,
             z, precision, parts(gains), parts(mean), report,
         )  # fmt: skip

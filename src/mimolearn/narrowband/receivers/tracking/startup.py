@@ -12,6 +12,7 @@ from ....inference.cells import Cells, known_bias
 from ....inference.detectors import LinearDetector
 from ....inference.evidence import Alphabets, Evidence
 from ....inference.gain_curves import GainCurves
+from ....modulation import constellation_of
 from ....state import ANTENNAS, POINTS, ROWS, USERS, Array, Maybe, Number, Size, saved
 from ...frames import separating_rows
 from ..hardware_aware.carriers import blind_offset
@@ -62,7 +63,7 @@ class Opening(NamedTuple):
             fit = self._fit(adc, bias, self.cfo)
         if unknowns.noise and len(self.data):  # so few pilots hardly show an offset either
             z = joined(LinearDetector(fit.estimate.model())(self.data).z)
-            if cfo := blind_offset(z, fit.phases.cfo.mean()):
+            if cfo := blind_offset(z, fit.phases.cfo.mean(), constellation_of(self.order).symmetry):
                 fit = self._fit(adc, bias, cfo)
         start = _Start(fit, np.ones(self.pilots.shape[1]), rounds)
         if len(self.data) and (unknowns.noise or unknowns.rings.any() or unknowns.motion):

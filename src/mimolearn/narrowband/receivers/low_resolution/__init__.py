@@ -1,0 +1,1 @@
+"""The baselines of the low-resolution literature that model the converters."""
