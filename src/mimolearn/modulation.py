@@ -32,6 +32,8 @@ class Constellation:
         Such as "16-QAM" or "BPSK".
     is_square : bool
         Whether it is QAM, whose real and imaginary parts carry their own bits.
+    is_real : bool
+        Whether every point lies on the real axis, as for BPSK.
     spacing : float
         The distance between neighbouring points.
     symmetry : int
@@ -43,14 +45,14 @@ class Constellation:
             raise InputError(f"order must be 2, 4, 8, 16, 64 or 256, got {order!r}")
         self.order = int(order)
         self.bits_per_symbol = self.order.bit_length() - 1
-        self.is_square = self.order in _QAM_ORDERS
+        self.is_square, self.is_real = self.order in _QAM_ORDERS, self.order == 2
         if self.is_square:
             self._place_on_grid()
         else:
             self._place_on_circle()
 
     def _place_on_circle(self) -> None:
-        self.name = "BPSK" if self.order == 2 else f"{self.order}-PSK"
+        self.name = "BPSK" if self.is_real else f"{self.order}-PSK"
         self.spacing, self.symmetry = float(2 * np.sin(np.pi / self.order)), self.order
         places = np.arange(self.order)
         self._index_at = places ^ (places >> 1)

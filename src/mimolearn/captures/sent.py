@@ -41,7 +41,7 @@ def read_pilots(stored: StoredArray, constellation: Constellation) -> np.ndarray
 
 def _are_bpsk_indices(values: np.ndarray, constellation: Constellation) -> bool:
     """Whether these zeros and ones are anything but one user's 1 in each row."""
-    return constellation.order == 2 and not np.all(values.sum(axis=1) == 1)
+    return constellation.is_real and not np.all(values.sum(axis=1) == 1)
 
 
 class Truth:

@@ -8,6 +8,7 @@ import numpy as np
 from .. import _kernels
 from .._checks import finite, joined, parts
 from ..channels.draws import real_form
+from ..modulation import constellation_of
 from ..state import ANTENNAS, USERS, Array, Fields, Maybe, Sizes, require, saved
 from .cells import Cells
 from .evidence import Alphabets, Evidence
@@ -24,6 +25,9 @@ _SAFE_MARGIN, _SAFE_COARSE_MARGIN = 6, 9
 _MEAN_LOSS_DB, _WORST_LOSS_DB = 0.7, 3  # tuned: LMMSE's noise enhancement from which EP pays
 _LOOSE_PRECISION = 1e-3  # of symbols that may have any size
 _INFORMATIVE_SHARE = 0.125  # tuned: of coarse converters, those whose input lies near an edge
+# Tuned. Once PSK symbols are nearly sure, no input may lie near an edge, and the converters' sites
+# would forget what made them sure. So each round keeps a share of those, and posteriors stay wider.
+_PSK_DAMPING, _PSK_LEAST_SHARE = 0.5, 0.2
 _SAMPLED_ROWS = 512  # give an error's variance to about 5%
 MOST_ROUNDS = 10_000  # EP settles within tens of rounds; this only stops one that would never end
 
@@ -201,6 +205,9 @@ class QuantizedEP(_Propagation):
     def __init__(self, model: Model, rounds: int, cells: Cells) -> None:
         super().__init__(model, rounds)
         self.cells, self.offset = cells, parts(model.offset)
+        is_square = constellation_of(model.alphabets.points.shape[1]).is_square
+        self.damping = 0 if is_square else _PSK_DAMPING
+        self.least_share = _LEAST_SHARE if is_square else _PSK_LEAST_SHARE
         self.per_sigma = np.sqrt(2 / model.noise_var).repeat(2)
         streams = model.channel
         if model.interference is not None:
@@ -237,14 +244,18 @@ class QuantizedEP(_Propagation):
                     kernels.apply_gains(gains, -1, joint[1], joint[0])
                 np.matmul(joint[0].T, self.mixing, out=mean)
                 np.matmul((joint[1] * self.multiplicity).T, self.products, out=variance)
+            kept = self.damping * cell_state[4:] if number and self.damping else None
             kernels.update_cell_sites(*cell_state.reshape(6, -1))
+            if kept is not None:
+                cell_state[4:] = (1 - self.damping) * cell_state[4:] + kept
             gram, matched = self.products @ precision.T, self.mixing @ shift.T
             if gains is not None:
                 kernels.apply_gains(gains, 1, gram, matched)
             updates = 2 if number else 0  # the first cell sites are too rough to decide on
             kernels.propagate(
-                gram, matched, self.points, updates, self.step, _LEAST_SHARE, *sites, *out, *joint
-            )
+                gram, matched, self.points, updates, self.step, self.least_share,
+                *sites, *out, *joint,
+            )  # fmt: skip
         if gains is not None:
             scores = (shift - precision * mean)[: len(received)]
             misfit[:] = np.vecdot(scores, scores) / (precision[: len(received)].sum(axis=1) + 1)

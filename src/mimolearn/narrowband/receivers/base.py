@@ -202,8 +202,13 @@ def require_separable(pilots: np.ndarray) -> None:
         )
 
 
-def per_user(real_outputs: np.ndarray) -> np.ndarray:
-    """Add up each user's real and imaginary variances."""
+def per_user(real_outputs: np.ndarray, constellation: Constellation | None = None) -> np.ndarray:
+    """Add up each user's real and imaginary variances.
+
+    LLRs take half of the sum as each part's, and BPSK reads only the real part, so it counts twice.
+    """
+    if constellation is not None and constellation.is_real:
+        return 2 * real_outputs[::2]
     return real_outputs.reshape(-1, 2).sum(axis=1)
 
 

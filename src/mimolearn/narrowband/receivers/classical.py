@@ -109,7 +109,7 @@ class _ChannelInverter(LinearReceiver):
             gains = np.einsum("kn,nk->k", combiner, channel).real
             combiner /= np.where(gains > 0, gains, 1)[:, None]
         crosstalk = combiner @ channel - np.eye(users)
-        if self.constellation.order == 2:
+        if self.constellation.is_real:
             # Only the real part harms BPSK, and LLRs take half of a variance as that part's.
             crosstalk = np.sqrt(2) * crosstalk.real
         self.leakage_ = np.sum(np.abs(crosstalk) ** 2, axis=1)

@@ -185,7 +185,7 @@ class OnlineELM(LinearReceiver):
 
     @property
     def error_var_(self) -> np.ndarray:  # type: ignore[override]
-        return per_user(self.state_.error_var())
+        return per_user(self.state_.error_var(), self.constellation)
 
     def memory_need(self, antennas: int, users: int, rows: int, cause: str) -> dict[str, int]:
         return {f"{type(self).__name__} on {antennas} antennas": ridge_bytes(2 * antennas)}

@@ -128,7 +128,10 @@ class SigmoidELM(Receiver):
         network = ELMRegressor(self.hidden, self.ridge, self.rng, input_norm=self.input_norm)
         circular = self.ridge is None and needs_circular_rows(pilots)
         self.network_ = network.fit(real_rows(received, circular), real_rows(pilots, circular))
-        self.ridge_, self.error_var_ = network.ridge_, per_user(network.error_var_)
+        self.ridge_, self.error_var_ = (
+            network.ridge_,
+            per_user(network.error_var_, self.constellation),
+        )
         self.antennas_, self.users_ = received.shape[1], pilots.shape[1]
         return self
 

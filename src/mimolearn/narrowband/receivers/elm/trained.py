@@ -24,7 +24,7 @@ class _RidgeReadout(LinearReceiver):
         circular = not self.split or (self.ridge is None and needs_circular_rows(pilots))
         fit = fit_ridge(real_rows(received, circular), real_rows(pilots, circular), self.ridge)
         self.weights_, self.ridge_ = fit.weights, fit.ridge
-        self.error_var_ = per_user(fit.error_var)
+        self.error_var_ = per_user(fit.error_var, self.constellation)
         self.antennas_, self.users_ = received.shape[1], pilots.shape[1]
         return self
 

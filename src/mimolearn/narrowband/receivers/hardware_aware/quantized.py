@@ -12,6 +12,9 @@ from .learning import Estimate
 from .regression import with_constant
 
 _QUANTIZED_STEPS = 14
+# Tuned: the share of each step that is taken. PSK's few distinct rows can put all of an antenna's
+# curvature in one direction, along which a step sized by the mean curvature overshoots.
+_PSK_STEP = 0.5
 _SAME_ROW = 0.95  # the squared cosine past which two rows of pilots count as one
 _FAINT = 0.3  # of the rounding error, whose own pattern would pass for so weak an interferer
 _COVERED = 0.7  # of the rows that data can have: pilots with so many stand for them all
@@ -77,7 +80,8 @@ def learn_quantized(
     statistics = estimate.statistics
     adjoint = np.vstack([features.reshape(len(pilots), -1).conj().T, np.ones(len(pilots))])
     strength = np.linalg.norm(estimate.regression().taps[:-1], axis=0)
-    for _ in range(_QUANTIZED_STEPS):
+    step = 1 if constellation_of(start.curves.order).is_square else _PSK_STEP
+    for _ in range(round(_QUANTIZED_STEPS / step)):
         regression = estimate.regression()
         sent = with_constant(np.einsum("tkb,kb->tk", features, estimate.curves.weights))
         leverage = np.sum((sent @ regression.covariance) * sent.conj(), axis=1).real.clip(0, 0.8)
@@ -85,7 +89,7 @@ def learn_quantized(
         predicted = (sent @ regression.taps - leverage[:, None] * samples) / (1 - leverage[:, None])
         prediction_var = np.mean(leverage / (1 - leverage)) * estimate.sample_var
         seen = linearize(edges, predicted, estimate.noise_var + prediction_var)
-        samples = seen.samples
+        samples = seen.samples if step == 1 else samples + step * (seen.samples - samples)
         excess = seen.variance / (estimate.noise_var + prediction_var)
         sample_var = np.maximum(seen.variance - prediction_var, estimate.noise_var)
         sample_var = np.maximum(sample_var, least)

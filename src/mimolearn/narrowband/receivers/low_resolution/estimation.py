@@ -27,7 +27,8 @@ from .base import LEAST_NOISE
 
 EXACT_PILOTS = 512  # the arcsine law is inverted over blocks of at most so many rows
 _NOISE_ROWS = 128  # over which the arcsine law is fitted to the residual
-_POWER_ROWS, _POWER_STEPS = 1024, 4  # give an antenna's power to about 3%
+_POWER_ROWS, _POWER_STEPS = 1024, 6  # give an antenna's power to about 3%
+_POWER_ERROR = 1.5  # measured: the most by which 2 bits misjudge one PSK user's power, relatively
 _UNMEASURED_NOISE = 0.03  # of the power: a cautious guess, where no pilot is spare
 _LEAST_SIGNAL = 0.02  # of its measured power, which an antenna or a user is held to have
 _LEAST_SIGN_NOISE = 1e-4  # of the power; with less, rows that repeat make the arcsine law singular
@@ -54,7 +55,7 @@ def estimate_channel(
     energies, inverse = np.abs(pilots) ** 2, np.linalg.pinv(pilots)
     signs = np.zeros(antennas, bool) if cells is None else cells.top[::2] < 1
     if channel_var is None or noise_var is None:
-        power = _input_power(received, bias, cells, energies.mean())
+        power = _input_power(received, energies, bias, cells)
     else:
         power = np.full(antennas, energies.mean(axis=0) @ channel_var + noise_var)
     z, distortion = _stand_ins(received, bias, cells, power)
@@ -102,24 +103,35 @@ def estimate_channel(
 
 
 def _input_power(
-    received: np.ndarray, bias: np.ndarray, cells: Cells | None, pilot_power: float
+    received: np.ndarray, energies: np.ndarray, bias: np.ndarray, cells: Cells | None
 ) -> np.ndarray:
-    """Each antenna's, before its converter."""
+    """Each antenna's, before its converter. `energies` are those of the (T, K) pilots."""
     power = np.mean(np.abs(received - bias) ** 2, axis=0)
     power = np.maximum(power, LEAST_NOISE * (power.max() or 1))
     if cells is None:
         return power
+    # The rms for which a gain control would choose each range.
+    bits = np.minimum(cells.bits, len(LEAST_DISTORTION_LOAD)).round().astype(int)
+    rms = cells.step * (cells.top + 0.5) / np.take(LEAST_DISTORTION_LOAD, bits - 1)
+    rms *= np.sqrt(energies.mean())
     signs = cells.top[::2] < 1
     if not signs.all():
         sampled = received[:: -(-len(received) // _POWER_ROWS)].copy()
         edges, mean = cells.edges(sampled), np.tile(bias, (len(sampled), 1))
         for _ in range(_POWER_STEPS):
             power = power * linearize(edges, mean, power).misfit.clip(1 / 4, 4)
+    ranged = ~signs & np.isfinite(cells.top[::2])
+    if ranged.any() and np.ptp(rms[::2][ranged]) > 0:
+        # Few users are not Gaussian, which misleads that fit. Ranges that agree with it are better.
+        implied = 2 * rms[::2][ranged] ** 2
+        ratio = np.median(power[ranged] / implied)
+        if max(ratio, 1 / ratio) < 1 + _POWER_ERROR / energies.shape[1]:
+            power[ranged] = implied
     if signs.any():
-        # A sign shows no power, so it is that for which a gain control would choose this range.
-        sigma = cells.at(signs).step / LEAST_DISTORTION_LOAD[0] * np.sqrt(pilot_power)
-        means = parts(received.mean(axis=0)[signs]) / (cells.at(signs).step / 2)
-        power[signs] = 2 * (sigma[::2] * _scale_from_bias(means, parts(bias[signs]) / sigma)) ** 2
+        own = signs.repeat(2)
+        means = parts(received.mean(axis=0))[own] / (cells.step[own] / 2)
+        scale = _scale_from_bias(means, parts(bias)[own] / rms[own])
+        power[signs] = 2 * (scale * rms[own][::2]) ** 2
     return power
 
 

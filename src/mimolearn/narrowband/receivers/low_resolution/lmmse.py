@@ -114,9 +114,8 @@ class BussgangLMMSE(ConverterReceiver):
             # Amplifiers' distortion is not white across antennas, so only the pilots can show it.
             estimates = BussgangLMMSE.equalize(self, received)
             errors = estimates - pilots @ np.linalg.lstsq(pilots, estimates)[0]
-            if self.constellation.order == 2:
-                errors = np.sqrt(2) * errors.real
-            measured = np.sum(np.abs(errors) ** 2, axis=0) / (rows - users) * (1 + users / rows)
+            energies = per_user(np.sum(parts(errors) ** 2, axis=0), self.constellation)
+            measured = energies / (rows - users) * (1 + users / rows)
             self.error_var_ = np.maximum(self.error_var_, measured)
 
     def _use_channel(
@@ -125,7 +124,7 @@ class BussgangLMMSE(ConverterReceiver):
         """`error_var` is what the channel's error adds to each antenna's noise."""
         (antennas, users), (bias, cells) = channel.shape, self._converters(len(channel))
         noise = np.full(antennas, (noise_var + error_var) / 2).repeat(2)
-        axis_var = np.tile([1.0, 0.0] if self.constellation.order == 2 else [0.5, 0.5], users)
+        axis_var = np.tile([1.0, 0.0] if self.constellation.is_real else [0.5, 0.5], users)
         mixing = real_form(channel).T * np.sqrt(axis_var)  # from real symbols of unit variance
         sigma = np.sqrt(np.sum(mixing**2, axis=1) + noise)
         mean, gain, distortion = decomposed(cells, parts(bias), sigma)
@@ -148,8 +147,7 @@ class BussgangLMMSE(ConverterReceiver):
         variance = axis_var * posterior.diagonal() / shrinkage
         if cells is not None:
             variance = self._sampled_variance(cells, bias, noise)
-        # LLRs take the error as circular, and BPSK's has only a real part.
-        self.error_var_ = per_user(variance) * (2 if self.constellation.order == 2 else 1)
+        self.error_var_ = per_user(variance, self.constellation)
 
     def _sampled_variance(self, cells: Cells, bias: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """Of each real error. Few users are far from Gaussian, and distort all antennas alike."""

@@ -16,6 +16,7 @@ from ....inference.detectors import (
 )
 from ....inference.evidence import Evidence
 from ....inference.gain_curves import GainCurves
+from ....modulation import constellation_of
 from ....state import (
     ANTENNAS,
     ROWS,
@@ -152,7 +153,7 @@ class Loop:
             self.filter.advance(block.count)
         self.filter.scale_users(sizes)
         if level:  # signs show no scale, so it would drift
-            self.filter.divide_power(self.filter.level / level)
+            self._restore_level(level)
         oscillators.share_slips()
         self.trouble = Trouble.after(self.trouble, rows, oscillators.trouble[0], sizes)
         if block.out_of_patience:
@@ -160,6 +161,13 @@ class Loop:
         if self.trouble and self.trouble.search_is_due:
             find_noise(self)
         self.open_block(oscillators)
+
+    def _restore_level(self, level: float) -> None:
+        self.filter.divide_power(self.filter.level / level)
+        if self.start.cells and not constellation_of(self.curves.order).is_square:
+            # PSK's few patterns of signs fit ever less noise, until no reading says anything.
+            least = self.start.cells.least_noise(self.filter.users, self.curves.order)
+            self.filter.noise_var = np.maximum(self.filter.noise_var, least)
 
     def steady_rows(self, oscillators: Oscillators) -> int:
         """The rows over which the detector may hold the channel and the offsets still."""
