@@ -161,7 +161,7 @@ def test_a_signal_that_ends_early_is_reported(receiver, level, noise, capsys):
         ({}, "--adc-bits 3 --receiver ZF", "--receiver ZF makes no use of --adc-bits"),
         ({}, "--receiver traking", "unknown --receiver 'traking'; did you mean 'tracking'?"),
         ({}, "--receiver informed-ep", "needs the true channel"),
-        ({}, "--modulation 8psk", "unknown --modulation '8psk'"),
+        ({}, "--modulation 32apsk", "unknown --modulation '32apsk'"),
         ({}, "--carrier-offset nan", "--carrier-offset must be a finite number"),
         ({}, "--llr c.npy", "--llr c.npy would overwrite an input"),
         ({}, "--llr o.npy", "both"),

@@ -27,6 +27,8 @@ FIXTURES = Path(__file__).parent / "saved"
 VARIANTS = {
     "narrowband/zero_forcing": {"known": lambda truth: {"channel": truth.channel}},
     "narrowband/mmse": {"biased": lambda truth: {"unbiased": False}},
+    "narrowband/bussgang_lmmse": {"cells": lambda truth: {"adc": truth.adc}},
+    "narrowband/maximum_likelihood": {"cells": lambda truth: {"adc": truth.adc}},
     "narrowband/trained_zf": {"complex": lambda truth: {"split": False}},
     "narrowband/sigmoid_elm": {"": lambda truth: {"hidden": 9, "rng": np.random.default_rng(0)}},
     "narrowband/online_elm": {"paper": lambda truth: {"ridge": np.float32(2)}},

@@ -44,7 +44,8 @@ def test_a_catalogued_part_runs_from_toml(run, table, part):
     fields = part_fields(table, part)
     keys = [f"{key} = {REQUIRED[key]}" for key in fields if fields[key][1] is ...]
     keys += ["backoff_db = 12"] if "backoff_db" in fields else []
-    assert run(**{table: ", ".join([f'type = "{part.name}"', *keys])}).ser < 0.02
+    most = 0.4 if part.name == "mrc" else 0.02  # it leaves the other user's signal in
+    assert run(**{table: ", ".join([f'type = "{part.name}"', *keys])}).ser < most
 
 
 def test_the_manual_lists_every_part():

@@ -65,6 +65,9 @@ class Truth:
             )
         self._stored, self._constellation, self._users = stored, constellation, users
         self._axis = shapes[stored.shape]
+        head = unpacked(stored.read(self._axis, 0, min(rows, _CHECKED_ROWS)))
+        # BPSK symbols are often stored as real numbers, which only their signs tell from indices.
+        self._signed = constellation.is_real and head.dtype.kind in "if" and bool(np.any(head < 0))
         # A bad value must not surface after the slow work.
         for start in range(0, rows, _CHECKED_ROWS):
             self.read(start, min(start + _CHECKED_ROWS, rows))
@@ -78,7 +81,7 @@ class Truth:
                 raise InputError(f"{name} has three axes, so it must hold bits: 0 or 1")
             values = values @ (1 << np.arange(qam.bits_per_symbol)[::-1])
         values = values.reshape(-1, self._users)
-        if values.dtype.kind != "c":
+        if values.dtype.kind != "c" and not self._signed:
             return _indices(values, qam, name)
         indices = qam.nearest(np.nan_to_num(values))
         if not np.allclose(values, qam.points[indices], rtol=0, atol=0.01):

@@ -7,8 +7,8 @@ import scipy  # its parts load on first use
 
 from .cells import Cells
 
-# Thresholds are summed one by one within this many standard deviations of the input's mean, unless
-# the step is under the inverse of it. Rounding is then as good as uniform noise.
+# Thresholds are summed one by one, to at least this many standard deviations from the input's mean.
+# Where that would take more than its square on each side, rounding is as good as uniform noise.
 _REACH = 8
 _NODES = 24  # of Gauss-Legendre quadrature over a smooth integrand
 
@@ -31,7 +31,7 @@ def decomposed(cells: Cells | None, bias: np.ndarray, sigma: np.ndarray) -> Deco
     moments = np.array([bias / sigma, np.ones(len(bias)), np.zeros(len(bias))])
     if cells is not None:
         given = np.array([cells.step / sigma, cells.top, bias / sigma])
-        coarse = np.isfinite(cells.top) & ((given[0] > 1 / _REACH) | (cells.top < _REACH**2))
+        coarse = np.isfinite(cells.top) & ((given[0] > 1 / _REACH) | (2 * cells.top < _REACH**2))
         fine = np.isfinite(cells.top) & ~coarse
         moments[:, coarse] = _by_thresholds(*given[:, coarse])
         moments[:, fine] = _by_clipping(*given[:, fine])

@@ -8,7 +8,7 @@ import pytest
 import mimolearn as ml
 
 QAM = ml.qam(16)
-LINEAR = [ml.MMSE, ml.NaturalELM, ml.OnlineELM, ml.HardwareAwareReceiver]
+LINEAR = [ml.MMSE, ml.MRC, ml.BussgangLMMSE, ml.NaturalELM, ml.OnlineELM, ml.HardwareAwareReceiver]
 
 
 @pytest.fixture(scope="module")

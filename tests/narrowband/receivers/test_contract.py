@@ -20,6 +20,8 @@ CASES = {
     for part in catalogue.RECEIVERS
     for variant, settings in ({"": {}} | VARIANTS.get(part.name, {})).items()
 }
+# The SER that the other users cause in a receiver that does not cancel them, at these sizes.
+FLOORS = {"mrc": 0.25}
 # For what concerns pilots, which the informed references ignore.
 learners = pytest.mark.parametrize(
     "case", [name for name, (part, _) in CASES.items() if not part.takes("truth")]
@@ -44,10 +46,10 @@ def frames(small_link):
     return link.transmit(400), link.transmit(3000)
 
 
-def test_detects_and_gives_calibrated_llrs(make, frames):
+def test_detects_and_gives_calibrated_llrs(make, case, frames):
     pilots, data = frames
     receiver = make().fit(pilots.received, pilots.symbols)
-    assert np.mean(receiver.detect(data.received) != data.indices) < 0.05
+    assert np.mean(receiver.detect(data.received) != data.indices) < 0.05 + FLOORS.get(case, 0)
     llr = receiver.llr(data.received)
     wrong = np.mean((llr > 0) != QAM.bits(data.indices))
     predicted = np.mean(np.exp(-np.logaddexp(0, np.abs(llr))))
@@ -115,22 +117,23 @@ def test_shapes_and_precision(make, frames):
 
 
 @learners
-def test_noiseless_input_with_a_dead_antenna(make, small_link):
+def test_noiseless_input_with_a_dead_antenna(make, case, small_link):
     frame = small_link(np.inf, amplifier=None, front_end=None).transmit(600)
     received = frame.received * (np.arange(24) > 0)
     receiver = make().fit(received[:400], frame.symbols[:400])
-    np.testing.assert_array_equal(receiver.detect(received[400:]), frame.indices[400:])
-    np.testing.assert_array_equal(receiver.llr(received[400:]) > 0, QAM.bits(frame.indices[400:]))
+    sent, floor = frame.indices[400:], FLOORS.get(case, 0)
+    assert np.mean(receiver.detect(received[400:]) != sent) <= floor
+    assert np.mean((receiver.llr(received[400:]) > 0) != QAM.bits(sent)) <= floor
 
 
 @learners
 @pytest.mark.parametrize("shape", [np.real, lambda pilots: pilots / 2], ids=["real", "weak"])
-def test_pilots_need_not_look_like_data(make, noise, shape):
+def test_pilots_need_not_look_like_data(make, case, noise, shape):
     indices = np.random.default_rng(0).integers(0, 16, (700, 3))
     sent = np.vstack([shape(QAM.points[indices[:200]]), QAM.points[indices[200:]]])
     received = sent @ noise(1, 3, 24) + 0.01 * noise(2, 700, 24)
     receiver = make().fit(received[:200], sent[:200])
-    assert np.mean(receiver.detect(received[200:]) != indices[200:]) < 0.02
+    assert np.mean(receiver.detect(received[200:]) != indices[200:]) < 0.02 + FLOORS.get(case, 0)
     with pytest.raises(ValueError, match="all zero"):
         receiver.fit(0 * received, sent)
 
