@@ -86,6 +86,20 @@ def test_receivers_use_each_antennas_cells_and_save_them(frames, part, tmp_path)
     np.testing.assert_array_equal(loaded.llr(data.received[:99]), receiver.llr(data.received[:99]))
 
 
+@pytest.mark.parametrize("fine", [16, None])
+def test_fine_antennas_stay_steady_on_the_fewest_pilots(noise, fine):
+    qpsk, pilots = ml.qam(4), np.fft.fft(np.eye(4))
+    for seed in range(0, 24, 3):
+        channel, indices = (
+            noise(seed, 32, 4),
+            np.random.default_rng(seed).integers(4, size=(500, 4)),
+        )
+        y = np.vstack([pilots, qpsk.points[indices]]) @ channel.T + noise(seed + 1, 504, 32) / 2
+        adc = ml.FrontEnd([1, fine]).for_signal(y)
+        receiver = ml.HardwareAwareReceiver(qpsk, adc).fit(adc(y[:4]), pilots)
+        assert np.mean(receiver.detect(adc(y[4:])) != indices) < 0.02
+
+
 def test_detect_takes_a_receiver_with_mixed_converters(frames):
     pilots, data = frames
     receiver = ml.HardwareAwareReceiver(QAM, data.truth.adc)

@@ -22,7 +22,7 @@ def test_the_decomposition_matches_quadrature_through_the_converter(bits, full_s
 
 
 def test_gains_are_those_of_maxs_uniform_quantizers():
-    """At the best load, the gain is 1 - the mean squared error in table II of Max (1960)."""
+    """At the best load, the gain is 1 - the mean squared error of Max (1960)."""
     adc = ml.FrontEnd([1, 2, 3, 4, 5, None]).for_power(np.full(6, 2.0))
     gain = decomposed(Cells.of(adc, 6), np.zeros(12), np.ones(12)).gain[::2]
     np.testing.assert_allclose(1 - gain, [0.3634, 0.1188, 0.03744, 0.01154, 0.00349, 0], rtol=5e-3)

@@ -14,7 +14,10 @@ from ..state import LIVE_ANTENNAS, Array, Fields, Maybe, Number, Sizes, require,
 
 _LEAST_NOISE = 0.4  # tuned: of the rounding error, with one QPSK user
 _OPEN = 1e12  # steps: where the outermost cells end
-_UNQUANTIZED_STEP = 1e-4  # of the finest converter's: so narrow a cell is as good as a point
+# Of the range: 8 bits' step. In a mixed array it stands for no quantizing, and no converter counts
+# as rounding more finely. The floors on noise follow the rounding, and too low a floor lets one
+# antenna's noise collapse on few pilots.
+_FINE_STEP = 1 / 128
 _NOISE_RANGE = 1e-12, 1e3  # of the signal's power: where a noise variance is searched for
 _NOISE_SAMPLES = 2**14  # give it to a few percent
 
@@ -48,7 +51,7 @@ class Cells(NamedTuple):
         if adc is None or adc.bits is None:
             return None
         step, top = adc.per_part(antennas)[1], np.full(antennas, adc.half_levels - 0.5).repeat(2)
-        return cls(np.where(step > 0, step, _UNQUANTIZED_STEP * step[step > 0].min()), top)
+        return cls(np.where(step > 0, step, _FINE_STEP * adc.full_scale.min()), top)
 
     def at(self, antennas: np.ndarray) -> "Cells":
         """Those of some antennas, given by a mask or by their indices."""
@@ -59,13 +62,17 @@ class Cells(NamedTuple):
         return np.log2(2 * self.top + 1)
 
     @property
+    def is_mixed(self) -> bool:
+        return bool(np.any(self.top != self.top[0]))
+
+    @property
     def signs_only(self) -> bool:
         """Whether every converter has 1 bit, so that nothing shows the signal's scale."""
         return bool(self.top.max() < 1)
 
     def mostly_within(self, bits: int) -> bool:
         """Whether over half of the converters have at most this resolution."""
-        return 2 * np.count_nonzero(self.top < 2 ** (bits - 1)) > len(self.top)
+        return bool(2 * np.count_nonzero(self.top < 2 ** (bits - 1)) > len(self.top))
 
     def edges(self, received: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Lower and upper edges of the cells that were read, shape (T, 2N)."""
@@ -85,7 +92,11 @@ class Cells(NamedTuple):
 
     @property
     def rounding_var(self) -> np.ndarray:
-        return self.step[::2] ** 2 / 6
+        step = self.step[::2]
+        if self.is_mixed:
+            half_levels = np.where(np.isfinite(self.top[::2]), self.top[::2] + 0.5, 1)
+            step = step * np.maximum(_FINE_STEP * half_levels, 1)
+        return step**2 / 6
 
     def matter(self, received: np.ndarray, residual_var: np.ndarray) -> bool:
         """Whether rounding or clipping is more than a little extra noise."""
@@ -107,7 +118,7 @@ class Cells(NamedTuple):
             )
 
     def to_saved(self) -> Fields:
-        if np.all(self.top == self.top[0]) and np.isfinite(self.top[0]):
+        if not self.is_mixed and np.isfinite(self.top[0]):
             return {"top": self.top[0], "tops": None}
         return {"top": None, "tops": self.top}
 

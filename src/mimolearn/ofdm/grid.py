@@ -63,7 +63,7 @@ class Grid:
         pilots = _checked_pilots(pilots)
         if not checked_constellation(constellation).is_square:
             raise InputError(
-                f"constellation must be QPSK or square QAM on an OFDM grid, got {constellation.name}"
+                f"constellation must be QPSK or square QAM for OFDM, got {constellation.name}"
             )
         vars(self).update(
             pilots=frozen(pilots),

@@ -132,7 +132,7 @@ def _fitted_pilots(values: np.ndarray, pilots: np.ndarray) -> np.ndarray:
 def _carrier(
     values: np.ndarray, data: np.ndarray, qam: Constellation
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Tones]:
-    """The values without their carriers, the nearest points, the carriers, and their powers' tones."""
+    """The values without their carriers, the nearest points, the carriers, and their tones."""
     if qam.is_square:
         powers = -((values**2) ** 2)  # square QAM's has a negative mean
     else:  # PSK's amplitudes hold only noise, which a high power would amplify

@@ -45,11 +45,11 @@ class PilotFit(NamedTuple):
         noise = Noise(estimate.noise_var, estimate.interference)
         return Linearised(self.residual, regressors, estimate.regression().taps[:-1], noise)
 
-    def behind(self, cells: Cells) -> "PilotFit":
+    def behind(self, cells: Cells, *, damped: bool = False) -> "PilotFit":
         """Learned anew with the converters' exact likelihood."""
         live = self.estimate.live
         cells.at(live).require_levels(self.received.compress(live, axis=1))
-        estimate = learn_quantized(self.estimate, cells, self.received, self.features)
+        estimate = learn_quantized(self.estimate, cells, self.received, self.features, damped)
         return self._replace(estimate=estimate.with_likeliest_curves())
 
     @property

@@ -12,9 +12,9 @@ from .learning import Estimate
 from .regression import with_constant
 
 _QUANTIZED_STEPS = 14
-# Tuned: the share of each step that is taken. PSK's few distinct rows can put all of an antenna's
-# curvature in one direction, along which a step sized by the mean curvature overshoots.
-_PSK_STEP = 0.5
+# Tuned: the share of each step that is taken. Few distinct rows, as of PSK, can put all of an
+# antenna's curvature in one direction, along which a step sized by the mean curvature overshoots.
+_DAMPED_STEP = 0.5
 _SAME_ROW = 0.95  # the squared cosine past which two rows of pilots count as one
 _FAINT = 0.3  # of the rounding error, whose own pattern would pass for so weak an interferer
 _COVERED = 0.7  # of the rows that data can have: pilots with so many stand for them all
@@ -58,12 +58,13 @@ def measurable(noise: Noise, cells: Cells | None, users: int, order: int) -> Noi
 
 
 def learn_quantized(
-    start: Estimate, cells: Cells, received: np.ndarray, features: np.ndarray
+    start: Estimate, cells: Cells, received: np.ndarray, features: np.ndarray, damped: bool = False
 ) -> Estimate:
     """Learn from pilots' `features` with the converters' exact likelihood, from a linear estimate.
 
     This is expectation propagation with one site variance for each antenna, which turns each
-    step into the linear problem on stand-in samples.
+    step into the linear problem on stand-in samples. Twice as many `damped` steps are slower but
+    steadier; PSK and converters of mixed resolution always take those.
     """
     total = Noise(start.noise_var, start.interference).total
     live, pilots = cells.at(start.live), features[..., 0]
@@ -80,7 +81,8 @@ def learn_quantized(
     statistics = estimate.statistics
     adjoint = np.vstack([features.reshape(len(pilots), -1).conj().T, np.ones(len(pilots))])
     strength = np.linalg.norm(estimate.regression().taps[:-1], axis=0)
-    step = 1 if constellation_of(start.curves.order).is_square else _PSK_STEP
+    damped |= cells.is_mixed or not constellation_of(start.curves.order).is_square
+    step, signs = _DAMPED_STEP if damped else 1, live.top[::2] < 1
     for _ in range(round(_QUANTIZED_STEPS / step)):
         regression = estimate.regression()
         sent = with_constant(np.einsum("tkb,kb->tk", features, estimate.curves.weights))
@@ -98,10 +100,12 @@ def learn_quantized(
             estimate, sample_var=sample_var, noise_var=np.maximum(estimate.noise_var, least_noise)
         )
         estimate = estimate.improved(statistics._replace(cross=adjoint @ samples))
-        if cells.signs_only:
+        if signs.any():
             # A sign shows only the ratio of signal to noise. Holding the signal to the converter's
             # range puts all of that ratio in the noise, which the antennas estimate together.
             scale = strength / np.linalg.norm(estimate.regression().taps[:-1], axis=0)
+            if cells.is_mixed:  # the others show the true scale, and signs have a gain of 2 / pi
+                scale = np.where(signs, scale * np.pi / 2, 1)
             samples = samples * scale
             estimate = replace(
                 estimate,

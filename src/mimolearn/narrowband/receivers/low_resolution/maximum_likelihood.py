@@ -12,7 +12,9 @@ from ....inference.detectors import Model
 from ....inference.evidence import Alphabets, Detection, Evidence
 from ....state import Fields, Sizes, assembled, saved
 from ..hardware_aware.pilots import fit_pilots
+from ..hardware_aware.unknowns import SPARE_ROWS
 from .base import LEAST_NOISE, ConverterReceiver
+from .estimation import estimate_channel
 from .search import CANDIDATES, ROWS, Search
 
 MOST_CANDIDATES = 2**16  # as 8 users of QPSK or 4 of 16-QAM have
@@ -26,8 +28,8 @@ class MaximumLikelihood(ConverterReceiver):
                    Phi((high_i - y_i) / s) - Phi((low_i - y_i) / s)
 
     Here y = H x + bias, s^2 = noise_var / 2, and the converter's reading says that its input lay
-    between low_i and high_i (for 1 bit: Choi, Mo and Heath 2016). An antenna that is not quantized
-    has the Gaussian density instead. `detect` gives the likeliest x, and `llr` sums p over all x.
+    between low_i and high_i. An antenna that is not quantized has the Gaussian density instead.
+    `detect` gives the likeliest x, and `llr` sums p over all x.
 
     The time grows as order**K, and more than 65,536 candidates are refused. Memory does not grow
     with the candidates, nor with the rows beyond the results.
@@ -38,10 +40,11 @@ class MaximumLikelihood(ConverterReceiver):
     channel : complex array, shape (N, K), optional
         With it, the users are taken to send the constellation undistorted. Without it, `fit` learns
         the channel, each antenna's noise and each user's distorted points under the same
-        likelihood, and counts the estimate's error as noise.
+        likelihood, and counts the estimate's error as noise. Behind converters, with under 16
+        pilots beyond the users' number, it takes `BussgangLMMSE`'s estimate instead.
     noise_var : float, optional
         Complex noise variance at one antenna. With `channel` too, no `fit` is needed. Without
-        `channel`, 1-bit antennas do not use it, since signs leave the scale open.
+        `channel`, 1-bit antennas may not use it, since signs leave the scale open.
 
     Attributes
     ----------
@@ -102,7 +105,7 @@ class MaximumLikelihood(ConverterReceiver):
                 f"are searched; use at most {most} users, or a smaller constellation"
             )
 
-    def _use_channel(self, channel: np.ndarray, noise_var: float) -> None:
+    def _use_channel(self, channel: np.ndarray, noise_var: np.ndarray | float) -> None:
         points = np.tile(self.constellation.points, (channel.shape[1], 1))
         bias = self._converters(len(channel))[0]
         alphabets = Alphabets(points, np.zeros(points.shape))
@@ -110,11 +113,16 @@ class MaximumLikelihood(ConverterReceiver):
 
     def _learn(self, received: np.ndarray, pilots: np.ndarray) -> None:
         bias, cells = self._converters(received.shape[1])
+        if cells is not None and len(pilots) - pilots.shape[1] < SPARE_ROWS:
+            # So few readings can be fitted exactly, by a channel of any size, so it needs a prior.
+            found = estimate_channel(received, pilots, bias, cells, self.noise_var, None)
+            self._use_channel(found.channel, found.noise_var + found.error_var.sum(axis=1))
+            return
         still = np.zeros(pilots.shape[1])
         fit = fit_pilots(self.constellation.order, received, pilots, bias, still)
         rounding: np.ndarray | float = 0.0
         if cells is not None and fit.needs(cells):
-            fit = fit.behind(cells)
+            fit = fit.behind(cells, damped=True)
         elif (
             cells is not None
         ):  # the noise that was measured includes it, and the cells add it again

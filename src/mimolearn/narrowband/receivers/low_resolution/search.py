@@ -61,7 +61,7 @@ class Search:
             yield indices, np.asarray(scores)
 
     def run(self, soft: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The likeliest (T, K) indices. If `soft`, each point's (order, T, K) log-likelihood too."""
+        """The likeliest (T, K) indices. If `soft`, the points' (order, T, K) log-likelihoods."""
         best, decided = np.full(self.rows, -np.inf), np.zeros((self.rows, self.users), np.int64)
         marginals = np.full((self.order, self.rows * soft, self.users), -np.inf)
         outer = self.users - self.inner
