@@ -8,15 +8,18 @@ from ._kernels import BUILD as KERNEL_BUILD
 from .channels import MeasuredChannel, RayChannel, RayleighChannel, RicianChannel
 from .errors import InputError
 from .hardware import ADC, FrontEnd, Polynomial, Rapp, Saleh
-from .modulation import Constellation, qam
+from .modulation import Constellation, psk, qam
 from .narrowband.interference import Interferer
 from .narrowband.link import Truth
 from .narrowband.receivers import (
     MMSE,
+    MRC,
+    BussgangLMMSE,
     ELMRegressor,
     HardwareAwareReceiver,
     InformedEP,
     InformedLMMSE,
+    MaximumLikelihood,
     NaturalELM,
     OnlineELM,
     SigmoidELM,
@@ -35,6 +38,8 @@ __all__ = [
     "ADC",
     "KERNEL_BUILD",
     "MMSE",
+    "MRC",
+    "BussgangLMMSE",
     "Constellation",
     "ELMRegressor",
     "Entry",
@@ -44,6 +49,7 @@ __all__ = [
     "InformedLMMSE",
     "InputError",
     "Interferer",
+    "MaximumLikelihood",
     "MeasuredChannel",
     "NaturalELM",
     "OnlineELM",
@@ -63,6 +69,7 @@ __all__ = [
     "detect",
     "error_interval",
     "load",
+    "psk",
     "qam",
     "save",
     "simulate",

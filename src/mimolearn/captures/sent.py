@@ -25,17 +25,23 @@ def read_pilots(stored: StoredArray, constellation: Constellation) -> np.ndarray
         raise InputError(f"{stored.name} must hold finite numbers")
     values = values.T if len(values) < values.shape[1] else values
     whole = values.dtype.kind != "c" and np.all((values >= 0) & (values % 1 == 0))
-    if whole and values.max() > 1:
+    # Otherwise zeros and ones are amplitudes, as of users who send in turn.
+    if whole and (values.max() > 1 or _are_bpsk_indices(values, constellation)):
         values = constellation.points[_indices(values, constellation, stored.name)]
     pilots = np.array(values, complex, order="C")
     require_separable(pilots)
     odd = np.all(pilots.view(float) % 2 == 1)
-    if odd and np.abs(pilots).max() > 2:
+    if odd and constellation.is_square and np.abs(pilots).max() > 2:
         raise InputError(
             f"{stored.name} holds QAM on odd integers, but the data has unit mean energy; divide "
             f"the pilots by {1 / np.abs(constellation.points.real).min() ** 2:.0f} ** 0.5"
         )
     return pilots
+
+
+def _are_bpsk_indices(values: np.ndarray, constellation: Constellation) -> bool:
+    """Whether these zeros and ones are anything but one user's 1 in each row."""
+    return constellation.is_real and not np.all(values.sum(axis=1) == 1)
 
 
 class Truth:
@@ -59,6 +65,9 @@ class Truth:
             )
         self._stored, self._constellation, self._users = stored, constellation, users
         self._axis = shapes[stored.shape]
+        head = unpacked(stored.read(self._axis, 0, min(rows, _CHECKED_ROWS)))
+        # BPSK symbols are often stored as real numbers, which only their signs tell from indices.
+        self._signed = constellation.is_real and head.dtype.kind in "if" and bool(np.any(head < 0))
         # A bad value must not surface after the slow work.
         for start in range(0, rows, _CHECKED_ROWS):
             self.read(start, min(start + _CHECKED_ROWS, rows))
@@ -72,11 +81,11 @@ class Truth:
                 raise InputError(f"{name} has three axes, so it must hold bits: 0 or 1")
             values = values @ (1 << np.arange(qam.bits_per_symbol)[::-1])
         values = values.reshape(-1, self._users)
-        if values.dtype.kind != "c":
+        if values.dtype.kind != "c" and not self._signed:
             return _indices(values, qam, name)
         indices = qam.nearest(np.nan_to_num(values))
         if not np.allclose(values, qam.points[indices], rtol=0, atol=0.01):
-            raise InputError(f"{name} holds symbols that are not {qam.order}-QAM of unit energy")
+            raise InputError(f"{name} holds symbols that are not {qam.name} of unit energy")
         return indices
 
 

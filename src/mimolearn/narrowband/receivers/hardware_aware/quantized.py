@@ -7,11 +7,14 @@ import numpy as np
 from ....inference.cells import Cells, linearize
 from ....inference.noise import Noise, before_converters, noise_in
 from ....inference.pooling import pooled
-from ....modulation import qam
+from ....modulation import constellation_of
 from .learning import Estimate
 from .regression import with_constant
 
 _QUANTIZED_STEPS = 14
+# Tuned: the share of each step that is taken. Few distinct rows, as of PSK, can put all of an
+# antenna's curvature in one direction, along which a step sized by the mean curvature overshoots.
+_DAMPED_STEP = 0.5
 _SAME_ROW = 0.95  # the squared cosine past which two rows of pilots count as one
 _FAINT = 0.3  # of the rounding error, whose own pattern would pass for so weak an interferer
 _COVERED = 0.7  # of the rows that data can have: pilots with so many stand for them all
@@ -26,7 +29,7 @@ def distinct_rows(pilots: np.ndarray, cells: Cells, order: int) -> float:
     count, users = pilots.shape
     probes, energies = pilots[:: -(-count // 64)], np.sum(np.abs(pilots) ** 2, axis=1) + 1e-300
     overlap, own = probes @ pilots.conj().T, energies[:: -(-count // 64), None]
-    if cells.top < 1 and users > 1:
+    if cells.mostly_within(1) and users > 1:
         alike = np.abs(overlap) ** 2 > _SAME_ROW * own * energies
     else:
         alike = (
@@ -34,9 +37,10 @@ def distinct_rows(pilots: np.ndarray, cells: Cells, order: int) -> float:
             > _SAME_ROW**0.1 * (own + energies) / 2
         )
     distinct = count * np.mean(1 / np.maximum(alike.sum(axis=1), 1))
-    points = qam(order).points
-    if np.log(distinct / _COVERED) > users * np.log(order) - np.log(4) and np.allclose(
-        pilots, points[qam(order).nearest(pilots)]
+    constellation = constellation_of(order)
+    alike_turns = min(constellation.symmetry, 4)
+    if np.log(distinct / _COVERED) > users * np.log(order) - np.log(alike_turns) and np.allclose(
+        pilots, constellation.points[constellation.nearest(pilots)]
     ):
         return count
     return float(distinct)
@@ -54,12 +58,13 @@ def measurable(noise: Noise, cells: Cells | None, users: int, order: int) -> Noi
 
 
 def learn_quantized(
-    start: Estimate, cells: Cells, received: np.ndarray, features: np.ndarray
+    start: Estimate, cells: Cells, received: np.ndarray, features: np.ndarray, damped: bool = False
 ) -> Estimate:
     """Learn from pilots' `features` with the converters' exact likelihood, from a linear estimate.
 
     This is expectation propagation with one site variance for each antenna, which turns each
-    step into the linear problem on stand-in samples.
+    step into the linear problem on stand-in samples. Twice as many `damped` steps are slower but
+    steadier; PSK and converters of mixed resolution always take those.
     """
     total = Noise(start.noise_var, start.interference).total
     live, pilots = cells.at(start.live), features[..., 0]
@@ -76,7 +81,9 @@ def learn_quantized(
     statistics = estimate.statistics
     adjoint = np.vstack([features.reshape(len(pilots), -1).conj().T, np.ones(len(pilots))])
     strength = np.linalg.norm(estimate.regression().taps[:-1], axis=0)
-    for _ in range(_QUANTIZED_STEPS):
+    damped |= cells.is_mixed or not constellation_of(start.curves.order).is_square
+    step, signs = _DAMPED_STEP if damped else 1, live.top[::2] < 1
+    for _ in range(round(_QUANTIZED_STEPS / step)):
         regression = estimate.regression()
         sent = with_constant(np.einsum("tkb,kb->tk", features, estimate.curves.weights))
         leverage = np.sum((sent @ regression.covariance) * sent.conj(), axis=1).real.clip(0, 0.8)
@@ -84,7 +91,7 @@ def learn_quantized(
         predicted = (sent @ regression.taps - leverage[:, None] * samples) / (1 - leverage[:, None])
         prediction_var = np.mean(leverage / (1 - leverage)) * estimate.sample_var
         seen = linearize(edges, predicted, estimate.noise_var + prediction_var)
-        samples = seen.samples
+        samples = seen.samples if step == 1 else samples + step * (seen.samples - samples)
         excess = seen.variance / (estimate.noise_var + prediction_var)
         sample_var = np.maximum(seen.variance - prediction_var, estimate.noise_var)
         sample_var = np.maximum(sample_var, least)
@@ -93,10 +100,12 @@ def learn_quantized(
             estimate, sample_var=sample_var, noise_var=np.maximum(estimate.noise_var, least_noise)
         )
         estimate = estimate.improved(statistics._replace(cross=adjoint @ samples))
-        if cells.top < 1:
+        if signs.any():
             # A sign shows only the ratio of signal to noise. Holding the signal to the converter's
             # range puts all of that ratio in the noise, which the antennas estimate together.
             scale = strength / np.linalg.norm(estimate.regression().taps[:-1], axis=0)
+            if cells.is_mixed:  # the others show the true scale, and signs have a gain of 2 / pi
+                scale = np.where(signs, scale * np.pi / 2, 1)
             samples = samples * scale
             estimate = replace(
                 estimate,
