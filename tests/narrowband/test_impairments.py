@@ -267,3 +267,32 @@ def test_the_recommended_receivers_beat_mmse(name):
 def test_bad_input_is_named(name, value):
     with pytest.raises(ml.InputError, match=name):
         wired(**{name: value})
+
+
+@pytest.mark.parametrize("make", [ml.InformedLMMSE, ml.InformedEP])
+@pytest.mark.parametrize("bits", [None, 5])
+def test_informed_references_know_the_interferer(make, bits):
+    qam = ml.qam(16)
+    uplink = ml.Uplink(
+        constellation=qam,
+        channel=ml.RayleighChannel(16, 2),
+        interferer=ml.Interferer(power_db=10),
+        front_end=ml.FrontEnd(bits),
+    )
+    data = uplink.start(12, rng=0).transmit(1000)
+    assert np.mean(make(qam, data.truth).detect(data.received) != data.indices) < 2e-3
+
+
+@pytest.mark.parametrize("snr_db", [-5, 0, 10])
+def test_a_weak_user_behind_one_bit_is_not_lost_after_dft_pilots(snr_db):
+    qam, channel = ml.qam(4), ml.RayleighChannel(32, 4)
+    uplink = ml.Uplink(
+        constellation=qam, channel=channel, user_power_db=[6, 0, 0, -6], front_end=ml.FrontEnd(1)
+    )
+    receivers = {
+        "ours": lambda truth: ml.HardwareAwareReceiver(qam, truth.adc),
+        "Bussgang": lambda truth: ml.BussgangLMMSE(qam, adc=truth.adc),
+    }
+    options = {"pilots": "dft", "pilot_length": 64, "data_length": 500, "trials": 4, "rng": 0}
+    ours, usual = ml.simulate(uplink, receivers, snr_db, **options).rows
+    assert ours.ser < 1.1 * usual.ser

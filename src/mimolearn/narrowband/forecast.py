@@ -85,7 +85,7 @@ class Forecast:
         """Of each user's unbiased LMMSE estimate, shape (K, draws)."""
         users, _, _, count = grams.shape
         own = np.arange(users)
-        if (levels := getattr(self.uplink, "user_power_db", None)) is not None:
+        if (levels := self.uplink.user_power_db) is not None:
             sizes = 10 ** (np.asarray(levels) / 20)
             grams *= np.outer(sizes, sizes)[..., None, None]
         power = grams[own, own, 0].sum(axis=0) / self.channel.antennas
@@ -106,6 +106,6 @@ class Forecast:
     @cached_property
     def _distortion(self) -> float:
         """The converters' noise, over their input's power."""
-        resolutions = np.ravel([getattr(self.uplink.front_end, "bits", None)]).tolist()  # type: ignore[arg-type]
+        resolutions = np.ravel([getattr(self.uplink.front_end, "bits", None)]).tolist()
         shares = [_DISTORTION.get(bits, 3.5 * 4.0 ** -(bits or np.inf)) for bits in resolutions]
         return float(_FELT_DISTORTION * np.mean(shares) / (1 - np.mean(shares)))

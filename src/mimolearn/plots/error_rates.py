@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.transforms import offset_copy
+from matplotlib.transforms import ScaledTranslation
 
 from ..catalogue import RECEIVERS
 from ..errors import InputError
@@ -25,6 +25,7 @@ _METRICS = {
     "rate": "Achievable rate (bits a symbol and user)",
     "nmse": "Channel NMSE",
 }
+_EXACT = 1e-20  # an NMSE that is only rounding
 _BOUND_SPACING = 6  # points, between the bounds of different curves
 _BOUND: dict[str, Any] = {"marker": "v", "linestyle": "none", "markersize": 5}
 
@@ -93,6 +94,8 @@ def draw_error_rates(
         raise InputError(f"metric must be one of {', '.join(_METRICS)}, got {metric!r}")
     low, high = f"{metric}_low", f"{metric}_high"
     table = table.assign(bound=(table[metric] == 0) & (metric in ("ser", "ber")))
+    if metric == "nmse":  # a receiver that is told the channel has no error to show
+        table["nmse"] = table["nmse"].where(table["nmse"] > _EXACT)
     bounded = table.loc[table["bound"], "receiver"].unique().tolist()
     handles = []
     for number, (name, rows) in enumerate(table.groupby("receiver", sort=False)):
@@ -105,7 +108,8 @@ def draw_error_rates(
         if name in bounded:
             (marks,) = axes.plot(bounds[x], bounds[high], color=style["color"], **_BOUND)
             shift = _BOUND_SPACING * (bounded.index(name) - (len(bounded) - 1) / 2)
-            marks.set_transform(offset_copy(axes.transData, axes.figure, shift, units="points"))
+            offset = ScaledTranslation(shift / 72, 0, axes.figure.dpi_scale_trans)
+            marks.set_transform(axes.transData + offset)
             marks.set_clip_on(False)
     if bounded:
         handles.append(

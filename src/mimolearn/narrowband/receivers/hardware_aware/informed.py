@@ -30,11 +30,13 @@ class _Informed(ModelReceiver):
         self.adc = checked_adc(truth.adc)
         noise_var = real_number(truth.noise_var, "truth.noise_var", least=0)
         least = 1e-12 * np.mean(np.abs(channel) ** 2)
+        interference = getattr(truth, "interference", None)
         return Model(
             channel,
             known_bias(self.adc, len(channel)),
             np.full(len(channel), max(noise_var, least)),
             Alphabets(points, np.zeros(points.shape)),
+            None if interference is None else np.array(interference, complex).T.copy(),
         )
 
 
@@ -81,11 +83,12 @@ def _through_converter(model: Model, adc: ADC) -> Model:
     nodes = np.linspace(-6, 6, 1000)[:, None]
     weights = np.exp(-(nodes[:, 0] ** 2) / 2)
     weights /= weights.sum()
-    power = np.sum(np.abs(model.channel) ** 2, axis=1) + model.noise_var
+    power = np.sum(np.abs(model.channel) ** 2, axis=1) + model.noise.total
     inputs = nodes * (1 + 1j) * np.sqrt(power / 2)
     outputs = adc(inputs)
     offset = weights @ outputs
     gain = weights @ (outputs * inputs.conj()).real / power
     distortion = weights @ np.abs(outputs - offset - gain * inputs) ** 2
     noise_var = gain**2 * model.noise_var + distortion + 1e-12 * power
-    return Model(gain[:, None] * model.channel, offset, noise_var, model.alphabets)
+    interference = None if model.interference is None else gain * model.interference
+    return Model(gain[:, None] * model.channel, offset, noise_var, model.alphabets, interference)

@@ -19,7 +19,7 @@ from ....inference.noise import (
 from ....inference.pooling import pooled
 from ....state import ANTENNAS, LIVE_ANTENNAS, USERS, Array, Fields, Maybe, Sizes, saved
 from .beamspace import sparsified
-from .regression import NO_OFFSET, REGRESSORS, Regression, Statistics, with_constant
+from .regression import MOST_RIDGE, NO_OFFSET, REGRESSORS, Regression, Statistics, with_constant
 
 _MOST_STEPS = 30
 _LEAST_OFFSET_SHARE = 0.1  # of a constant's energy that must lie outside the span of the pilots
@@ -123,11 +123,13 @@ class Estimate:
             noise_var = sample_var = pooled(regression.residual_var(), log_error)
         if spare > 1:  # or any curves would fit
             curves = regression.better_curves(Noise(sample_var, self.interference))
+        # Behind converters the noise is a cautious guess, which must not erase a weak user.
+        most_ridge = MOST_RIDGE if self.cells is None else 1
         return replace(
             self,
             statistics=statistics,
             curves=curves,
-            ridge=regression.better_ridge(sample_var),
+            ridge=regression.better_ridge(sample_var, most_ridge),
             noise_var=noise_var,
             sample_var=sample_var,
         )

@@ -103,6 +103,13 @@ class HardwareAwareReceiver(ModelReceiver):
     def follows_carrier(self) -> bool:
         return not self.has_state() or self.last_pilots_ is not None
 
+    channel_ = property(
+        lambda self: self.tracker_.channel_ if self.tracker_ else self.model_.channel
+    )
+    points_ = property(
+        lambda self: self.tracker_.points_ if self.tracker_ else self.model_.alphabets.points
+    )
+
     @property
     def carrier_offset_(self) -> np.ndarray:
         return np.zeros(self.users_) if self.tracker_ is None else self.tracker_.carrier_offset_

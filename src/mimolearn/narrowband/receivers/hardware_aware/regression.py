@@ -8,6 +8,7 @@ from ....inference.gain_curves import GainCurves
 from ....inference.noise import Noise
 from ....state import LIVE_ANTENNAS, Array, Number, Size, saved
 
+MOST_RIDGE = 30  # over the energy of its regressor
 NO_OFFSET = 1e9  # a ridge that holds the offsets at their prior mean
 _LEAST_IMAGE_SHARE = 0.3  # of its energy, that no channel must be able to explain
 REGRESSORS = Size("regressors")
@@ -80,10 +81,16 @@ class Regression:
             (energy - explained.real) / self.spare_rows, 1e-12 * energy / self.statistics.rows
         )
 
-    def better_ridge(self, noise_var: np.ndarray) -> np.ndarray:
-        """MacKay's update of each user's prior, and the offsets', from all antennas' taps."""
+    def better_ridge(self, noise_var: np.ndarray, most: float) -> np.ndarray:
+        """MacKay's update of each user's prior, and the offsets', from all antennas' taps.
+
+        A user's prior counts at `most` so many times as much as its pilots.
+        """
         strength = np.mean(np.abs(self.taps) ** 2 / noise_var, axis=1)
-        ridge = np.minimum(self.determined / (strength + 1e-30), 30 * self._gram.diagonal().real)
+        limits = (
+            np.append(np.full(len(strength) - 1, most), MOST_RIDGE) * self._gram.diagonal().real
+        )
+        ridge = np.minimum(self.determined / (strength + 1e-30), limits)
         return np.where(self.ridge == NO_OFFSET, NO_OFFSET, ridge)
 
     def better_curves(self, noise: Noise) -> GainCurves:
