@@ -296,3 +296,15 @@ def test_a_weak_user_behind_one_bit_is_not_lost_after_dft_pilots(snr_db):
     options = {"pilots": "dft", "pilot_length": 64, "data_length": 500, "trials": 4, "rng": 0}
     ours, usual = ml.simulate(uplink, receivers, snr_db, **options).rows
     assert ours.ser < 1.1 * usual.ser
+
+
+@pytest.mark.parametrize("seed", [12, 21, 37])
+def test_a_weak_user_behind_one_bit_is_not_taken_for_estimation_error(seed):
+    qam, channel = ml.qam(4), ml.RayleighChannel(32, 4)
+    uplink = ml.Uplink(
+        constellation=qam, channel=channel, user_power_db=[6, 0, 0, -6], front_end=ml.FrontEnd(1)
+    )
+    link = uplink.start(5, seed)
+    pilots, data = link.transmit(100), link.transmit(500)
+    receiver = ml.HardwareAwareReceiver(qam, link.adc).fit(pilots.received, pilots.symbols)
+    assert np.mean(receiver.detect(data.received) != data.indices, axis=0).max() < 0.25

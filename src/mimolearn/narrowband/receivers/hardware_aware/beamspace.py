@@ -5,6 +5,7 @@ import numpy as np
 _STEPS = 8
 _THRESHOLD = 3  # times the noise in a beam
 _MOST_KEPT = 0.33  # a channel that fills more beams than this is not sparse
+_LEAST_KEPT = 0.3  # of an estimate's power: with less, a weak user would be erased
 _LEAST_ANTENNAS = 24
 
 
@@ -38,9 +39,8 @@ def sparsified(
         extended = np.fft.ifft(kept * beams)
     cleaned, share = extended[:, places], kept.mean(axis=1)
     # A channel hardly above its error has few beams above it too, without being sparse.
-    strong = np.mean(np.abs(cleaned) ** 2, axis=1) > 0.8 * (
-        np.mean(np.abs(channel) ** 2, axis=1) - error_var
-    )
-    sparse = (share < _MOST_KEPT) & strong
+    power = np.mean(np.abs(channel) ** 2, axis=1)
+    least = np.maximum(0.8 * (power - error_var), _LEAST_KEPT * power)
+    sparse = (share < _MOST_KEPT) & (np.mean(np.abs(cleaned) ** 2, axis=1) > least)
     left = np.clip(2 * share, 0.1, 1) * error_var
     return np.where(sparse[:, None], cleaned, estimate), np.where(sparse, left, estimate_var)
