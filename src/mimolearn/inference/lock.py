@@ -18,6 +18,8 @@ _NOISE_MARGIN = 1.3  # by which a variance from pilots may well be too small
 _DEVIATIONS = 4.5  # of a window's mean, which chance passes once in 100,000 times
 _MODEL_ROWS = 64  # pilots leave an error in the gain too: about that of a mean of so many rows
 _OUTLIER_VARIANCES = 25  # Gaussian noise gives such a squared error once in 10^10 times
+# Measured: where users collide, cancelling wrong decisions adds up to half to the error's variance.
+_WRONG_CANCELLING = 1.5
 _PROBES = 1024
 
 
@@ -44,21 +46,27 @@ def judged(
     alphabets: Alphabets,
     spacing: np.ndarray,
     variance: np.ndarray,
+    enhancement: np.ndarray | float = 1.0,
 ) -> Verdict:
-    """Test (T, K) estimates, window by window, against points with noise of this (K,) variance."""
+    """Test (T, K) estimates, window by window, against points with noise of this (K,) variance.
+
+    A detector that cancels the other users has heavier tails, up to a linear detector's noise
+    `enhancement`.
+    """
     rows, users = z.shape
     edges = np.linspace(0, rows, -(-rows // _WINDOW) + 1).astype(np.int64)
     counts, squared = np.diff(edges)[:, None], spacing**2
     error, gain, largest = _errors(z, indices, alphabets, edges)
     lost = np.zeros(error.shape, np.uint8)
     variance = variance + alphabets.spread.mean(axis=1)
-    outliers = largest > np.maximum(_OUTLIER_VARIANCES * variance, squared / 4)
+    outliers = largest > np.maximum(_OUTLIER_VARIANCES * enhancement * variance, squared / 4)
     suspect = error > _HARMLESS_ERROR * squared
     if suspect.any():
         gain_var = _DEVIATIONS**2 * variance / 2 * (1 / counts + 1 / _MODEL_ROWS)
         turned = gain.imag**2 > np.maximum(gain_var, _HARMLESS_ERROR * squared / 8)
         margin = 1 + _DEVIATIONS / np.sqrt(counts)
-        expected = _expected_error(alphabets, _NOISE_MARGIN * variance, squared)
+        allowed = _NOISE_MARGIN * np.minimum(enhancement, _WRONG_CANCELLING)
+        expected = _expected_error(alphabets, allowed * variance, squared)
         suspect &= turned | (error > margin * expected)
         lost[error > _RANDOM_ERROR * squared * (1 + 2 / np.sqrt(counts))] = Loss.NOISE
         lost[suspect & (error > _HARMFUL_ERROR * squared)] = Loss.MISFIT

@@ -220,3 +220,19 @@ def test_beams_help_a_line_array_and_spare_any_other(noise, error_var):
         noisy = true + np.sqrt(error_var) * noise(1, 20, 127)
         cleaned, _ = sparsified(noisy, np.full(20, error_var), np.ones(20), live)
         assert np.mean(np.abs(cleaned - true) ** 2) < max(most, error_var > 1) * 1.05 * error_var
+
+
+@pytest.mark.parametrize("offset", [0, 2e-5])
+def test_colliding_users_need_a_tracker_only_if_the_channel_turns(offset):
+    handed_over = 0
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        channel = rng.normal(0, 0.5**0.5, (32, 3, 2)) @ [1, 1j]
+        channel[:, 1] = 0.96 * channel[:, 0] + 0.28 * channel[:, 1]
+        sent = rng.choice(QAM.points, (4100, 3))
+        turned = sent * np.exp(2j * np.pi * np.outer(np.arange(4100), [offset, 0, 0]))
+        received = turned @ channel.T + rng.normal(0, 0.3, (4100, 32, 2)) @ [1, 1j]
+        receiver = ml.HardwareAwareReceiver(QAM).fit(received[:100], sent[:100])
+        receiver.track(received[100:])
+        handed_over += receiver.tracker_ is not None
+    assert handed_over == 12 if offset else handed_over <= 1

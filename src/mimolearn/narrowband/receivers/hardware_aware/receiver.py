@@ -265,8 +265,14 @@ class HardwareAwareReceiver(ModelReceiver):
     def _judged(self, received: np.ndarray) -> tuple[Evidence, np.ndarray, Verdict]:
         evidence, alphabets = self._detector(received), self.model_.alphabets
         indices = evidence.indices(alphabets)
+        enhancement = LinearDetector(self.model_).enhancement if self.detector_ == "ep" else 1.0
         verdict = judged(
-            joined(evidence.z), indices, alphabets, self.point_spacing_, evidence.variance
+            joined(evidence.z),
+            indices,
+            alphabets,
+            self.point_spacing_,
+            evidence.variance,
+            enhancement,
         )
         dropped = not received[:, 0].all() and not received.any(axis=1).all()
         return evidence, indices, verdict._replace(suspect=verdict.suspect or dropped)
