@@ -109,7 +109,6 @@ def test_grid_files_as_numpy_and_matlab_save_them(tmp_path):
     ("change", "cause"),
     [
         ({"data": None}, "lacks data"),
-        ({"transform_precoding": True}, "transform precoding"),
         ({"spacing_hz": [1, 2]}, "grid.npz: spacing_hz must be"),
     ],
 )

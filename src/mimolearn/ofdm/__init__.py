@@ -4,11 +4,12 @@ from typing import Any
 
 from .. import catalogue
 from .grid import Grid
+from .nr import nr_grid
 from .receivers.base import Reception
 from .receivers.hardware_aware import HardwareAwareReceiver
 from .receivers.lmmse import LMMSE
 
-__all__ = ["LMMSE", "Grid", "HardwareAwareReceiver", "Reception"]
+__all__ = ["LMMSE", "Grid", "HardwareAwareReceiver", "Reception", "nr_grid"]
 
 
 def __getattr__(name: str) -> Any:

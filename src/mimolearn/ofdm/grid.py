@@ -26,6 +26,7 @@ _SYMBOLS, _SUBCARRIERS = Size("symbols"), Size("subcarriers")
     prefix=Array(int, _SYMBOLS),
     constellation=Constellation,
     spacing_hz=Maybe(float),
+    transform_precoding=bool,
 )
 @dataclass(frozen=True, eq=False, init=False)
 class Grid:
@@ -43,6 +44,9 @@ class Grid:
     constellation : Constellation
     spacing_hz : float, optional
         Between subcarriers. Receivers do not need it; with it, offsets are also reported in Hz.
+    transform_precoding : bool
+        DFT-s-OFDM: the M data positions of each symbol, in rising frequency, carry the unitary
+        M-point DFT of that symbol's M constellation points.
     """
 
     pilots: np.ndarray
@@ -50,6 +54,7 @@ class Grid:
     prefix: np.ndarray
     constellation: Constellation
     spacing_hz: float | None
+    transform_precoding: bool
 
     def __init__(
         self,
@@ -59,6 +64,7 @@ class Grid:
         prefix: ArrayLike,
         constellation: Constellation,
         spacing_hz: float | None = None,
+        transform_precoding: bool = False,
     ) -> None:
         pilots = _checked_pilots(pilots)
         if not checked_constellation(constellation).is_square:
@@ -71,6 +77,7 @@ class Grid:
             prefix=frozen(_checked_prefix(prefix, *pilots.shape[:2])),
             constellation=constellation,
             spacing_hz=None if spacing_hz is None else positive_number(spacing_hz, "spacing_hz"),
+            transform_precoding=checked_flag(transform_precoding, "transform_precoding"),
         )
         self._require_separable()
 
@@ -81,7 +88,7 @@ class Grid:
     def __repr__(self) -> str:
         return (
             f"<Grid of {self.symbols} symbols, FFT {self.fft_size}, {self.users} users, "
-            f"{self.constellation}>"
+            f"{self.constellation}{', transform precoded' * self.transform_precoding}>"
         )
 
     @property
@@ -132,8 +139,8 @@ class Grid:
         energy = self.data.sum(axis=1) + np.sum(np.abs(self.pilots) ** 2, axis=1).mean(axis=1)
         return float(energy @ (1 + self.prefix / self.fft_size)) / self.length
 
-    def modulate(self, indices: ArrayLike) -> np.ndarray:
-        """From (D, K) indices into the constellation to (length, K) samples of unit mean power."""
+    def elements(self, indices: ArrayLike) -> np.ndarray:
+        """From (D, K) indices into the constellation to the (S, F, K) resource elements."""
         indices = self.constellation.checked_indices(indices, "indices")
         if indices.shape != (self.data_length, self.users):
             raise InputError(
@@ -142,7 +149,15 @@ class Grid:
             )
         elements = self.pilots.copy()
         elements[self.data] = self.constellation.points[indices]
-        return self.waveform(elements) / np.sqrt(self.mean_power)
+        if self.transform_precoding:
+            for symbol, data in zip(elements, self.data, strict=True):
+                if data.any():
+                    symbol[data] = np.fft.fft(symbol[data], axis=0, norm="ortho")
+        return elements
+
+    def modulate(self, indices: ArrayLike) -> np.ndarray:
+        """From (D, K) indices into the constellation to (length, K) samples of unit mean power."""
+        return self.waveform(self.elements(indices)) / np.sqrt(self.mean_power)
 
     def waveform(self, elements: np.ndarray) -> np.ndarray:
         """The (length, K) samples of (S, F, K) resource elements, under a unitary inverse FFT."""
@@ -214,6 +229,14 @@ def _checked_prefix(values: Any, symbols: int, fft_size: int) -> np.ndarray:
     if prefix.dtype.kind not in "iuf" or not np.isin(prefix, np.arange(fft_size + 1)).all():
         raise InputError(f"prefix must be whole numbers of samples, from 0 to {fft_size}")
     return np.full(symbols, prefix, np.int64)
+
+
+def checked_flag(value: Any, name: str) -> bool:
+    """True or False, also as the 1 or 0 that a MATLAB file holds."""
+    flag = np.squeeze(as_numbers(value, name))
+    if flag.ndim or flag not in (0, 1):
+        raise InputError(f"{name} must be true or false, got {value!r}")
+    return bool(flag)
 
 
 def checked_grid(grid: Any) -> Grid:

@@ -19,8 +19,6 @@ def read_grid(path: PathLike, constellation: Constellation) -> Grid:
     )
     if missing := [name for name in _NEEDED if name not in arrays]:
         raise InputError(f"{path} is not a grid file: it lacks {' and '.join(missing)}")
-    if np.any(arrays.get("transform_precoding", False)):
-        raise InputError(f"{path} asks for transform precoding, which is not supported")
     pilots, spacing = arrays["pilots"], arrays.get("spacing_hz")
     try:
         return Grid(
@@ -29,6 +27,7 @@ def read_grid(path: PathLike, constellation: Constellation) -> Grid:
             prefix=arrays["prefix"],
             constellation=constellation,
             spacing_hz=None if spacing is None else np.squeeze(spacing).tolist(),
+            transform_precoding=bool(np.any(arrays.get("transform_precoding", False))),
         )
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
