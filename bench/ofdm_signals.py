@@ -161,3 +161,24 @@ def textbook(grid, received, order):
             z, phase = z * step.conj(), phase * step
         decided.append(points[np.abs(z[..., None] - points).argmin(axis=-1)])
     return np.concatenate(decided)
+
+
+def fading(rng, samples, antennas, doppler, taps=18, decay=3.0, rays=8):
+    """Through Rayleigh taps that move as Clarke's do; each user's `doppler` is in cycles a sample."""
+    (length, users), step = samples.shape, 64
+    channel = gaussian(rng, taps, rays, antennas, users) / np.sqrt(rays)
+    channel *= np.sqrt(np.exp(-np.arange(taps) / decay) / np.exp(-np.arange(taps) / decay).sum())[
+        :, None, None, None
+    ]
+    shifts = 2j * np.pi * np.asarray(doppler) * np.cos(rng.uniform(0, np.pi, channel.shape))
+    delayed = np.stack([np.pad(samples, ((tap, 0), (0, 0)))[:length] for tap in range(taps)], 1)
+    received = np.zeros((length, antennas), complex)
+    for first in range(0, length, step):  # straight lines between exact values
+        block = delayed[first : first + step].reshape(-1, taps * users)
+        now = channel * np.exp(shifts * (first + step / 2))
+        value, slope = (
+            each.sum(axis=1).transpose(0, 2, 1).reshape(-1, antennas) for each in (now, now * shifts)
+        )
+        times = np.arange(len(block))[:, None] - step / 2
+        received[first : first + step] = block @ value + times * (block @ slope)
+    return received

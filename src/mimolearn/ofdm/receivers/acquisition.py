@@ -8,6 +8,7 @@ from ..grid import Grid
 from .channel import Sums
 from .equalizer import Streams
 from .frame import FrameModel
+from .motion import FIRST_GUESS
 from .offsets import common_offset, offset_from_pilots, offsets_from_prefixes
 from .oscillators import Oscillators, anchors
 from .symbols import Estimates
@@ -24,6 +25,8 @@ _OBVIOUS = 10.0  # times the variance of the signal's own mean
 _CLEAR = 0.025  # of the points' squared spacing: an error variance that leaves no errors to mend
 _NOTICED = 0.3  # of the errors' variance
 _ROUGH_OFFSET = 0.002  # subcarriers: the error of an offset that is tried
+_MOST_MOTION_STEPS = 5
+_LEAST_SPAN = 0.25  # of a frame: pilots closer together could only extrapolate a user's motion
 _MOST_PASSES = 4  # of cancelling inter-carrier interference, each worth 10 dB or more
 
 
@@ -87,8 +90,10 @@ def _attempt(model: FrameModel, offsets: np.ndarray | None) -> _Attempt:
         offsets, rate_var = _first_offsets(model, first, has_pilots & (distance <= _STILL))
     _first_channel(model, first, offsets)
     pilot_span = np.ptp(model.windows.times[first.any(axis=0)])
+    if _learn_motion(model, has_pilots):
+        first = has_pilots
     _learn_interference(model, first)
-    model.noise.learn_bursts(model.equalize(model.pilots_prior()))
+    model.noise.learn_bursts(model.equalize(model.pilots_prior(), measures_noise=True))
     streams = model.equalize(model.pilots_prior())
     outputs = model.estimates(streams)
     model.oscillators.acquire(
@@ -113,7 +118,7 @@ def _attempt(model: FrameModel, offsets: np.ndarray | None) -> _Attempt:
     model.noise.subcarrier_floor = model.noise.subcarrier_scale = 1 + model.channel.error.sum(
         axis=1
     )
-    model.noise.learn(model.equalize(model.pilots_prior()), 0.0)
+    model.noise.learn(model.equalize(model.pilots_prior(), measures_noise=True), 0.0)
     estimates = _followed(model, model.equalize(model.pilots_prior()))
     return _Attempt(model, estimates, offsets, pilot_span)
 
@@ -134,7 +139,8 @@ def _fit_pilots(
     """Fit the channel with these offsets from the common one. Returns the (U, S, K) regressors."""
     model.oscillators = Oscillators(model.grid, model.elements, model.windows.times, rate)
     sent = (model.elements.pilots * model.oscillators.rotation()).T
-    sums = Sums.of(sent, model.spectrum[model.windows.used], model.noise.weight(counted))
+    received, still = model.spectrum[model.windows.used], model.basis.fading.still()
+    sums = Sums.of(sent, received, model.noise.weight(counted), still)
     profile = np.tile(_FIRST_SNR * model.basis.typical_profile, (model.grid.users, 1))
     if not afresh:
         profile = model.channel.profile + profile / 1000
@@ -149,6 +155,29 @@ def _first_channel(model: FrameModel, counted: np.ndarray, offsets: np.ndarray) 
     model.cut(Windows(model.grid, advance, float(np.median(offsets))))
     _fit_pilots(model, counted, offsets - model.windows.carrier_offset, afresh=False)
     model.noise.variance = model.channel.noise_var
+
+
+def _learn_motion(model: FrameModel, counted: np.ndarray) -> bool:
+    """Refit the channel as a moving one on the `counted` pilots, if they show that any user moves."""
+    sends = np.count_nonzero(model.elements.pilots, axis=2) > 0
+    spans = np.array([np.ptp(model.windows.times[each]) for each in sends])
+    rungs, still = FIRST_GUESS * (spans > _LEAST_SPAN * model.grid.length), model.channel
+    sent = (model.elements.pilots * model.oscillators.rotation()).T
+    received, weight = model.spectrum[model.windows.used], model.noise.weight(counted)
+    for _ in range(_MOST_MOTION_STEPS):
+        if not rungs.any():
+            model.channel = still
+            return False
+        sums = Sums.of(sent, received, weight, model.motion(rungs))
+        profile = model.channel.profile
+        model.channel = model.basis.fit(
+            sums, profile, 1, None, model.distortion(counted), earlier=model.channel
+        )
+        rungs, before = model.channel.rungs, rungs
+        if np.abs(rungs - before).max() <= 1:
+            break
+    model.noise.variance = model.channel.noise_var
+    return True
 
 
 def _first_offsets(
@@ -176,7 +205,7 @@ def _first_offsets(
             profile = model.channel.profile[user]
             scale = np.sqrt(profile / (1 + profile * np.sum(np.abs(pilots) ** 2)))
             matched = pilots.conj() * own / np.sqrt(model.channel.noise_var)
-            taps = np.tensordot(basis.steering.conj() * scale, matched, (0, 0))
+            taps = basis.to_delays(matched, len(scale)) * scale[:, None, None]
             rate[user], rate_var[user] = offset_from_pilots(
                 taps.transpose(1, 0, 2).reshape(len(symbols), -1),
                 model.windows.times[symbols],
@@ -198,11 +227,13 @@ def _learn_interference(model: FrameModel, counted: np.ndarray) -> None:
             if model.interferers.size:
                 others = model.equalize(model.pilots_prior(), counted).mean[..., users:]
                 received -= others @ model.interferers.transpose(0, 2, 1)
-            sums = Sums.of(sent, received, model.noise.weight(counted))
+            motion = model.motion(model.channel.rungs)
+            sums = Sums.of(sent, received, model.noise.weight(counted), motion)
             profile = model.channel.profile + 0.1 / sums.elements
-            model.channel = basis.fit(sums, profile, 3, distortion=model.distortion(counted))
+            model.channel = basis.fit(sums, profile, 3, distortion=model.distortion(counted), earlier=model.channel)
             model.learn_interferers(model.equalize(model.pilots_prior(), counted))
-        streams, before = model.equalize(model.pilots_prior(), counted), model.noise.variance
+        streams = model.equalize(model.pilots_prior(), counted, measures_noise=True)
+        before = model.noise.variance
         # The fit drew the channel towards the pilots' errors; this takes that back.
         outputs, kept = model.estimates(streams), 1 - model.channel.leverage
         outputs = outputs._replace(symbols=pilots + (outputs.symbols - pilots) / np.sqrt(kept))

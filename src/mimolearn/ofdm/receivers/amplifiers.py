@@ -12,6 +12,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial import chebyshev
 from scipy import fft
 
 from ...state import USERS, Array, saved
@@ -21,6 +22,8 @@ from .symbols import Estimates
 GAIN_STEP = 1 / 128  # of the tables over amplitude
 AMPLITUDES = np.arange(0, 5, GAIN_STEP)  # an OFDM sample passes 4 once in ten million
 TERMS = 10
+KNEE, _SERIES = 1.5, 16  # of a gain's series; the kernel expects so many terms
+_PLACES = 2 * AMPLITUDES / (AMPLITUDES + KNEE) * (1 + KNEE / AMPLITUDES[-1]) - 1
 # A real amplifier acts on the continuous signal, for which twice the FFT's rate is enough. A
 # simulated one, or a digital clipper, may act on the FFT's own samples.
 OVERSAMPLINGS = (1, 2)
@@ -35,8 +38,11 @@ _LEAST_EVIDENCE = 4.0  # nats by which a fault must beat clean hardware before i
 
 
 @cache
-def features() -> np.ndarray:
-    """The (TERMS, amplitudes) leading modes of a Matérn process, weighted as OFDM excites them."""
+def feature_series() -> np.ndarray:
+    """The leading modes of a Matérn process, weighted as OFDM excites them.
+
+    Each is a Chebyshev series in r / (r + KNEE), which the kernel evaluates.
+    """
     r = AMPLITUDES[1::8]
     weight = r**3 * np.exp(-(r**2))
     weight /= weight.sum()
@@ -53,7 +59,14 @@ def features() -> np.ndarray:
     variances, vectors = variances[::-1][:TERMS], vectors[:, ::-1][:, :TERMS]
     # Saved coefficients refer to these features, so their signs must not depend on LAPACK.
     table = (columns @ (root[:, None] * vectors) / np.sqrt(variances)).T
-    return table * np.sign(table[:, :1])
+    series = chebyshev.chebfit(_PLACES[1::8], table.T[1::8], _SERIES - 1, w=root).T
+    return series * np.sign(table[:, :1])
+
+
+@cache
+def features() -> np.ndarray:
+    """The same as a table of shape (TERMS, amplitudes)."""
+    return chebyshev.chebval(_PLACES, feature_series().T)
 
 
 class Amplifiers(NamedTuple):

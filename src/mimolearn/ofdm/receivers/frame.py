@@ -1,6 +1,6 @@
 """All that is learned about one frame between the users' amplifiers and the antennas.
 
-    Y[f, s] = H[f] (rotation[s, f] * Z[s, f]) + interferers + inter-carrier interference + noise
+    Y[f, s] = H[f, s] (rotation[s, f] * Z[s, f]) + interferers + inter-carrier interference + noise
 
 Z is what the amplifiers put out, and the rotation is the users' oscillators'.
 """
@@ -11,6 +11,7 @@ from ..grid import Grid
 from .channel import Channel, DelayBasis, Sums
 from .equalizer import Streams, equalize
 from .interference import find_interferers
+from .motion import Motion
 from .noise import FIRST_TRANSMIT_VAR, AntennaNoise, TransmitNoise
 from .oscillators import Oscillators
 from .symbols import Elements, Estimates
@@ -62,7 +63,7 @@ class FrameModel:
         )
 
     def equalize(
-        self, outputs: tuple[np.ndarray, np.ndarray], counted: np.ndarray | bool = True
+        self, outputs: tuple[np.ndarray, np.ndarray], counted: np.ndarray | bool = True, *, measures_noise: bool = False
     ) -> Streams:
         """Separate the users, given the (K, S, U) prior mean and variance of their `outputs`.
 
@@ -76,11 +77,12 @@ class FrameModel:
         prior[1][..., :users] = (variance * np.abs(rotation) ** 2).T
         return equalize(
             self.spectrum[self.windows.used],
-            self._streams_channel(),
+            self._streams_modes(),
             self.noise.total,
             self.noise.subcarrier_scale,
             prior,
             self.noise.weight(counted),
+            measures_noise,
         )
 
     def estimates(self, streams: Streams) -> Estimates:
@@ -97,16 +99,26 @@ class FrameModel:
         share = min(self.transmit_noise.usual.mean(), FIRST_TRANSMIT_VAR)
         return share * received.T @ received.conj() / len(received)
 
-    def sums(self, streams: Streams) -> Sums:
+    def motion(self, rungs: np.ndarray) -> Motion:
+        """With the modes that the whole frame could show of the channel as it is fitted."""
+        return self.basis.fading.motion(rungs, self.channel.profile.max(axis=1) * self.elements.data.size)
+
+    def sums(self, streams: Streams, motion: Motion) -> Sums:
         """The channel's statistics as the posterior expects them, without the interferers."""
-        users = self.grid.users
-        others = self.interferers.transpose(0, 2, 1)
-        received = self.spectrum[self.windows.used] - streams.mean[..., users:] @ others
-        sums = Sums.of(streams.mean[..., :users], received, streams.weight)
-        covariance = streams.covariance.conj()
+        users, others = self.grid.users, self.interferers.transpose(0, 2, 1)
+        received = self.spectrum[self.windows.used]
+        if others.size:
+            received -= streams.mean[..., users:] @ others
+        sums = Sums.of(streams.mean[..., :users], received, streams.weight, motion)
+        # The covariance is taken to have one shape in all symbols, and only its size to vary.
+        share = np.sum(streams.spread * streams.weight, axis=0)
+        shapes = motion.shapes.reshape(len(share), -1)
+        weighted = shapes.T * share / share.sum()
+        user = np.arange(users).repeat(motion.shapes.shape[2])
+        covariance = streams.covariance[:, user].conj()
         return sums._replace(
-            gram=sums.gram + covariance[:, :users, :users],
-            cross=sums.cross - covariance[:, :users, users:] @ others,
+            gram=sums.gram + covariance[..., user] * (weighted @ shapes),
+            cross=sums.cross - covariance[..., users:] * weighted.sum(axis=1)[:, None] @ others,
         )
 
     def learn_interferers(self, streams: Streams) -> bool:
@@ -147,13 +159,20 @@ class FrameModel:
         share = np.abs(pattern[:, 0]) ** 2
         information = np.diag(share.sum() * precision.sum(axis=0)).astype(complex)
         # Where DC falls on data, the users' unknown symbols hide part of it.
+        channel = np.concatenate([self.channel.response, self.interferers], axis=2)
         for row in np.flatnonzero(share[used] > _NEGLIGIBLE_DC * share.sum()):
-            weighted = self._streams_channel()[row] / self.noise.typical[:, None]
+            weighted = channel[row] / self.noise.typical[:, None]
             hidden = weighted @ streams.covariance[row] @ weighted.conj().T
             information -= _MOST_HIDDEN * share[used[row]] * hidden
         measured = self.dc + np.linalg.solve(information, score)
         significance = np.vdot(measured, information @ measured).real / len(measured)
         self.dc = measured * (significance > 1 + 4 / np.sqrt(len(measured)))
 
-    def _streams_channel(self) -> np.ndarray:
-        return np.concatenate([self.channel.response, self.interferers], axis=2)
+    def _streams_modes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The users' modes and shapes, and after them the interferers', which hold still."""
+        modes, shapes = self.channel.modes, self.channel.motion.shapes
+        if count := self.interferers.shape[2]:
+            modes = np.pad(modes, ((0, 0), (0, count), (0, 0), (0, 0)))
+            modes[:, -count:, 0] = self.interferers.transpose(0, 2, 1)
+            shapes = np.pad(shapes, ((0, 0), (0, count), (0, 0)), constant_values=1)
+        return modes, shapes

@@ -8,7 +8,9 @@ import numpy as np
 
 from .amplifiers import OVERSAMPLINGS, TERMS, Amplifiers, Evidence, better_filter, regress
 from .converters import Converters
+from .equalizer import Streams
 from .frame import FrameModel
+from .motion import FIRST_GUESS
 from .symbols import OUTLIER, Estimates
 from .transmitters import Transmitters
 
@@ -23,7 +25,7 @@ _KEPT_VAR = 0.25
 _MUCH_WORSE = 2.0  # times the linear receiver's posterior variance
 _SETTLING = 3  # rounds before a frame's own evidence on the amplifiers is fit to compare
 _DECISIVE = 30.0  # nats by which an oversampling must lose to be tried no more
-_RECONSIDERING = (1, 4)  # rounds that look again for interferers and for paths that were dropped
+_RECONSIDERING = (1, 4)  # rounds that look again for interferers, motion and dropped paths
 
 
 class Propagation:
@@ -156,18 +158,28 @@ class Propagation:
 
     def _learn_antennas(self, gain: np.ndarray) -> None:
         model, reconsiders = self.model, self._round in _RECONSIDERING
-        streams = model.equalize(self._prior)
+        streams = model.equalize(self._prior, measures_noise=True)
         if (reconsiders or model.interferers.size) and model.learn_interferers(streams):
-            streams = model.equalize(self._prior)
+            streams = model.equalize(self._prior, measures_noise=True)
         stand_ins = self.converters and self.converters.stand_ins(model, streams, self._leverage)
         model.learn_dc(streams)
         model.noise.learn(streams, self._leverage)
         if stand_ins:
             model.samples, model.noise.sample_var, model.noise.variance = stand_ins
         model.transform()
-        sums = model.sums(streams).scaled(1 / gain.T)
-        profile = model.channel.profile + reconsiders / sums.elements
-        model.channel = model.basis.fit(sums, profile, 2, model.noise.typical, model.distortion())
+        rungs = model.channel.rungs
+        if reconsiders:
+            self._fit_channel(streams, gain, np.where(rungs, rungs, FIRST_GUESS), 1)
+        self._fit_channel(streams, gain, model.channel.rungs, 0)
+
+    def _fit_channel(self, streams: Streams, gain: np.ndarray, rungs: np.ndarray, revived: float) -> None:
+        """Every tap's prior is widened by `revived` times the noise that the fit leaves on it."""
+        model = self.model
+        sums = model.sums(streams, model.motion(rungs)).scaled(1 / gain.T)
+        profile = model.channel.profile + revived / sums.elements
+        model.channel = model.basis.fit(
+            sums, profile, 1, model.noise.typical, model.distortion(), earlier=model.channel
+        )
         self._leverage = model.channel.leverage
 
 

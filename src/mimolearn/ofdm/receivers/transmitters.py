@@ -14,7 +14,7 @@ from scipy import fft
 from ... import _kernels
 from ..._checks import parts
 from ..grid import Grid
-from .amplifiers import GAIN_STEP, Amplifiers, Spectrum, mirrored
+from .amplifiers import AMPLITUDES, KNEE, Amplifiers, Spectrum, feature_series, mirrored
 from .symbols import Elements, Estimates
 
 _DAMPING = 0.7  # the share of a new message that is taken
@@ -25,6 +25,8 @@ _LEAST_SHARE = 0.05  # of a posterior's precision that each of its two factors i
 _LEAST_OBSERVED = 0.3  # of the antennas' precision on the output that reaches the amplifier
 _ASTRAY = 1.0  # mean square by which no amplifier moves the symbols
 _RESOLUTION = 16  # the quadrature resolves an output this many times surer than its input
+# The quadrature's fewest and most radii; between them, about one for each posterior deviation.
+_NODES, _NODES_PER_SHARPNESS = (14, 32), 8
 
 
 class Message(NamedTuple):
@@ -207,20 +209,21 @@ class Transmitters:
 
     def _in_time(self, prior: Message, users: np.ndarray) -> Moments:
         inputs, bends = np.empty_like(prior.shift), np.empty_like(prior.shift)
-        moments = np.empty((*inputs.shape[:2], 4))
-        for row, gain in enumerate(self.amplifiers.gain()[users]):
-            _kernels.ofdm.amplifier_posterior(
-                parts(prior.shift[row] / prior.precision[row]),
-                1 / prior.precision[row, :, 0],
-                parts(prior.offset[row]),
-                prior.variance[row, :, 0].copy(),
-                parts(prior.slope[row, :, 0].copy()),
-                parts(gain),
-                GAIN_STEP * self.spectrum.rms,
-                parts(inputs[row]),
-                parts(bends[row]),
-                moments[row],
-            )
+        moments, rms = np.empty((*inputs.shape[:2], 4)), self.spectrum.rms
+        series = (self.amplifiers.coefficients[users] @ feature_series())[:, None]
+        series = series.repeat(self.grid.symbols, axis=1)
+        series[..., :1] += 1 - prior.slope
+        sharpness = np.sqrt(1 + 1 / (prior.precision * prior.variance))
+        nodes = np.clip(_NODES_PER_SHARPNESS * sharpness, *_NODES).astype(np.int64)
+
+        def rows(values: np.ndarray) -> np.ndarray:
+            return parts(values.reshape(nodes.size, -1))
+
+        _kernels.ofdm.amplifier_posterior(
+            rows(prior.shift / prior.precision), 1 / prior.precision.ravel(), rows(prior.offset),
+            prior.variance.ravel(), rows(series.astype(np.complex64)), KNEE * rms,
+            AMPLITUDES[-1] * rms, nodes.ravel(), rows(inputs), rows(bends), moments.reshape(-1, 4),
+        )  # fmt: skip
         input_var = np.maximum(moments[..., :1], 1e-6 / prior.precision)
         slope = (moments[..., 2:3] + 1j * moments[..., 3:]) / input_var
         variance = np.maximum(moments[..., 1:2] - np.abs(slope) ** 2 * input_var, 1e-6 * input_var)
