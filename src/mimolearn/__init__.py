@@ -5,11 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 from . import catalogue
 from ._kernels import BUILD as KERNEL_BUILD
-from .channels import MeasuredChannel, RayChannel, RayleighChannel, RicianChannel
+from .channels import (
+    ImpulseResponses,
+    MeasuredChannel,
+    MultipathChannel,
+    RayChannel,
+    RayleighChannel,
+    RicianChannel,
+)
 from .errors import InputError
 from .hardware import ADC, FrontEnd, Polynomial, Rapp, Saleh
 from .modulation import Constellation, psk, qam
-from .narrowband.interference import Interferer
 from .narrowband.link import Truth
 from .narrowband.receivers import (
     MMSE,
@@ -29,6 +35,7 @@ from .narrowband.receivers import (
 )
 from .narrowband.uplink import Uplink
 from .simulation import Entry, Result, error_interval, simulate
+from .simulation.interference import Interferer
 
 if TYPE_CHECKING:
     from .captures import detect
@@ -45,12 +52,14 @@ __all__ = [
     "Entry",
     "FrontEnd",
     "HardwareAwareReceiver",
+    "ImpulseResponses",
     "InformedEP",
     "InformedLMMSE",
     "InputError",
     "Interferer",
     "MaximumLikelihood",
     "MeasuredChannel",
+    "MultipathChannel",
     "NaturalELM",
     "OnlineELM",
     "Polynomial",

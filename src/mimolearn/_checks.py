@@ -73,6 +73,12 @@ def finite(array: np.ndarray, name: str) -> np.ndarray:
     return array
 
 
+def shaped(values: np.ndarray, shape: tuple[int, ...], name: str) -> np.ndarray:
+    if values.shape != shape:
+        raise InputError(f"{name} must have shape {shape}, got {values.shape}")
+    return finite(values, name)
+
+
 def matrix_shaped(
     array: np.ndarray, name: str, axes: str, columns: int | None = None
 ) -> np.ndarray:

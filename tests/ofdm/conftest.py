@@ -39,3 +39,25 @@ def over_the_air():
         )
 
     return send
+
+
+@pytest.fixture(scope="session")
+def small_grid():
+    """Make a grid whose users send pilots in turn, and then data."""
+
+    def make(users=2, data_symbols=4, fft=32, used=24, prefix=4, order=16, seed=0, spacing_hz=30e3):
+        rng, symbols = np.random.default_rng(seed), users + data_symbols
+        pilots, data = np.zeros((symbols, fft, users), complex), np.zeros((symbols, fft), bool)
+        band = slice((fft - used) // 2, (fft + used) // 2)
+        for user in range(users):
+            pilots[user, band, user] = rng.choice(ml.qam(4).points, used)
+        data[users:, band] = True
+        return ofdm.Grid(
+            pilots=pilots,
+            data=data,
+            prefix=prefix,
+            constellation=ml.qam(order),
+            spacing_hz=spacing_hz,
+        )
+
+    return make

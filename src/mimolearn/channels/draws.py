@@ -35,6 +35,40 @@ class Channel(Protocol):
     def draw(self, rng: Any, /) -> ChannelDraw: ...
 
 
+class MultipathDraw(Protocol):
+    """A realization of a channel whose class sets `multipath`. Only OFDM can carry it.
+
+    Attributes
+    ----------
+    delays_s : array, shape (K, P)
+    doppler_hz : float
+        The largest shift, which says how often the gains must be looked at; 0 if they hold still.
+    antenna_power : array, shape (N, K)
+        On average over time and frequency.
+    """
+
+    delays_s: np.ndarray
+    doppler_hz: float
+    antenna_power: np.ndarray
+
+    def gains(self, times_s: np.ndarray, /) -> np.ndarray:
+        """Of the P paths at T times, shape (T, N, K, P)."""
+
+
+class Timing(NamedTuple):
+    """What an OFDM uplink tells a channel that offers `with_timing`."""
+
+    sample_s: float
+    symbol_s: float  # on average, with its prefix
+    first_s: float  # the middle of the first symbol's FFT window
+
+
+def known_timing(timing: Timing | None) -> Timing:
+    if timing is None:
+        raise InputError("the grid needs a spacing_hz, since this channel has delays or moves")
+    return timing
+
+
 def real_form(matrix: np.ndarray) -> np.ndarray:
     """The real (2B, 2A) matrix that does ``x @ matrix.T`` on interleaved parts, for (A, B)."""
     columns = np.stack([matrix.T, 1j * matrix.T], axis=1)

@@ -1,6 +1,6 @@
 """The ray channel of the uplink paper's Table I."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from .. import _kernels
 from .._checks import RandomSource, positive_number, real_number, whole_number
 from ..capabilities import acts_as
 from .batches import Batch
-from .draws import FixedDraw, MovingDraw
+from .draws import FixedDraw, MovingDraw, Timing, known_timing
 from .fixed import complex_normal
 
 SPEED_OF_LIGHT = 299_792_458.0
@@ -57,6 +57,12 @@ class RayChannel:
         """The largest Doppler shift, f_D."""
         return self.speed_kmh / 3.6 * self.carrier_hz / SPEED_OF_LIGHT
 
+    def with_timing(self, timing: Timing | None) -> "RayChannel":
+        """The channel whose symbol times are an OFDM uplink's samples."""
+        if not self.speed_kmh:
+            return self
+        return replace(self, symbol_duration_s=known_timing(timing).sample_s)
+
     def memory_need(self, rows: int, cause: str) -> dict[str, int]:
         """Bytes for the rays, and for their signals in `rows` samples, which `cause` set."""
         paths = self.rays * self.users
@@ -78,7 +84,10 @@ class RayChannel:
         """Its Gram matrices have a closed form, whose cost does not grow with the antennas."""
         shape = (count, self.rays, self.users)
         means = rng.uniform(-np.pi / 2, np.pi / 2, (count, 1, self.users))
-        sines, gains = np.sin(means + self._offsets(rng, shape)), complex_normal(rng, *shape)
+        sines, gains = (
+            np.sin(means + ray_offsets(rng, self.angular_spread_deg, shape)),
+            complex_normal(rng, *shape),
+        )
         norms = np.linalg.norm(gains, axis=1, keepdims=True)
         gains /= norms if self.equal_power else np.sqrt(self.rays)
         doppler = np.zeros(shape)
@@ -101,9 +110,10 @@ class RayChannel:
 
         return Batch(grams, draw)
 
-    def _offsets(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        """Truncated Laplacian angles, by inverting the distribution function."""
-        scale = np.radians(self.angular_spread_deg) / np.sqrt(2)
-        kept = -np.expm1(-np.pi / 2 / scale) if scale else 1.0
-        uniform = rng.uniform(-1, 1, shape)
-        return -scale * np.sign(uniform) * np.log1p(-kept * np.abs(uniform))
+
+def ray_offsets(rng: np.random.Generator, spread_deg: float, shape: tuple[int, ...]) -> np.ndarray:
+    """Truncated Laplacian angles, by inverting the distribution function."""
+    scale = np.radians(spread_deg) / np.sqrt(2)
+    kept = -np.expm1(-np.pi / 2 / scale) if scale else 1.0
+    uniform = rng.uniform(-1, 1, shape)
+    return -scale * np.sign(uniform) * np.log1p(-kept * np.abs(uniform))

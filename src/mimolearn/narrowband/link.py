@@ -8,16 +8,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import _kernels
-from .._checks import as_complex, finite, parts, whole_number
+from .._checks import as_complex, parts, shaped, whole_number
 from ..capabilities import offers
 from ..channels.draws import PathForm
 from ..errors import InputError
 from ..hardware.front_end import trial_converter
-from ..hardware.oscillators import Oscillators
 from ..modulation import Constellation, checked_constellation
 from ..simulation.experiment import checked_dtype, noise_variance
+from ..simulation.interference import Interference, listed_interferers
 from ..simulation.streams import Stream, Streams
-from .interference import Interference, listed_interferers
 from .pilots import RANDOM, Pilots, check_length, checked_pilots, is_random, pilot_symbols
 from .transmitters import Transmitters
 
@@ -72,12 +71,9 @@ class Link:
         self.dtype = checked_dtype(dtype)
         self.noise_var = noise_variance(snr_db)
         key = streams.key(Stream.TRANSMITTERS)
-        skew = np.exp(1j * np.radians(uplink.per_user("iq_phase_deg")))
-        imbalance = 10 ** (uplink.per_user("iq_amplitude_db") / 20) * skew
+        imbalance = uplink.imbalance()
         self.transmitters = Transmitters(uplink.amplifier, uplink.constellation, imbalance, key)
-        offset, noise = uplink.per_user("carrier_offset"), uplink.per_user("phase_noise_deg")
-        drifts = offset.any() or noise.any()
-        self.oscillators = Oscillators(offset, np.radians(noise), key) if drifts else None
+        self.oscillators = uplink.oscillators(key)
         power_db = uplink.per_user("user_power_db")
         self._gains = 10 ** (power_db / 20) if power_db.any() else None
         others = listed_interferers(uplink.interferer)
@@ -204,12 +200,12 @@ class Link:
         return received
 
     def _signal(self, values: np.ndarray, length: int, name: str) -> np.ndarray:
-        return _shaped(as_complex(values, name, self.dtype), (length, self.antennas), name)
+        return shaped(as_complex(values, name, self.dtype), (length, self.antennas), name)
 
     def _matrix(self, time: int) -> np.ndarray:
         name = "the channel's matrix"
         matrix = as_complex(self.draw.matrix(time), name, np.complex128)
-        matrix = _shaped(matrix, (self.antennas, self.users), name)
+        matrix = shaped(matrix, (self.antennas, self.users), name)
         return matrix if self._gains is None else matrix * self._gains
 
     def _path_form(self) -> PathForm | None:
@@ -236,9 +232,3 @@ class Link:
         if self.interference is not None:
             power = power + np.sum(np.abs(self.interference.channel) ** 2, axis=1)
         return power + self.noise_var
-
-
-def _shaped(values: np.ndarray, shape: tuple[int, int], name: str) -> np.ndarray:
-    if values.shape != shape:
-        raise InputError(f"{name} must have shape {shape}, got {values.shape}")
-    return finite(values, name)

@@ -5,39 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import as_complex, finite, real_number, whole_number
-from ..capabilities import offers
 from ..errors import InputError
 from ..hardware.copies import reseeded_copy
+from ..hardware.transmitter import (
+    amplified,
+    imbalanced,
+    is_memoryless,
+    memory_of,
+    per_user_amplifiers,
+)
 from ..modulation import Constellation
 
 _SEGMENT = 4096  # rows that one copy of an amplifier with state sends: a multiple of any order
-_USUAL_MEMORY = 256  # samples, for an amplifier that does not say: beyond any usual filter
-_MOST_MEMORY = 2**20
 _CALIBRATION, _SEGMENTS, _PILOTS = range(3)  # keep an amplifier's noise apart in these uses
 
 Symbols = Callable[[int, int, Constellation], np.ndarray]  # from a first row and a length
-
-
-def per_user_amplifiers(amplifier: Any, users: int) -> list[Any]:
-    """One callable, or None for an ideal amplifier, for each user."""
-    one_each = isinstance(amplifier, list | tuple | np.ndarray)
-    amplifiers = list(amplifier) if one_each else [amplifier] * users
-    if len(amplifiers) != users:
-        raise InputError(f"amplifier lists {len(amplifiers)} amplifiers for {users} users")
-    if not all(each is None or callable(each) for each in amplifiers):
-        raise InputError("amplifier must be a callable, a list with one for each user, or None")
-    return amplifiers
-
-
-def per_user_values(given: Any, name: str, users: int, least: float, most: float) -> np.ndarray:
-    """One number for each user, from one for all or a list."""
-    if isinstance(given, str) or not np.iterable(given):
-        return np.full(users, real_number(given, name, least=least, most=most))
-    values = [real_number(each, name, least=least, most=most) for each in given]
-    if len(values) != users:
-        raise InputError(f"{name} lists {len(values)} values for {users} users")
-    return np.array(values)
 
 
 class Transmitters:
@@ -68,12 +50,12 @@ class Transmitters:
         users = len(imbalance)
         self.amplifiers = per_user_amplifiers(amplifier, users)
         self.constellation, self._imbalance, self._key = constellation, imbalance, key
-        self.tabulated = all(map(_memoryless, self.amplifiers))
+        self.tabulated = all(map(is_memoryless, self.amplifiers))
         self._last: tuple[int, Constellation, np.ndarray] | None = None  # a segment and its output
         labels = np.arange(constellation.order)
         if not self.tabulated:  # memory or noise shows only on a long, shuffled run
             labels = np.random.default_rng(0).permutation(np.resize(labels, _SEGMENT))
-            self._margin = max(map(_memory, self.amplifiers))
+            self._margin = max(map(memory_of, self.amplifiers))
         symbols = np.tile(constellation.points[labels, None], users)
         distorted = self._distort(symbols, [_CALIBRATION])
         self._rms = np.sqrt(np.mean(np.abs(distorted) ** 2, axis=0))
@@ -118,26 +100,11 @@ class Transmitters:
         return distorted[self._margin : len(symbols) - self._margin] / self._rms
 
     def _distort(self, symbols: np.ndarray, seed: list[int]) -> np.ndarray:
-        name = "the amplifier's output"
-        out = symbols.copy()
-        if np.any(self._imbalance != 1):
-            # The scale keeps the power of a circular signal, and so the back-off.
-            scale = np.sqrt((1 + np.abs(self._imbalance) ** 2) / 2)
-            out = (symbols.real + 1j * self._imbalance * symbols.imag) / scale
+        out = (
+            imbalanced(symbols, self._imbalance) if np.any(self._imbalance != 1) else symbols.copy()
+        )
         for user, amplifier in enumerate(self.amplifiers):
             if amplifier is not None:
                 own = amplifier if self.tabulated else reseeded_copy(amplifier, [user, *seed])
-                column = as_complex(own(out[:, user].copy()), name)
-                if column.shape != (len(symbols),):
-                    raise InputError(f"{name} must have its input's shape, got {column.shape}")
-                out[:, user] = finite(column, name)
+                out[:, user] = amplified(own, out[:, user].copy())
         return out
-
-
-def _memoryless(amplifier: Any) -> bool:
-    return amplifier is None or offers(amplifier, "memoryless")
-
-
-def _memory(amplifier: Any) -> int:
-    samples = getattr(amplifier, "memory_samples", _USUAL_MEMORY)
-    return whole_number(samples, "the amplifier's memory_samples", 0, _MOST_MEMORY)

@@ -1,42 +1,30 @@
 """The narrowband uplink, as a description of its parts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from .._checks import RandomSource, whole_number
+from ..capabilities import offers
 from ..channels.draws import LATEST_TIME, Channel
 from ..errors import InputError
-from ..hardware.front_end import FrontEnd, checked_front_end
 from ..modulation import Constellation, checked_constellation
 from ..simulation.entry import Entry
 from ..simulation.experiment import checked_bins, checked_dtype
-from ..simulation.memory import channel_needs, checked_total, memory_limit
+from ..simulation.parts import UplinkParts
 from ..simulation.streams import Streams, root_seed
 from .frames import Schedule
-from .interference import Interferer, listed_interferers
 from .link import Link
 from .pilots import RANDOM, Pilots, checked_pilots
-from .transmitters import per_user_amplifiers, per_user_values
 from .trial import Trial
 
-Part = Callable[[np.ndarray], np.ndarray]
-PerUser = float | Sequence[float] | np.ndarray
-
 PILOT_LENGTH = 3000  # the paper's
-PER_USER_RANGES = {
-    "user_power_db": (-200, 200),
-    "carrier_offset": (-0.5, 0.5),
-    "phase_noise_deg": (0, 360),
-    "iq_amplitude_db": (-40, 40),
-    "iq_phase_deg": (-90, 90),
-}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Uplink:
+class Uplink(UplinkParts):
     """K users sending to N antennas.
 
     Parameters
@@ -59,34 +47,15 @@ class Uplink:
 
     constellation: Constellation
     channel: Channel
-    amplifier: Part | Sequence[Part | None] | None = None
-    front_end: FrontEnd | Part | None = None
-    user_power_db: PerUser | None = None
-    carrier_offset: PerUser = 0.0
-    phase_noise_deg: PerUser = 0.0
-    iq_amplitude_db: PerUser = 0.0
-    iq_phase_deg: PerUser = 0.0
-    interferer: Interferer | Sequence[Interferer] | None = None
 
     def __post_init__(self) -> None:
         checked_constellation(self.constellation)
-        if not all(hasattr(self.channel, name) for name in ("antennas", "users", "draw")):
+        if offers(self.channel, "multipath"):
             raise InputError(
-                "channel must have antennas, users and draw(rng), as RayChannel has; "
-                f"got {type(self.channel).__name__}"
+                f"channel is a {type(self.channel).__name__}, whose echoes a narrowband uplink "
+                "cannot carry; use ofdm.Uplink, or a flat channel such as RayleighChannel"
             )
-        checked_total(channel_needs(self.channel), memory_limit())
-        per_user_amplifiers(self.amplifier, self.channel.users)
-        checked_front_end(self.front_end)
-        listed_interferers(self.interferer)
-        values = {name: self.per_user(name) for name in PER_USER_RANGES}
-        if self.user_power_db is not None:
-            object.__setattr__(self, "user_power_db", tuple(values["user_power_db"].tolist()))
-
-    def per_user(self, name: str) -> np.ndarray:
-        """The (K,) values of an argument that takes one number, or one for each user."""
-        given = 0.0 if getattr(self, name) is None else getattr(self, name)
-        return per_user_values(given, name, int(self.channel.users), *PER_USER_RANGES[name])
+        super().__post_init__()
 
     def start(
         self, snr_db: float, rng: RandomSource = None, *, dtype: DTypeLike = np.complex128

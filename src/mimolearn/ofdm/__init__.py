@@ -4,11 +4,13 @@ from typing import Any
 
 from .. import catalogue
 from .grid import Grid
+from .link import Slot, Truth
 from .receivers.base import Reception
 from .receivers.hardware_aware import HardwareAwareReceiver
 from .receivers.lmmse import LMMSE
+from .uplink import Uplink
 
-__all__ = ["LMMSE", "Grid", "HardwareAwareReceiver", "Reception"]
+__all__ = ["LMMSE", "Grid", "HardwareAwareReceiver", "Reception", "Slot", "Truth", "Uplink"]
 
 
 def __getattr__(name: str) -> Any:

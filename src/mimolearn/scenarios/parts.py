@@ -16,10 +16,10 @@ from ..channels import Channel
 from ..errors import InputError
 from ..hardware import FrontEnd
 from ..modulation import Constellation, named_constellation
-from ..narrowband.interference import Interferer
 from ..narrowband.link import Truth
 from ..narrowband.uplink import Uplink
 from ..simulation import Entry
+from ..simulation.interference import Interferer
 from ..simulation.memory import Needs, receiver_needs
 from .schema import ENTRY, IDEAL
 from .tables import Table, within

@@ -13,9 +13,10 @@ from ..errors import InputError
 from ..hardware import FrontEnd
 from ..modulation import MODULATIONS, named_constellation
 from ..narrowband import pilots
-from ..narrowband.interference import Interferer
-from ..narrowband.uplink import PER_USER_RANGES, PILOT_LENGTH, Uplink
+from ..narrowband.uplink import PILOT_LENGTH, Uplink
 from ..simulation import Entry, simulate
+from ..simulation.interference import Interferer
+from ..simulation.parts import PER_USER_RANGES
 from ..spelling import spelling, suggestion
 from . import tables as t
 from .tables import Fields, Integer, Listed, Model, Number, Table, fields_of, model_of, within

@@ -9,7 +9,7 @@ from .. import _kernels
 from .._checks import parts, real_number
 from ..channels.fixed import complex_normal
 from ..errors import InputError
-from ..simulation.streams import Stream, Streams
+from .streams import Stream, Streams
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +66,7 @@ class Interference:
         self.channel = np.stack([each.vector(antennas, rng) for each in interferers], axis=1)
         self.key = streams.key(Stream.INTERFERER)
 
-    def add_to(self, received: np.ndarray, row: int) -> None:
+    def add_to(self, received: np.ndarray, row: int, variance: float = 1.0) -> None:
         signals = np.zeros((len(received), self.channel.shape[1]), received.dtype)
-        _kernels.common.add_noise(parts(signals), self.key, row, 1.0)
+        _kernels.common.add_noise(parts(signals), self.key, row, variance)
         received += signals @ self.channel.T.astype(received.dtype)

@@ -1,0 +1,1 @@
+"""From the users' samples to the antennas', through a flat or a multipath channel."""
