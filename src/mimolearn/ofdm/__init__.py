@@ -5,12 +5,13 @@ from typing import Any
 from .. import catalogue
 from .grid import Grid
 from .link import Slot, Truth
+from .nr import nr_grid
 from .receivers.base import Reception
 from .receivers.hardware_aware import HardwareAwareReceiver
 from .receivers.lmmse import LMMSE
 from .uplink import Uplink
 
-__all__ = ["LMMSE", "Grid", "HardwareAwareReceiver", "Reception", "Slot", "Truth", "Uplink"]
+__all__ = ["LMMSE", "Grid", "HardwareAwareReceiver", "Reception", "Slot", "Truth", "Uplink", "nr_grid"]
 
 
 def __getattr__(name: str) -> Any:
