@@ -8,10 +8,11 @@ from .link import Slot, Truth
 from .nr import nr_grid
 from .receivers.base import Reception
 from .receivers.hardware_aware import HardwareAwareReceiver
+from .receivers.informed import InformedEP
 from .receivers.lmmse import LMMSE
 from .uplink import Uplink
 
-__all__ = ["LMMSE", "Grid", "HardwareAwareReceiver", "Reception", "Slot", "Truth", "Uplink", "nr_grid"]
+__all__ = ["LMMSE", "Grid", "HardwareAwareReceiver", "InformedEP", "Reception", "Slot", "Truth", "Uplink", "nr_grid"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,11 +1,10 @@
 """Each user's amplifier and IQ modulator, learned from the symbols that it sent.
 
-    u = filter(x + image * conj(x))
-    z = u * (1 + sum over b of coefficients[b] * features_b(|u|))
+    u = before(x + image * conj(x))
+    z = u + after(u * sum over b of coefficients[b] * features_b(|u|))
 
 u has unit mean power. The features make the gain a Gaussian process over the amplitude, whose
-linear part is left to the channel. The filter is the roll-off before the amplifier, which weakens
-the band's edges but not the distortion that lands there.
+linear part is left to the channel. The two filters are the amplifier's `Memory`.
 """
 
 from functools import cache
@@ -21,7 +20,7 @@ from .symbols import Estimates
 
 GAIN_STEP = 1 / 128  # of the tables over amplitude
 AMPLITUDES = np.arange(0, 5, GAIN_STEP)  # an OFDM sample passes 4 once in ten million
-TERMS = 10
+TERMS, MEMORY_DEGREE = 10, 6
 KNEE, _SERIES = 1.5, 16  # of a gain's series; the kernel expects so many terms
 _PLACES = 2 * AMPLITUDES / (AMPLITUDES + KNEE) * (1 + KNEE / AMPLITUDES[-1]) - 1
 # A real amplifier acts on the continuous signal, for which twice the FFT's rate is enough. A
@@ -31,10 +30,7 @@ _LENGTH = 1.2  # of the Gaussian process, in rms amplitudes: amplifiers bend ove
 # Prior deviations of the coefficients, from a faint bend to hard limiting. The evidence picks.
 _DEVIATIONS = np.array([0.01, 0.03, 0.1, 0.3, 1.0])
 _IMAGE_DEVIATION = 0.03  # an image 30 dB down is usual in cheap modulators
-# The filter's logarithm is a polynomial over the band, of this degree and with coefficients of
-# about this size: a roll-off of a few dB at the edges.
-_FILTER_DEGREE, _FILTER_DEVIATION = 6, 0.1
-_LEAST_EVIDENCE = 4.0  # nats by which a fault must beat clean hardware before it is modelled
+LEAST_EVIDENCE = 4.0  # nats by which a fault must beat clean hardware before it is modelled
 
 
 @cache
@@ -69,18 +65,27 @@ def features() -> np.ndarray:
     return chebyshev.chebval(_PLACES, feature_series().T)
 
 
+class Memory(NamedTuple):
+    """Smooth filters before each amplifier's bend, and on the distortion that it makes."""
+
+    terms: np.ndarray  # (K, 2, degree), of their logarithms
+    before: np.ndarray  # (K, 1, U), complex, of unit mean power
+    after: np.ndarray  # (K, 1, U), complex
+
+
 class Amplifiers(NamedTuple):
     """What has been learned of the transmitters."""
 
     coefficients: np.ndarray  # (K, TERMS), all zero for a linear amplifier
     image: np.ndarray  # (K,)
-    filter: np.ndarray  # (K, 1, U), real
+    memory: Memory
     oversampling: int  # of the rate at which the amplifiers act
 
     @classmethod
     def ideal(cls, grid: Grid) -> "Amplifiers":
-        users, flat = grid.users, np.ones((grid.users, 1, len(grid.used)))
-        return cls(np.zeros((users, TERMS), complex), np.zeros(users, complex), flat, 1)
+        users, flat = grid.users, np.ones((grid.users, 1, len(grid.used)), complex)
+        memory = Memory(np.zeros((users, 2, MEMORY_DEGREE), complex), flat, flat)
+        return cls(np.zeros((users, TERMS), complex), np.zeros(users, complex), memory, 1)
 
     @property
     def amplitudes(self) -> np.ndarray:
@@ -148,49 +153,17 @@ class Evidence(NamedTuple):
         score = self.score * deviations
         solution = np.linalg.solve(system, score[..., None])[..., 0]
         evidence = np.vecdot(score, solution).real - np.linalg.slogdet(system)[1]
-        evidence -= _LEAST_EVIDENCE * np.count_nonzero(deviations[..., [0, -1]], axis=-1)
+        evidence -= LEAST_EVIDENCE * np.count_nonzero(deviations[..., [0, -1]], axis=-1)
         chosen = evidence.argmax(axis=0), np.arange(len(self.score))
         return (solution * deviations)[chosen], evidence[chosen]
 
 
-def _inputs(spectrum: Spectrum, elements: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def drive(spectrum: Spectrum, elements: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The samples of the `elements` that drive the amplifiers, and the place of each in the tables
     over amplitude."""
     inputs = fft.ifft(spectrum.spread(elements), norm="ortho")
     places = np.rint(np.abs(inputs) / (spectrum.rms * GAIN_STEP)).astype(np.intp)
     return inputs, np.minimum(places, len(AMPLITUDES) - 1)
-
-
-def better_filter(
-    grid: Grid, amplifiers: Amplifiers, sent: np.ndarray, outputs: Estimates
-) -> np.ndarray:
-    """One Newton step, from how much of the predicted distortion each subcarrier shows."""
-    spectrum = Spectrum(grid, amplifiers.oversampling)
-    image = amplifiers.image[:, None, None] * mirrored(grid, sent)
-    inputs, places = _inputs(spectrum, amplifiers.filter * (sent + image))
-    bend = np.take_along_axis(amplifiers.gain()[:, None] - 1, places, axis=2)
-    distortion = fft.fft(bend * inputs, norm="ortho")[..., spectrum.used] / amplifiers.filter
-    error = outputs.symbols - sent - image - distortion
-    weight = 2 * np.sum(np.abs(distortion) ** 2 / outputs.variance, axis=1)
-    pull = weight * np.log(amplifiers.filter[:, 0])
-    pull -= 2 * np.sum((distortion.conj() * error).real / outputs.variance, axis=1)
-
-    band = grid.frequencies - grid.frequencies.mean()
-    basis = np.polynomial.legendre.legvander(band / (np.abs(band).max() or 1), _FILTER_DEGREE)
-    # The distortion's overall size belongs to the gain curve, so the constant is integrated out.
-    basis = (
-        basis[:, 1:]
-        - (weight @ basis[:, 1:] / (weight.sum(axis=1, keepdims=True) + 1e-30))[:, None]
-    )
-    basis *= _FILTER_DEVIATION
-    system = (basis.transpose(0, 2, 1) * weight[:, None]) @ basis + np.eye(_FILTER_DEGREE)
-    score = np.einsum("kud,ku->kd", basis, pull)
-    solution = np.linalg.solve(system, score[..., None])
-    evidence = (np.vecdot(score, solution[..., 0]) - np.linalg.slogdet(system)[1]) / 2
-    response = np.exp(
-        (basis @ solution)[..., 0].clip(-1, 1) * (evidence > _LEAST_EVIDENCE)[:, None]
-    )
-    return (response / np.sqrt(np.mean(response**2, axis=1, keepdims=True)))[:, None]
 
 
 def regress(grid: Grid, amplifiers: Amplifiers, sent: np.ndarray, outputs: Estimates) -> Evidence:
@@ -202,12 +175,13 @@ def regress(grid: Grid, amplifiers: Amplifiers, sent: np.ndarray, outputs: Estim
     spectrum = Spectrum(grid, amplifiers.oversampling)
     conjugate, precision = mirrored(grid, sent), 1 / outputs.variance
     image = amplifiers.image[:, None, None] * conjugate
-    inputs, places = _inputs(spectrum, amplifiers.filter * (sent + image))
+    inputs, places = drive(spectrum, amplifiers.memory.before * (sent + image))
+    shaping = amplifiers.memory.after / amplifiers.memory.before
     information = np.empty((grid.users, TERMS + 2, TERMS + 2), complex)
     score = np.empty((grid.users, TERMS + 2), complex)
     for user in range(grid.users):
         terms = fft.fft(features()[:, places[user]] * inputs[user], norm="ortho")
-        terms = terms[..., spectrum.used] / amplifiers.filter[user]
+        terms = terms[..., spectrum.used] * shaping[user]
         terms = np.concatenate([terms, conjugate[user, None], sent[user, None]])
         terms = terms.reshape(TERMS + 2, -1)
         weighted = terms.conj() * precision[user].ravel()

@@ -1,7 +1,9 @@
 """What the OFDM receivers share: their input checks and their result."""
 
+import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -62,6 +64,8 @@ class Reception:
 class Receiver(ABC):
     """Recovers the users' symbols from one frame's time samples."""
 
+    _despreading_passes = 4  # across a precoder's DFT; the first is linear
+
     def __init__(self, grid: Grid) -> None:
         self.grid = checked_grid(grid)
 
@@ -71,6 +75,14 @@ class Receiver(ABC):
     @property
     def constellation(self) -> Constellation:
         return self.grid.constellation
+
+    def with_grid(self, grid: Grid) -> Self:
+        """A receiver for another slot of the same users, with all that this one has learned."""
+        if checked_grid(grid).users != self.grid.users:
+            raise InputError(f"grid has {grid.users} users, but the receiver has {self.grid.users}")
+        other = copy.copy(self)
+        other.grid = grid
+        return other
 
     @abstractmethod
     def receive(self, received: ArrayLike, *, carrier_offset: float = 0.0) -> Reception:
@@ -116,13 +128,18 @@ class Receiver(ABC):
         """
         single = as_numbers(received, "received").dtype.char in "fF"
         dtype, qam = np.complex64 if single else np.complex128, self.constellation
-        estimates, fits = judged(model, estimates)
+        elements = model.elements
+        estimates, fits = judged(model, elements.despread(estimates, self._despreading_passes))
+        linear = elements.despread(linear, 1)
         symbols, variance, before = (
             np.ascontiguousarray(each[:, model.elements.data].T)
             for each in (*estimates, linear.symbols)
         )
         indices, llr = qam.nearest(symbols), qam.llr(symbols, variance)
         if crowding is not None:
+            if self.grid.transform_precoding:
+                counts = np.maximum(elements.data.sum(axis=1, keepdims=True), 1)
+                crowding = elements.data * crowding.sum(axis=2, keepdims=True) / counts
             llr = _mixed(llr, qam.llr(symbols, variance + crowding[:, model.elements.data].T))
         predicted_ser = predicted_errors(llr, qam.bits(indices)).mean(axis=0)
         return Reception(

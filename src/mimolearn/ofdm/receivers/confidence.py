@@ -19,8 +19,8 @@ _AMBIGUOUS_JUMP = 0.45
 
 
 def judged(model: FrameModel, estimates: Estimates) -> tuple[Estimates, np.ndarray]:
-    """The estimates with the variances that they bear out, and which users fit the model."""
-    elements = model.elements
+    """Despread estimates with the variances that they bear out, and which users fit the model."""
+    elements = model.elements.without_precoding()
     lost = _lost_symbols(model, estimates) | _contradicted(model, estimates) | _after_slips(model)
     lost = (lost | _prefixes_disagree(model)[:, None]) & elements.data.any(axis=1)
     counted, scales = elements.data & ~lost[..., None], [np.ones((1, 1, 1))] * 2

@@ -9,6 +9,7 @@ from ...inference.pooling import pooled
 from .equalizer import Streams
 from .frame import FrameModel
 
+NEGLIGIBLE_ROUNDING = 0.05  # of the noise: finer converters are not worth their likelihood
 _DAMPING = 0.7  # the share of a new stand-in that is taken; with all of it, 1 bit oscillates
 _SIGNIFICANT = 2.5  # standard errors by which an unused subcarrier must exceed the noise
 _MOST_NOISE_STEP = 3.0  # the factor by which one round may move the noise's variance

@@ -14,21 +14,19 @@ from ..grid import Grid
 from .acquisition import acquire
 from .amplifiers import OVERSAMPLINGS, Evidence
 from .base import Receiver, Reception
-from .converters import Converters, bussgang
+from .converters import NEGLIGIBLE_ROUNDING, Converters, bussgang
 from .frame import FrameModel
-from .propagation import Propagation
+from .propagation import MOST_ROUNDS, Propagation
 from .spikes import despite_spikes
 from .symbols import Estimates
 
-_MOST_ROUNDS = 1000
 _MEMORY = 0.9  # what a frame leaves of the earlier ones' evidence: amplifiers drift as they warm
-_NEGLIGIBLE_ROUNDING = 0.05  # of the noise: finer converters are not worth their likelihood
 _LEAST_THERMAL = 0.2  # of the linear receiver's noise, as a start for that before the converters
 
 
 @saved(
     adc=Maybe(ADC),
-    rounds=Number(int, least=1, most=_MOST_ROUNDS),
+    rounds=Number(int, least=1, most=MOST_ROUNDS),
     evidence_=Maybe(ListOf(Evidence)),
 )
 class HardwareAwareReceiver(Receiver):
@@ -52,7 +50,7 @@ class HardwareAwareReceiver(Receiver):
     def __init__(self, grid: Grid, adc: ADC | None = None, *, rounds: int = 12) -> None:
         super().__init__(grid)
         self.adc = checked_adc(adc)
-        self.rounds = whole_number(rounds, "rounds", most=_MOST_ROUNDS)
+        self.rounds = whole_number(rounds, "rounds", most=MOST_ROUNDS)
         self.evidence_: list[Evidence] | None = None
 
     @classmethod
@@ -108,7 +106,7 @@ class HardwareAwareReceiver(Receiver):
         cells.require_levels(samples)
         stand_ins, rounding = bussgang(cells, samples)
         model, linear = acquire(self.grid, stand_ins, carrier_offset)
-        if np.max(rounding / model.noise.variance) < _NEGLIGIBLE_ROUNDING:
+        if np.max(rounding / model.noise.variance) < NEGLIGIBLE_ROUNDING:
             return model, linear, None
         model.noise.sample_var = model.noise.sample_var + rounding
         model.noise.variance = np.maximum(

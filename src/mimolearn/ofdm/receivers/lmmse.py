@@ -12,10 +12,12 @@ from .spikes import despite_spikes
 class LMMSE(Receiver):
     """Linear MMSE on each subcarrier, with a channel that the pilots alone give.
 
-    The channel is smoothed by its learned delay profile, and interferers are rejected. Soft
-    decisions follow each user's phase, timing and gain, and cancel the inter-carrier interference
-    of its carrier offset. Amplifiers and converters count as noise.
+    The channel is smoothed by its learned delay and Doppler profiles, and interferers are
+    rejected. Soft decisions follow each user's phase, timing and gain, and cancel the
+    inter-carrier interference of its carrier offset. Amplifiers and converters count as noise.
     """
+
+    _despreading_passes = 1
 
     @one_blas_thread()
     def receive(self, received: ArrayLike, *, carrier_offset: float = 0.0) -> Reception:

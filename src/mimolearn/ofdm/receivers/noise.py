@@ -125,6 +125,11 @@ class TransmitNoise:
         self.usual = np.average(wanted, 1, weight, keepdims=True).clip(0, 1)
         self.variance = np.where(stands_out, wanted.clip(0, 1), self.usual)[..., None]
 
+    def restart(self, variance: np.ndarray) -> None:
+        """From a (K,) variance."""
+        self.usual = variance[:, None]
+        self.variance = np.broadcast_to(self.usual[..., None], self.variance.shape)
+
     def explain(self, variance: np.ndarray) -> None:
         """Take out a (K,) variance, which may be negative, that the model now accounts for."""
         self.usual = np.maximum(self.usual - variance[:, None], 0)

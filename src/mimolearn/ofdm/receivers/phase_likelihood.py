@@ -27,7 +27,10 @@ class PhaseLikelihood:
         frequency: np.ndarray,
         picked: np.ndarray | slice,
     ) -> None:
+        if elements.precoding is not None:
+            picked = slice(None)  # the DFT needs them all
         self.elements, self.frequency = elements, frequency[picked].copy()
+        self.variance = estimates.variance[..., picked]
         self.symbols, self.pilots = estimates.symbols[..., picked], elements.pilots[..., picked]
         self.precision = (elements.occupied / estimates.variance)[..., picked]
         self.is_data = elements.data[:, picked].astype(float)
@@ -35,23 +38,34 @@ class PhaseLikelihood:
     def __call__(
         self, user: np.ndarray, symbol: np.ndarray, phase: np.ndarray, ramp: np.ndarray
     ) -> Fit:
-        out = np.empty((*phase.shape, 7))
-        _kernels.ofdm.phase_likelihood(
-            parts(np.ascontiguousarray(self.symbols[user, symbol])),
-            np.ascontiguousarray(self.precision[user, symbol]),
-            parts(np.ascontiguousarray(self.pilots[user, symbol])),
-            np.ascontiguousarray(self.is_data[symbol]),
-            self.frequency,
-            self.elements.levels,
-            self.elements.spacing,
-            np.ascontiguousarray(phase),
-            np.ascontiguousarray(ramp),
-            out,
-        )
+        symbols, precision = self.symbols[user, symbol], self.precision[user, symbol]
+        pilots, is_data = self.pilots[user, symbol], self.is_data[symbol]
+        seen, out = (symbols, precision, pilots, is_data), np.empty((*phase.shape, 7))
+        if (precoding := self.elements.precoding) is None:
+            self._fit(*seen, phase=phase, ramp=ramp, out=out)
+        else:
+            # The phase passes through the DFT, but the ramp becomes a delay: it is taken out first.
+            symbols = symbols * np.exp(-1j * np.outer(ramp, self.frequency))
+            variance = self.variance[user, symbol]
+            points, points_var = precoding.despread((symbols, variance), symbol, 1)
+            seen = points, precision * variance / points_var, pilots, is_data
+            self._fit(*seen, phase=phase, ramp=0 * ramp, out=out)
+            if phase.shape[1] == 1:  # a search over the phase asks nothing about the ramp
+                symbols *= np.exp(-1j * phase)
+                mean = np.where(is_data, precoding.posterior((symbols, variance), symbol, 1)[0], pilots)
+                out[:, 0, 2] = 2 * precision * (symbols * mean.conj()).imag @ self.frequency
+                out[:, 0, 5] = out[:, 0, 4] * self.frequency.var()
         out = out.transpose(2, 0, 1)
         # Away from its peak the likelihood need not curve down; this keeps a step short there.
         least = _LEAST_INFORMATION * out[6] * np.array([1, self.frequency.var(), 1])[:, None, None]
         return Fit(out[0], out[1:4], np.maximum(out[4:], least))
+
+    def _fit(self, *seen: np.ndarray, phase: np.ndarray, ramp: np.ndarray, out: np.ndarray) -> None:
+        symbols, precision, pilots, is_data = map(np.ascontiguousarray, seen)
+        _kernels.ofdm.phase_likelihood(
+            parts(symbols), precision, parts(pilots), is_data, self.frequency, self.elements.levels,
+            self.elements.spacing, np.ascontiguousarray(phase), np.ascontiguousarray(ramp), out,
+        )  # fmt: skip
 
     def at_zero(self) -> Fit:
         """A row for each user and then symbol, with nothing taken out."""

@@ -6,14 +6,16 @@ the oscillators, the noise and the channel, by expectation maximisation.
 
 import numpy as np
 
-from .amplifiers import OVERSAMPLINGS, TERMS, Amplifiers, Evidence, better_filter, regress
+from .amplifiers import OVERSAMPLINGS, TERMS, Amplifiers, Evidence, regress
 from .converters import Converters
 from .equalizer import Streams
 from .frame import FrameModel
+from .memory import better_memory
 from .motion import FIRST_GUESS
 from .symbols import OUTLIER, Estimates
 from .transmitters import Transmitters
 
+MOST_ROUNDS = 1000
 _DAMPING = 0.7  # the share of a new prior on the amplifiers' outputs that is taken
 _PASSES = 3  # between symbols and amplifiers in a round; they cost less than the antennas' side
 # A symbol that is torn between two points would get a prior of infinite variance. It gets this
@@ -37,6 +39,8 @@ class Propagation:
         The linear receiver's.
     earlier : list of Evidence, optional
         On the amplifiers, from other frames; one for each of `OVERSAMPLINGS`.
+    known : Amplifiers, optional
+        The true ones, if the model's channel is true too. Only the noise is then learned.
     """
 
     def __init__(
@@ -44,10 +48,14 @@ class Propagation:
         model: FrameModel,
         estimates: Estimates,
         converters: Converters | None,
-        earlier: list[Evidence] | None,
+        earlier: list[Evidence] | None = None,
+        known: Amplifiers | None = None,
     ) -> None:
         self.model, self.converters, self.earlier = model, converters, earlier
         self.transmitters = Transmitters(model.grid, model.elements, estimates)
+        self._learns = known is None
+        if known is not None:
+            self.transmitters.use(known)
         self._prior, self._leverage = model.pilots_prior(), 0.0
         self._linear = estimates
         self._oversamplings = list(OVERSAMPLINGS)
@@ -58,10 +66,12 @@ class Propagation:
         """Unbiased estimates of what the users sent into their amplifiers."""
         for number in range(rounds):
             self._round, self._seen = number, self._outputs(leaves_one_out=number > 0)
-            self._learn_amplifiers()
+            if self._learns:
+                self._learn_amplifiers()
             estimates = self._decide()
             if number < rounds - 1:
-                self.model.oscillators.smooth(estimates, self.model.windows.carrier_offset)
+                if self._learns:
+                    self.model.oscillators.smooth(estimates, self.model.windows.carrier_offset)
                 self._learn_antennas(self._update_prior())
         # Should the rounds go astray for a user, it keeps the linear receiver's estimates.
         ours, theirs = (
@@ -114,12 +124,12 @@ class Propagation:
             ]
         values, transmitters = fits[best][0], self.transmitters
         found = Amplifiers(
-            values[:, :TERMS], values[:, TERMS], transmitters.amplifiers.filter, best
+            values[:, :TERMS], values[:, TERMS], transmitters.amplifiers.memory, best
         )
         if self._round and found.coefficients.any():
             outputs = model.transmit_noise.added_to(self._seen)
             found = found._replace(
-                filter=better_filter(model.grid, found, transmitters.symbols[0], outputs)
+                memory=better_memory(model.grid, found, transmitters.symbols[0], outputs)
             )
         explained = transmitters.use(found)
         # Half of it lies outside the used band, roughly; the next passes measure the rest.
@@ -167,6 +177,11 @@ class Propagation:
         if stand_ins:
             model.samples, model.noise.sample_var, model.noise.variance = stand_ins
         model.transform()
+        if self._learns:
+            self._learn_channel(streams, gain)
+
+    def _learn_channel(self, streams: Streams, gain: np.ndarray) -> None:
+        model, reconsiders = self.model, self._round in _RECONSIDERING
         rungs = model.channel.rungs
         if reconsiders:
             self._fit_channel(streams, gain, np.where(rungs, rungs, FIRST_GUESS), 1)

@@ -1,5 +1,7 @@
 """From equalized symbols to their posteriors, and to noise variances that they bear out."""
 
+import copy
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +10,10 @@ from ... import _kernels
 from ..._checks import parts
 from ...modulation import Constellation
 from ..grid import Grid
+from .precoding import Pair, Precoding
 
 OUTLIER = 4.0  # standard errors beyond which a variance is taken as measured
+_POSTERIOR_PASSES = 2  # across a precoder's DFT; they are repeated in every round
 
 
 class Elements:
@@ -26,9 +30,33 @@ class Elements:
         self.data = np.ascontiguousarray(grid.data[:, grid.used])
         self.occupied = self.data | (self.pilots != 0)
         self.levels, self.spacing = axis_levels(grid.constellation)
+        self.precoding = Precoding(self.data, self._denoise) if grid.transform_precoding else None
 
     def posterior(self, z: np.ndarray, noise_var: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and variance of what was sent, for (K, S, U) estimates in Gaussian noise."""
+        if self.precoding is None:
+            mean, variance = self._denoise(z, noise_var)
+        else:
+            mean, variance = self._by_rows(self.precoding.posterior, z, noise_var, _POSTERIOR_PASSES)
+        return np.where(self.data, mean, self.pilots), variance * self.data
+
+    def despread(self, estimates: "Estimates", passes: int) -> "Estimates":
+        """Estimates of the constellation's points, which `without_precoding` describes."""
+        if self.precoding is None:
+            return estimates
+        return Estimates(*self._by_rows(self.precoding.despread, *estimates, passes))
+
+    def without_precoding(self) -> "Elements":
+        plain = copy.copy(self)
+        plain.precoding = None
+        return plain
+
+    def _by_rows(self, method: Callable[..., Pair], z: np.ndarray, noise_var: np.ndarray, passes: int) -> Pair:
+        rows = [each.reshape(-1, z.shape[2]) for each in np.broadcast_arrays(z, noise_var)]
+        mean, variance = method(rows, np.arange(len(rows[0])) % z.shape[1], passes)
+        return mean.reshape(z.shape), variance.reshape(z.shape)
+
+    def _denoise(self, z: np.ndarray, noise_var: np.ndarray) -> Pair:
         mean, variance = np.empty(z.shape, complex), np.empty(z.shape)
         _kernels.ofdm.symbol_posterior(
             parts(z.ravel()),
@@ -38,7 +66,7 @@ class Elements:
             parts(mean.reshape(-1)),
             variance.reshape(-1),
         )
-        return np.where(self.data, mean, self.pilots), variance * self.data
+        return mean, variance
 
 
 class Estimates(NamedTuple):

@@ -117,12 +117,13 @@ class Transmitters:
     def decide(self, outputs: Estimates) -> Estimates:
         """Update `symbols`, and return what everything but a symbol's own prior says about it."""
         message, used, outputs = self.message, self.spectrum.used, self._filtered(outputs)
-        weight = message.slope.conj() / (message.variance + outputs.variance)
-        precision = message.precision + (weight * message.slope).real
+        slope = message.slope + self._bypass
+        weight = slope.conj() / (message.variance + outputs.variance)
+        precision = message.precision + (weight * slope).real
         shift = message.shift[..., used] + weight * (outputs.symbols - message.offset[..., used])
-        (image, image_var), response = self._image(), self.amplifiers.filter
+        (image, image_var), before = self._image(), self.amplifiers.memory.before
         estimates = Estimates(
-            shift / (precision * response) - image, 1 / (precision * response**2) + image_var
+            shift / (precision * before) - image, 1 / (precision * np.abs(before) ** 2) + image_var
         )
         self.symbols = self.elements.posterior(*estimates)
         return estimates
@@ -155,12 +156,19 @@ class Transmitters:
     def outputs(self, outputs: Estimates) -> tuple[np.ndarray, np.ndarray]:
         """The posterior mean and variance of what `outputs` are estimates of."""
         mean, variance = self._outputs(self._filtered(outputs))
-        return mean / self.amplifiers.filter, variance / self.amplifiers.filter**2
+        return mean / self._scale, variance / np.abs(self._scale) ** 2
+
+    @property
+    def _scale(self) -> np.ndarray:
+        return self.amplifiers.memory.before / self.amplifiers.memory.after
+
+    @property
+    def _bypass(self) -> np.ndarray:
+        return 1 / self.amplifiers.memory.after - 1
 
     def _filtered(self, outputs: Estimates) -> Estimates:
-        """The channel's estimate includes the filter, so the antennas' view has it divided out."""
-        response = self.amplifiers.filter
-        return Estimates(outputs.symbols * response, outputs.variance * response**2)
+        """As estimates of z + bypass u, where z is the bend's output before any filter."""
+        return Estimates(outputs.symbols * self._scale, outputs.variance * np.abs(self._scale) ** 2)
 
     def _image(self) -> tuple[np.ndarray | float, np.ndarray | float]:
         image = self.amplifiers.image[:, None, None]
@@ -171,24 +179,25 @@ class Transmitters:
 
     def _inputs(self) -> tuple[np.ndarray, np.ndarray]:
         """The posterior mean and variance of u on the used subcarriers."""
-        (image, image_var), response = self._image(), self.amplifiers.filter
-        return response * (self.symbols[0] + image), response**2 * (self.symbols[1] + image_var)
+        (image, image_var), response = self._image(), self.amplifiers.memory.before
+        return response * (self.symbols[0] + image), np.abs(response) ** 2 * (self.symbols[1] + image_var)
 
     def _outputs(self, filtered: Estimates) -> tuple[np.ndarray, np.ndarray]:
-        """The same of z."""
+        """The same of what `filtered` estimates."""
         message, (mean, variance) = self.message, self._inputs()
         trust = filtered.variance / (filtered.variance + message.variance)
-        predicted = message.offset[..., self.spectrum.used] + message.slope * mean
+        slope = message.slope + self._bypass
+        predicted = message.offset[..., self.spectrum.used] + slope * mean
         return (
             filtered.symbols + trust * (predicted - filtered.symbols),
-            trust * message.variance + np.abs(trust * message.slope) ** 2 * variance,
+            trust * message.variance + np.abs(trust * slope) ** 2 * variance,
         )
 
     def _in_frequency(self, outputs: Estimates) -> Moments:
         """On unused subcarriers the input is zero, and the output is not observed."""
         message, spectrum, (inputs, input_var) = self.message, self.spectrum, self._inputs()
         output = message.offset.copy()
-        output[..., spectrum.used] = self._outputs(outputs)[0]
+        output[..., spectrum.used] = self._outputs(outputs)[0] - self._bypass * inputs
         trust = outputs.variance / (outputs.variance + message.variance)
         least = _LEAST_VAR / np.mean(1 / outputs.variance, axis=2, keepdims=True)
         input_var = np.maximum(input_var, least)
@@ -197,13 +206,14 @@ class Transmitters:
             return values.sum(axis=2, keepdims=True) / spectrum.size
 
         total = average(input_var)
-        mean_trust = average(trust * input_var) / total
-        about_line = np.abs(message.slope) ** 2 * average((trust - mean_trust) ** 2 * input_var)
+        slopes = trust * (message.slope + self._bypass) - self._bypass
+        slope = average(slopes * input_var) / total
+        about_line = average(np.abs(slopes - slope) ** 2 * input_var)
         return Moments(
             spectrum.spread(inputs),
             output,
             total,
-            message.slope * mean_trust,
+            slope,
             message.variance * (1 - average(1 - trust)) + about_line,
         )
 

@@ -1,0 +1,119 @@
+"""The hardware-aware receiver's detector, given what that has to learn."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..._checks import whole_number
+from ..._threads import one_blas_thread
+from ...errors import InputError
+from ...hardware import ADC
+from ...inference.cells import Cells, known_bias
+from ..grid import Grid
+from .amplifiers import TERMS, Amplifiers, regress
+from .base import Receiver, Reception
+from .channel import LEAST_NOISE, Channel
+from .converters import NEGLIGIBLE_ROUNDING, Converters, bussgang
+from .frame import FrameModel
+from .memory import better_memory, distortion_of
+from .motion import Motion
+from .oscillators import Oscillators
+from .propagation import MOST_ROUNDS, Propagation
+from .symbols import Estimates
+from .windows import Windows
+
+_LOST_POWER = 1e-8  # of the channel's, in the modes over time that are left out
+_PROBE_SYMBOLS = 24  # that the amplifiers are measured with, at least
+_PROBE_STEPS = 6
+_LEAST_MISFIT = 1e-7  # the table of gains is no finer
+
+
+class InformedEP(Receiver):
+    """`HardwareAwareReceiver`'s rounds with the true channel and amplifiers: a reference for sweeps.
+
+    The amplifiers are measured with known symbols and no noise, and put into the same model. Echoes
+    beyond the prefix and inter-carrier interference count as noise, whose variance is learned.
+
+    Parameters
+    ----------
+    truth : ofdm.Truth
+        Of the one slot that this receiver is for.
+    """
+
+    def __init__(self, grid: Grid, truth: Any, *, rounds: int = 12) -> None:
+        super().__init__(grid)
+        if not hasattr(truth, "amplify"):
+            raise InputError(f"truth must be that of an OFDM slot, got {type(truth).__name__}")
+        if not np.array_equal(truth.grid.pilots, grid.pilots):
+            raise InputError("truth is of a slot with another grid; use truth.grid")
+        self.truth, self.rounds = truth, whole_number(rounds, "rounds", most=MOST_ROUNDS)
+
+    @one_blas_thread()
+    def receive(self, received: ArrayLike, *, carrier_offset: float = 0.0) -> Reception:
+        samples, _ = self._checked(received, carrier_offset)
+        grid, truth, antennas = self.grid, self.truth, samples.shape[1]
+        if truth.response.shape[2] != antennas:
+            raise InputError(f"received has {antennas} antennas but truth has {truth.response.shape[2]}")
+        adc = truth.adc if isinstance(truth.adc, ADC) else None
+        dc, cells = known_bias(adc, antennas), Cells.of(adc, antennas)
+        stand_ins, rounding = (samples, 0 * dc.real) if cells is None else bussgang(cells, samples)
+        model, probe = FrameModel(grid, stand_ins, Windows(grid, 0, 0.0), dc), _probe(grid, truth)
+        model.channel = _channel(truth.response, probe.gain, np.maximum(truth.noise_var, LEAST_NOISE * model.power))
+        model.oscillators = Oscillators(grid, model.elements, model.windows.times, np.zeros(grid.users))
+        model.noise.variance = model.channel.noise_var
+        model.noise.sample_var = model.noise.sample_var + rounding
+        if truth.interference is not None:
+            model.interferers = np.tile(truth.interference.astype(complex), (len(grid.used), 1, 1))
+        model.transmit_noise.restart(probe.amplifiers.distortion() + probe.misfit)
+        linear = model.transmit_noise.added_to(model.estimates(model.equalize(model.pilots_prior())))
+        model.transmit_noise.restart(probe.misfit)
+        converters = None
+        if cells is not None and np.max(rounding / model.noise.variance) > NEGLIGIBLE_ROUNDING:
+            converters = Converters(cells, samples, model)
+        propagation = Propagation(model, linear, converters, known=probe.amplifiers)
+        estimates = propagation.run(self.rounds)
+        return self._reception(received, model, estimates, linear, probe.amplifiers, propagation.crowding)
+
+
+class _Probe(NamedTuple):
+    amplifiers: Amplifiers
+    gain: np.ndarray  # (K, U), the linear part
+    misfit: np.ndarray  # (K,), the share of the output's power that the model leaves
+
+
+def _probe(grid: Grid, truth: Any) -> _Probe:
+    rng, windows = np.random.default_rng(0), Windows(grid, 0, 0.0)
+    shape = (-(-_PROBE_SYMBOLS // grid.symbols), grid.data_length, grid.users)
+    indices = rng.integers(grid.constellation.order, size=shape)
+    sent = np.concatenate([grid.elements(each)[:, grid.used] for each in indices]).transpose(2, 0, 1)
+    outputs = [windows.spectrum(truth.amplify(grid.modulate(each))[windows.rows]) for each in indices]
+    output = np.concatenate(outputs, axis=1)[windows.used].T
+    amplifiers = Amplifiers.ideal(grid)._replace(oversampling=min(truth.oversampling, 2))
+    for step in range(_PROBE_STEPS + 1):
+        modelled = sent + distortion_of(grid, amplifiers, sent)
+        gain = np.sum(modelled.conj() * output, axis=1) / (np.sum(np.abs(modelled) ** 2, axis=1) + 1e-30)
+        gain = np.where(sent.any(axis=1), gain, 1)
+        misfit = np.mean(np.abs(output / gain[:, None] - modelled) ** 2, axis=(1, 2))
+        if step == _PROBE_STEPS or misfit.max() < _LEAST_MISFIT:
+            break
+        variance = np.broadcast_to(misfit[:, None, None] + _LEAST_MISFIT, sent.shape)
+        seen = Estimates(output / gain[:, None], variance)
+        if step:
+            amplifiers = amplifiers._replace(memory=better_memory(grid, amplifiers, sent, seen))
+        values = regress(grid, amplifiers, sent, seen).best()[0]
+        amplifiers = amplifiers._replace(coefficients=values[:, :TERMS], image=values[:, TERMS])
+    return _Probe(amplifiers, gain, misfit)
+
+
+def _channel(response: np.ndarray, gain: np.ndarray, noise_var: np.ndarray) -> Channel:
+    """An (S, U, N, K) response, times the transmitters' linear gain, in its own modes over time."""
+    symbols, subcarriers, _, users = response.shape
+    courses = response.reshape(symbols, -1).astype(complex, copy=False).view(float)
+    powers, shapes = np.linalg.eigh(courses @ courses.T)
+    shapes = shapes[:, powers >= _LOST_POWER * powers[-1]][:, ::-1] * np.sqrt(symbols)
+    modes = (shapes.T @ courses / symbols).view(complex).reshape(-1, *response.shape[1:])
+    modes = np.ascontiguousarray(modes.transpose(1, 3, 0, 2) * gain.T[..., None, None])
+    none, rungs = np.zeros(0), np.zeros(users, int)
+    motion = Motion(rungs, shapes[:, None].repeat(users, axis=1), none)
+    return Channel(modes, motion, none, none, rungs, noise_var, np.zeros((subcarriers, users)), 0.0)
