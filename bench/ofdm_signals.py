@@ -177,7 +177,8 @@ def fading(rng, samples, antennas, doppler, taps=18, decay=3.0, rays=8):
         block = delayed[first : first + step].reshape(-1, taps * users)
         now = channel * np.exp(shifts * (first + step / 2))
         value, slope = (
-            each.sum(axis=1).transpose(0, 2, 1).reshape(-1, antennas) for each in (now, now * shifts)
+            each.sum(axis=1).transpose(0, 2, 1).reshape(-1, antennas)
+            for each in (now, now * shifts)
         )
         times = np.arange(len(block))[:, None] - step / 2
         received[first : first + step] = block @ value + times * (block @ slope)

@@ -60,31 +60,47 @@ def test_phase_likelihood_and_its_derivatives(each_build, noise, count):
 @pytest.mark.parametrize(("antennas", "streams"), [(1, 1), (5, 3), (2, 3), (12, 9)])
 def test_equalizer_is_the_gaussian_posterior(each_build, noise, antennas, streams):
     rng = np.random.default_rng(0)
-    received, channel = noise(1, 4, 3, antennas), noise(2, 4, antennas, streams)
+    received, modes = noise(1, 4, 3, antennas), noise(2, 4, streams, 2, antennas)
+    shapes = rng.normal(size=(3, streams, 2))
     mean, variance = noise(3, 4, 3, streams), rng.uniform(0.1, 2, (4, 3, streams))
     noise_var, scale = rng.uniform(0.1, 1, (3, antennas)), rng.uniform(1, 2, 4)
-    found = equalize(received, channel, noise_var, scale, (mean, variance), np.ones((4, 3)))
+    # The last symbol repeats the one before, and on two subcarriers so does its prior.
+    shapes[2], noise_var[2], variance[:2, 2] = shapes[1], noise_var[1], variance[:2, 1]
+    absorbed, covariance = np.zeros((3, antennas)), np.zeros((4, streams, streams), complex)
+    found = equalize(received, (modes, shapes), noise_var, scale, (mean, variance), np.ones((4, 3)))
     for f, s in np.ndindex(4, 3):
-        h, v, error = channel[f], variance[f, s], received[f, s] - channel[f] @ mean[f, s]
+        h, v = np.einsum("mb,mbn->nm", shapes[s], modes[f]), variance[f, s]
+        error = received[f, s] - h @ mean[f, s]
         inverse = np.linalg.inv((h * v) @ h.conj().T + np.diag(noise_var[s] * scale[f]))
         matched, gain = h.conj().T @ inverse @ error, (h.conj().T @ inverse @ h).diagonal().real
         np.testing.assert_allclose(found.mean[f, s], mean[f, s] + v * matched)
         np.testing.assert_allclose(found.extrinsic[f, s], mean[f, s] + matched / gain)
         np.testing.assert_allclose(found.extrinsic_var[f, s], 1 / gain - v)
         np.testing.assert_allclose(found.misfit[f, s], np.vdot(error, inverse @ error).real)
+        np.testing.assert_allclose(found.residual[f, s], received[f, s] - h @ found.mean[f, s])
+        absorbed[s] += ((h * v) @ h.conj().T @ inverse).diagonal().real
+        covariance[f] += np.diag(v) - (h * v).conj().T @ inverse @ (h * v)
+    np.testing.assert_allclose(found.absorbed, absorbed)
+    np.testing.assert_allclose(found.covariance, covariance)
 
 
-@pytest.mark.parametrize(("v", "w"), [(0.5, 0.2), (0.02, 0.01), (1e-4, 1e-2)])
+@pytest.mark.parametrize(("v", "w"), [(0.5, 0.2), (0.02, 0.01), (1e-4, 1e-2), (1e-6, 1e-6)])
 def test_amplifier_posterior_is_the_integral_over_the_plane(each_build, noise, v, w):
-    amplifier, slope, table = plain.saleh(6), 0.3 - 0.1j, np.arange(1, 4001) / 500
-    gain = np.append(amplifier(1e-9) / 1e-9, amplifier(table) / table)
+    amplifier, slope, radii = plain.saleh(6), 0.3 - 0.1j, np.arange(1, 4001) / 500
+
+    def place(r):
+        return 2 * r / (r + 1.5) * (8 + 1.5) / 8 - 1
+
+    series = np.polynomial.Chebyshev.fit(
+        place(radii), amplifier(radii) / radii - slope, 15, (-1, 1)
+    )
     a = noise(0, 5)
     true = a + v**0.5 * noise(1, 5)
     b = amplifier(true) - slope * true + w**0.5 * noise(2, 5)
     mean_u, mean_d, moments = np.empty((1, 10)), np.empty((1, 10)), np.empty((1, 4))
     _kernels.ofdm.amplifier_posterior(
         a.view(float)[None], np.array([v]), b.view(float)[None], np.array([w]),
-        np.array([slope]).view(float), gain.view(float), 1 / 500, mean_u, mean_d, moments,
+        series.coef.astype(np.complex64).view('f')[None], 1.5, 8, np.array([32]), mean_u, mean_d, moments,
     )  # fmt: skip
     side = np.linspace(-5, 5, 121) * v**0.5
     u = a[:, None] + np.add.outer(side, 1j * side).ravel()

@@ -15,5 +15,41 @@ def phase_likelihood(
     ramp: ndarray,
     out: ndarray,
 ) -> None: ...
-def equalize(received: ndarray, modes: ndarray, shapes: ndarray, precision: ndarray, scale: ndarray, prior_mean: ndarray, prior_var: ndarray, weight: ndarray, repeats: ndarray, least_prior:float, split_modes: ndarray, channels: ndarray, vectors: ndarray, matrices: ndarray, mean: ndarray, covariance: ndarray, extrinsic: ndarray, extrinsic_var: ndarray, residual: ndarray, misfit: ndarray, spread: ndarray, absorbed: ndarray, absorbed_by_subcarrier: ndarray) -> None: ...
-def amplifier_posterior(a: ndarray, v: ndarray, b: ndarray, w: ndarray, series: ndarray, knee:float, top:float, nodes: ndarray, mean_u: ndarray, mean_d: ndarray, moments: ndarray) -> None: ...
+def equalize(
+    received: ndarray,
+    modes: ndarray,
+    shapes: ndarray,
+    precision: ndarray,
+    scale: ndarray,
+    prior_mean: ndarray,
+    prior_var: ndarray,
+    weight: ndarray,
+    repeats: ndarray,
+    least_prior: float,
+    split_modes: ndarray,
+    channels: ndarray,
+    vectors: ndarray,
+    matrices: ndarray,
+    mean: ndarray,
+    covariance: ndarray,
+    extrinsic: ndarray,
+    extrinsic_var: ndarray,
+    residual: ndarray,
+    misfit: ndarray,
+    spread: ndarray,
+    absorbed: ndarray,
+    absorbed_by_subcarrier: ndarray,
+) -> None: ...
+def amplifier_posterior(
+    a: ndarray,
+    v: ndarray,
+    b: ndarray,
+    w: ndarray,
+    series: ndarray,
+    knee: float,
+    top: float,
+    nodes: ndarray,
+    mean_u: ndarray,
+    mean_d: ndarray,
+    moments: ndarray,
+) -> None: ...

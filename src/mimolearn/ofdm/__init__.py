@@ -12,7 +12,17 @@ from .receivers.informed import InformedEP
 from .receivers.lmmse import LMMSE
 from .uplink import Uplink
 
-__all__ = ["LMMSE", "Grid", "HardwareAwareReceiver", "InformedEP", "Reception", "Slot", "Truth", "Uplink", "nr_grid"]
+__all__ = [
+    "LMMSE",
+    "Grid",
+    "HardwareAwareReceiver",
+    "InformedEP",
+    "Reception",
+    "Slot",
+    "Truth",
+    "Uplink",
+    "nr_grid",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -230,7 +230,9 @@ def _learn_interference(model: FrameModel, counted: np.ndarray) -> None:
             motion = model.motion(model.channel.rungs)
             sums = Sums.of(sent, received, model.noise.weight(counted), motion)
             profile = model.channel.profile + 0.1 / sums.elements
-            model.channel = basis.fit(sums, profile, 3, distortion=model.distortion(counted), earlier=model.channel)
+            model.channel = basis.fit(
+                sums, profile, 3, distortion=model.distortion(counted), earlier=model.channel
+            )
             model.learn_interferers(model.equalize(model.pilots_prior(), counted))
         streams = model.equalize(model.pilots_prior(), counted, measures_noise=True)
         before = model.noise.variance

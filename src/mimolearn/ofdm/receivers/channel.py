@@ -92,7 +92,9 @@ class DelayBasis:
         self.delays = spacing * np.arange(-count, count + 1)
         # An FFT of this size has a bin for every delay, a `_stride` apart.
         size = grid.fft_size / spacing
-        self._size, self._stride = (int(size), 1) if size % 1 == 0 else (grid.fft_size, int(spacing))
+        self._size, self._stride = (
+            (int(size), 1) if size % 1 == 0 else (grid.fft_size, int(spacing))
+        )
         self._bins = (grid.used - grid.fft_size // 2) % self._size
         # Sparse pilots confuse delays, or users, that lie far apart. This prefers the likelier
         # reading: soon after the frame's start.
@@ -139,7 +141,10 @@ class DelayBasis:
         by_lag = self.to_delays(sums.gram, 2 * count - 1)
         regression = Regression(by_lag, cross, sums.energy, sums.elements, users)
         shape = (*motion.variances.shape, count)
-        energy, start = regression.energy.reshape(users, -1, 1), np.zeros((*shape, antennas), complex)
+        energy, start = (
+            regression.energy.reshape(users, -1, 1),
+            np.zeros((*shape, antennas), complex),
+        )
         if earlier is not None:
             shared = min(shape[1], earlier.taps.shape[1])
             start[:, :shared] = earlier.taps[:, :shared]

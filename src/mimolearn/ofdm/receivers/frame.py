@@ -63,7 +63,11 @@ class FrameModel:
         )
 
     def equalize(
-        self, outputs: tuple[np.ndarray, np.ndarray], counted: np.ndarray | bool = True, *, measures_noise: bool = False
+        self,
+        outputs: tuple[np.ndarray, np.ndarray],
+        counted: np.ndarray | bool = True,
+        *,
+        measures_noise: bool = False,
     ) -> Streams:
         """Separate the users, given the (K, S, U) prior mean and variance of their `outputs`.
 
@@ -101,7 +105,9 @@ class FrameModel:
 
     def motion(self, rungs: np.ndarray) -> Motion:
         """With the modes that the whole frame could show of the channel as it is fitted."""
-        return self.basis.fading.motion(rungs, self.channel.profile.max(axis=1) * self.elements.data.size)
+        return self.basis.fading.motion(
+            rungs, self.channel.profile.max(axis=1) * self.elements.data.size
+        )
 
     def sums(self, streams: Streams, motion: Motion) -> Sums:
         """The channel's statistics as the posterior expects them, without the interferers."""

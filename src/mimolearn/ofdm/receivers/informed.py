@@ -54,26 +54,36 @@ class InformedEP(Receiver):
         samples, _ = self._checked(received, carrier_offset)
         grid, truth, antennas = self.grid, self.truth, samples.shape[1]
         if truth.response.shape[2] != antennas:
-            raise InputError(f"received has {antennas} antennas but truth has {truth.response.shape[2]}")
+            raise InputError(
+                f"received has {antennas} antennas but truth has {truth.response.shape[2]}"
+            )
         adc = truth.adc if isinstance(truth.adc, ADC) else None
         dc, cells = known_bias(adc, antennas), Cells.of(adc, antennas)
         stand_ins, rounding = (samples, 0 * dc.real) if cells is None else bussgang(cells, samples)
         model, probe = FrameModel(grid, stand_ins, Windows(grid, 0, 0.0), dc), _probe(grid, truth)
-        model.channel = _channel(truth.response, probe.gain, np.maximum(truth.noise_var, LEAST_NOISE * model.power))
-        model.oscillators = Oscillators(grid, model.elements, model.windows.times, np.zeros(grid.users))
+        model.channel = _channel(
+            truth.response, probe.gain, np.maximum(truth.noise_var, LEAST_NOISE * model.power)
+        )
+        model.oscillators = Oscillators(
+            grid, model.elements, model.windows.times, np.zeros(grid.users)
+        )
         model.noise.variance = model.channel.noise_var
         model.noise.sample_var = model.noise.sample_var + rounding
         if truth.interference is not None:
             model.interferers = np.tile(truth.interference.astype(complex), (len(grid.used), 1, 1))
         model.transmit_noise.restart(probe.amplifiers.distortion() + probe.misfit)
-        linear = model.transmit_noise.added_to(model.estimates(model.equalize(model.pilots_prior())))
+        linear = model.transmit_noise.added_to(
+            model.estimates(model.equalize(model.pilots_prior()))
+        )
         model.transmit_noise.restart(probe.misfit)
         converters = None
         if cells is not None and np.max(rounding / model.noise.variance) > NEGLIGIBLE_ROUNDING:
             converters = Converters(cells, samples, model)
         propagation = Propagation(model, linear, converters, known=probe.amplifiers)
         estimates = propagation.run(self.rounds)
-        return self._reception(received, model, estimates, linear, probe.amplifiers, propagation.crowding)
+        return self._reception(
+            received, model, estimates, linear, probe.amplifiers, propagation.crowding
+        )
 
 
 class _Probe(NamedTuple):
@@ -86,13 +96,19 @@ def _probe(grid: Grid, truth: Any) -> _Probe:
     rng, windows = np.random.default_rng(0), Windows(grid, 0, 0.0)
     shape = (-(-_PROBE_SYMBOLS // grid.symbols), grid.data_length, grid.users)
     indices = rng.integers(grid.constellation.order, size=shape)
-    sent = np.concatenate([grid.elements(each)[:, grid.used] for each in indices]).transpose(2, 0, 1)
-    outputs = [windows.spectrum(truth.amplify(grid.modulate(each))[windows.rows]) for each in indices]
+    sent = np.concatenate([grid.elements(each)[:, grid.used] for each in indices]).transpose(
+        2, 0, 1
+    )
+    outputs = [
+        windows.spectrum(truth.amplify(grid.modulate(each))[windows.rows]) for each in indices
+    ]
     output = np.concatenate(outputs, axis=1)[windows.used].T
     amplifiers = Amplifiers.ideal(grid)._replace(oversampling=min(truth.oversampling, 2))
     for step in range(_PROBE_STEPS + 1):
         modelled = sent + distortion_of(grid, amplifiers, sent)
-        gain = np.sum(modelled.conj() * output, axis=1) / (np.sum(np.abs(modelled) ** 2, axis=1) + 1e-30)
+        gain = np.sum(modelled.conj() * output, axis=1) / (
+            np.sum(np.abs(modelled) ** 2, axis=1) + 1e-30
+        )
         gain = np.where(sent.any(axis=1), gain, 1)
         misfit = np.mean(np.abs(output / gain[:, None] - modelled) ** 2, axis=(1, 2))
         if step == _PROBE_STEPS or misfit.max() < _LEAST_MISFIT:

@@ -28,17 +28,23 @@ from .symbols import Estimates
 # Each filter's logarithm is a polynomial over the band. These are the prior deviations of its
 # coefficients' real and imaginary parts, before and after, that the evidence picks from: a few dB
 # or tens of degrees at the band's edges.
-_DEVIATIONS = np.array([(0, 0, 0, 0), (0.1, 0, 0, 0), (0.1, 0.1, 0, 0), (0, 0, 0.2, 0.2), (0.1, 0.1, 0.2, 0.2)])
+_DEVIATIONS = np.array(
+    [(0, 0, 0, 0), (0.1, 0, 0, 0), (0.1, 0.1, 0, 0), (0, 0, 0.2, 0.2), (0.1, 0.1, 0.2, 0.2)]
+)
 _FREE = 3.0  # the deviation of gains that belong to the channel and the curve
 _MOST_GAIN = 1.0  # nepers, at any frequency
 
 
-def better_memory(grid: Grid, amplifiers: Amplifiers, sent: np.ndarray, outputs: Estimates) -> Memory:
+def better_memory(
+    grid: Grid, amplifiers: Amplifiers, sent: np.ndarray, outputs: Estimates
+) -> Memory:
     """One Gauss-Newton step, from (K, S, U) estimates of the `outputs` and of what was `sent`."""
     band = grid.frequencies - grid.frequencies.mean()
     basis = np.polynomial.legendre.legvander(band / (np.abs(band).max() or 1), MEMORY_DEGREE).T[1:]
     sent = sent + amplifiers.image[:, None, None] * mirrored(grid, sent)
-    deviations = np.pad(_DEVIATIONS.repeat(MEMORY_DEGREE, 1), ((0, 0), (0, 4)), constant_values=_FREE)
+    deviations = np.pad(
+        _DEVIATIONS.repeat(MEMORY_DEGREE, 1), ((0, 0), (0, 4)), constant_values=_FREE
+    )
     terms = np.zeros_like(amplifiers.memory.terms)
     for user in np.flatnonzero(amplifiers.coefficients.any(axis=1)):
         distortion, slopes = _linearized(grid, amplifiers, user, sent[user], basis)

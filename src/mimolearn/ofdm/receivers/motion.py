@@ -16,6 +16,7 @@ FIRST_GUESS = int(np.searchsorted(DOPPLERS, 0.15))  # its first two modes explai
 MOST_MODES = 10  # hold all but 1e-5 of the fastest fading
 _ANGLES = 16  # of arrival, in a quarter of the circle: they give J0 exactly over the ladder
 _FAINT = 0.05  # times the noise that a fit leaves on a tap: a weaker mode is left out
+_LONGEST_CLIMB = 5  # rungs in one step: the evidence holds the shapes fixed, so it is only local
 _LEAST_EVIDENCE = 8.0  # nats by which motion must beat a still channel
 
 
@@ -43,7 +44,9 @@ class Fading:
         phases = 2 * np.pi * times[:, None] * shifts[:, None]
         shapes, sizes, _ = np.linalg.svd(np.dstack([np.cos(phases), np.sin(phases)]), False)
         self._variances = (sizes[:, :MOST_MODES] / sizes[:, :1]) ** 2
-        self._shapes = shapes[..., :MOST_MODES] * np.sign(shapes[:, :1, :MOST_MODES]) * len(times) ** 0.5
+        self._shapes = (
+            shapes[..., :MOST_MODES] * np.sign(shapes[:, :1, :MOST_MODES]) * len(times) ** 0.5
+        )
         self._variances[0, 1:], self._shapes[0] = 0, 1
 
     def motion(self, rungs: np.ndarray, snr: np.ndarray) -> Motion:
@@ -70,7 +73,10 @@ class Fading:
         for user, variances in enumerate(motion.variances):
             mode, tap = np.nonzero(determined[user, 1:])
             share = np.minimum(determined[user, mode + 1, tap], 1 - 1e-12)
-            ratio = self._variances[:, mode + 1] / variances[mode + 1]
+            ratio = (
+                self._variances[: motion.rungs[user] + _LONGEST_CLIMB + 1, mode + 1]
+                / variances[mode + 1]
+            )
             widened = 1 - share + ratio * share
             evidence = power[user, mode + 1, tap] * ratio / ((1 - share) * widened)
             evidence = antennas * np.sum(evidence - np.log(widened / (1 - share)), axis=1)

@@ -52,7 +52,9 @@ class PhaseLikelihood:
             self._fit(*seen, phase=phase, ramp=0 * ramp, out=out)
             if phase.shape[1] == 1:  # a search over the phase asks nothing about the ramp
                 symbols *= np.exp(-1j * phase)
-                mean = np.where(is_data, precoding.posterior((symbols, variance), symbol, 1)[0], pilots)
+                mean = np.where(
+                    is_data, precoding.posterior((symbols, variance), symbol, 1)[0], pilots
+                )
                 out[:, 0, 2] = 2 * precision * (symbols * mean.conj()).imag @ self.frequency
                 out[:, 0, 5] = out[:, 0, 4] * self.frequency.var()
         out = out.transpose(2, 0, 1)

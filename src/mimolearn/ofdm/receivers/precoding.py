@@ -61,7 +61,9 @@ class Precoding:
             spectrum, noise_var = _extrinsic(seen, prior)
             points = fft.ifft(spectrum, norm="ortho")
             mean, variance = self._denoise(points, np.broadcast_to(noise_var, points.shape))
-            kept = np.clip(variance.mean(axis=1, keepdims=True) / noise_var, _SURE, 1 - _LEAST_SHRINKING)
+            kept = np.clip(
+                variance.mean(axis=1, keepdims=True) / noise_var, _SURE, 1 - _LEAST_SHRINKING
+            )
             mean, odds = fft.fft(mean, norm="ortho"), kept / (1 - kept)
             prior = mean + odds * (mean - spectrum), odds * noise_var
         return prior

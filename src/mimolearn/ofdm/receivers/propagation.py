@@ -187,7 +187,9 @@ class Propagation:
             self._fit_channel(streams, gain, np.where(rungs, rungs, FIRST_GUESS), 1)
         self._fit_channel(streams, gain, model.channel.rungs, 0)
 
-    def _fit_channel(self, streams: Streams, gain: np.ndarray, rungs: np.ndarray, revived: float) -> None:
+    def _fit_channel(
+        self, streams: Streams, gain: np.ndarray, rungs: np.ndarray, revived: float
+    ) -> None:
         """Every tap's prior is widened by `revived` times the noise that the fit leaves on it."""
         model = self.model
         sums = model.sums(streams, model.motion(rungs)).scaled(1 / gain.T)

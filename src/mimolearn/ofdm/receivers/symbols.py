@@ -37,7 +37,9 @@ class Elements:
         if self.precoding is None:
             mean, variance = self._denoise(z, noise_var)
         else:
-            mean, variance = self._by_rows(self.precoding.posterior, z, noise_var, _POSTERIOR_PASSES)
+            mean, variance = self._by_rows(
+                self.precoding.posterior, z, noise_var, _POSTERIOR_PASSES
+            )
         return np.where(self.data, mean, self.pilots), variance * self.data
 
     def despread(self, estimates: "Estimates", passes: int) -> "Estimates":
@@ -51,7 +53,9 @@ class Elements:
         plain.precoding = None
         return plain
 
-    def _by_rows(self, method: Callable[..., Pair], z: np.ndarray, noise_var: np.ndarray, passes: int) -> Pair:
+    def _by_rows(
+        self, method: Callable[..., Pair], z: np.ndarray, noise_var: np.ndarray, passes: int
+    ) -> Pair:
         rows = [each.reshape(-1, z.shape[2]) for each in np.broadcast_arrays(z, noise_var)]
         mean, variance = method(rows, np.arange(len(rows[0])) % z.shape[1], passes)
         return mean.reshape(z.shape), variance.reshape(z.shape)

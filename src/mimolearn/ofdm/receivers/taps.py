@@ -61,7 +61,9 @@ class Regression:
                 determined[each, delays] = 1 - block.diagonal().real / prior[each, delays]
                 lags = (delays[:, None] - delays + count - 1).ravel()
                 for unit, part in ((1, block.real), (1j, block.imag)):
-                    covariance[each // self.modes] += unit * np.bincount(lags, part.ravel(), 2 * count - 1)
+                    covariance[each // self.modes] += unit * np.bincount(
+                        lags, part.ravel(), 2 * count - 1
+                    )
             met = prior * (self._meet[inside].any(axis=0) & ~inside)[:, None]
             earlier = (self._group < self._group[members][0]).repeat(self.modes)[:, None]
             blocks.append((own, np.nonzero(met * earlier), np.nonzero(met * ~earlier), inverse))

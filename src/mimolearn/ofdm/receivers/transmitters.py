@@ -180,7 +180,9 @@ class Transmitters:
     def _inputs(self) -> tuple[np.ndarray, np.ndarray]:
         """The posterior mean and variance of u on the used subcarriers."""
         (image, image_var), response = self._image(), self.amplifiers.memory.before
-        return response * (self.symbols[0] + image), np.abs(response) ** 2 * (self.symbols[1] + image_var)
+        return response * (self.symbols[0] + image), np.abs(response) ** 2 * (
+            self.symbols[1] + image_var
+        )
 
     def _outputs(self, filtered: Estimates) -> tuple[np.ndarray, np.ndarray]:
         """The same of what `filtered` estimates."""
