@@ -116,3 +116,15 @@ def test_a_bad_grid_file_is_named(tmp_path, change, cause):
     np.savez(tmp_path / "grid", **{k: v for k, v in (arrays() | change).items() if v is not None})
     with pytest.raises(ml.InputError, match=cause):
         read_grid(tmp_path / "grid.npz", QAM)
+
+
+@pytest.mark.parametrize("pattern", ["overlaid", "scattered"])
+def test_transform_precoding_spreads_each_symbols_points_over_its_data(pattern):
+    grid = ofdm.Grid(**arrays(2, pattern), constellation=QAM, transform_precoding=True)
+    indices = np.random.default_rng(0).integers(0, 16, (grid.data_length, 2))
+    elements, counts = grid.elements(indices), grid.data.sum(axis=1)
+    for symbol, points in enumerate(np.split(QAM.points[indices], counts.cumsum()[:-1])):
+        n = np.arange(len(points))
+        dft = np.exp(-2j * np.pi * np.outer(n, n) / len(n)) / np.sqrt(len(n))
+        np.testing.assert_allclose(elements[symbol, grid.data[symbol]], dft @ points, atol=1e-12)
+    np.testing.assert_array_equal(elements[~grid.data], grid.pilots[~grid.data])
