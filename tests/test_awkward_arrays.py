@@ -14,6 +14,7 @@ FUNCTIONS = {
     "saleh": ml.Saleh(3),
     "rapp": ml.Rapp(3),
     "polynomial": ml.Polynomial([1, 0, -0.1j]),
+    "memory polynomial": ml.MemoryPolynomial([[0.1, 0], [1, -0.1j]], lookahead=1),
     "adc": ml.ADC(4, 2.0, 0.1j),
     "bias only": ml.ADC(None, bias=0.1j),
     "nearest": QAM.nearest,

@@ -7,7 +7,7 @@ from . import catalogue
 from ._kernels import BUILD as KERNEL_BUILD
 from .channels import MeasuredChannel, RayChannel, RayleighChannel, RicianChannel
 from .errors import InputError
-from .hardware import ADC, FrontEnd, Polynomial, Rapp, Saleh
+from .hardware import ADC, FrontEnd, MemoryPolynomial, Polynomial, Rapp, Saleh
 from .modulation import Constellation, psk, qam
 from .narrowband.interference import Interferer
 from .narrowband.link import Truth
@@ -51,6 +51,7 @@ __all__ = [
     "Interferer",
     "MaximumLikelihood",
     "MeasuredChannel",
+    "MemoryPolynomial",
     "NaturalELM",
     "OnlineELM",
     "Polynomial",

@@ -39,6 +39,7 @@ AMPLIFIERS = (
     Part("saleh", "hardware.amplifiers.Saleh"),
     Part("rapp", "hardware.amplifiers.Rapp"),
     Part("polynomial", "hardware.amplifiers.Polynomial"),
+    Part("memory_polynomial", "hardware.memory_polynomial.MemoryPolynomial"),
 )
 CHANNELS = (
     Part("ray", "channels.rays.RayChannel"),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import as_complex, finite, real_number, whole_number
+from .._checks import as_complex, finite, positive_number, real_number, whole_number
 from ..capabilities import offers
 from ..errors import InputError
 from ..hardware.copies import reseeded_copy
@@ -127,7 +127,7 @@ class Transmitters:
         for user, amplifier in enumerate(self.amplifiers):
             if amplifier is not None:
                 own = amplifier if self.tabulated else reseeded_copy(amplifier, [user, *seed])
-                column = as_complex(own(out[:, user].copy()), name)
+                column = as_complex(own(_input_rms(amplifier) * out[:, user]), name)
                 if column.shape != (len(symbols),):
                     raise InputError(f"{name} must have its input's shape, got {column.shape}")
                 out[:, user] = finite(column, name)
@@ -136,6 +136,11 @@ class Transmitters:
 
 def _memoryless(amplifier: Any) -> bool:
     return amplifier is None or offers(amplifier, "memoryless")
+
+
+def _input_rms(amplifier: Any) -> float:
+    """What unit power is in the amplifier's own units."""
+    return positive_number(getattr(amplifier, "input_rms", 1), "the amplifier's input_rms")
 
 
 def _memory(amplifier: Any) -> int:

@@ -106,6 +106,8 @@ def _maker(part: catalogue.Part, options: Table) -> Callable[..., Any]:
     for name, argument in inspect.signature(part.cls, eval_str=True).parameters.items():
         if argument.annotation == tuple[complex, ...] and isinstance(options[name], list):
             options = options | {name: tuple(complex(*pair) for pair in options[name])}
+        if argument.annotation == tuple[tuple[complex, ...], ...]:
+            options = options | {name: [[complex(*pair) for pair in row] for row in options[name]]}
     return partial(part.cls, **options)
 
 

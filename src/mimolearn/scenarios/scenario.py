@@ -20,6 +20,7 @@ from ..narrowband.uplink import Uplink
 from ..simulation.memory import checked_total, memory_limit
 from ..simulation.runner import Setting
 from ..simulation.sweep import checked_rule, checked_snrs
+from .amplifier_files import with_fitted_amplifiers
 from .parts import build_channel, build_entry, build_uplink
 from .pilot_files import read_pilot_files
 from .points import grid, setting_form
@@ -40,7 +41,7 @@ class Scenario:
     document : mapping
         The tables of a scenario file, as `tomllib` reads them.
     folder : path
-        What a measured channel's `file` and files of `pilots` are relative to.
+        What a measured channel's or amplifier's `file` and files of `pilots` are relative to.
 
     Attributes
     ----------
@@ -54,7 +55,7 @@ class Scenario:
     """
 
     def __init__(self, document: Mapping[str, Any], folder: PathLike = ".") -> None:
-        self.form = form = normal_form(document)
+        self.form = form = normal_form(with_fitted_amplifiers(document, folder))
         self.title: str | None = form.pop("title")
         self.plotted: list[str] = form.pop("plot")
         self.seed = whole_number(form["seed"], "seed", least=0)

@@ -27,6 +27,7 @@ Listed = Annotated[list[T], Field(min_length=1), _ONE_AS_LIST]
 Pair = Annotated[Listed[Number], Field(max_length=2), AfterValidator(lambda x: [*x, 0.0][:2])]
 
 _IN_TOML = {int: Integer, float: Number, bool: bool, str: str, tuple[complex, ...]: Listed[Pair]}
+_IN_TOML[tuple[tuple[complex, ...], ...]] = Listed[Listed[Pair]]
 _COMPLAINTS = {  # by pydantic's type of error
     "missing": "is missing",
     "float_type": "must be a number, got {!r}",
