@@ -167,7 +167,7 @@ def sionna_slot(given, cyclic_prefix="normal"):
         dmrs.num_cdm_groups_without_data = given["num_cdm_groups_without_data"]
         allocation = [0, carrier.num_symbols_per_slot]
         configs.append(nr.PUSCHConfig(carrier, dmrs, symbol_allocation=allocation))
-    return nr.PUSCHTransmitter(configs, return_bits=False)(1)[0, :, 0].numpy().transpose(1, 2, 0)
+    return nr.PUSCHTransmitter(configs)(1)[0][0, :, 0].numpy().transpose(1, 2, 0)
 
 
 @settings(max_examples=12)
