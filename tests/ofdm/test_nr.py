@@ -160,11 +160,13 @@ def sionna_slot(given, cyclic_prefix="normal"):
             slot_number=given["slot"],
         )
         dmrs = nr.PUSCHDMRSConfig(
-            config_type=given["dmrs_type"], length=given["dmrs_length"], dmrs_port_set=[port]
+            config_type=given["dmrs_type"],
+            length=given["dmrs_length"],
+            dmrs_port_set=[port],
+            num_cdm_groups_without_data=given["num_cdm_groups_without_data"],
         )
         for key in ("n_id", "n_scid", "additional_position", "type_a_position"):
             setattr(dmrs, key, given[key])
-        dmrs.num_cdm_groups_without_data = given["num_cdm_groups_without_data"]
         allocation = [0, carrier.num_symbols_per_slot]
         configs.append(nr.PUSCHConfig(carrier, dmrs, symbol_allocation=allocation))
     return nr.PUSCHTransmitter(configs)(1)[0][0, :, 0].numpy().transpose(1, 2, 0)
