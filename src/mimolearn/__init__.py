@@ -14,7 +14,7 @@ from .channels import (
     RicianChannel,
 )
 from .errors import InputError
-from .hardware import ADC, FrontEnd, Polynomial, Rapp, Saleh
+from .hardware import ADC, FrontEnd, MemoryPolynomial, Polynomial, Rapp, Saleh
 from .modulation import Constellation, psk, qam
 from .narrowband.link import Truth
 from .narrowband.receivers import (
@@ -59,6 +59,7 @@ __all__ = [
     "Interferer",
     "MaximumLikelihood",
     "MeasuredChannel",
+    "MemoryPolynomial",
     "MultipathChannel",
     "NaturalELM",
     "OnlineELM",

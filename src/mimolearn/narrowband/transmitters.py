@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._checks import positive_number
 from ..errors import InputError
 from ..hardware.copies import reseeded_copy
 from ..hardware.transmitter import (
@@ -106,5 +107,6 @@ class Transmitters:
         for user, amplifier in enumerate(self.amplifiers):
             if amplifier is not None:
                 own = amplifier if self.tabulated else reseeded_copy(amplifier, [user, *seed])
-                out[:, user] = amplified(own, out[:, user].copy())
+                drive = positive_number(getattr(own, "input_rms", 1), "the amplifier's input_rms")
+                out[:, user] = amplified(own, drive * out[:, user])
         return out
