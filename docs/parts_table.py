@@ -1,9 +1,10 @@
 """Write the table of parts in scenarios.md from the catalogue: python docs/parts_table.py"""
 
 import re
+from itertools import product
 from pathlib import Path
 
-from mimolearn.scenarios.schema import part_fields, parts_for
+from mimolearn.scenarios.keys import part_fields, parts_for
 
 PAGE = Path(__file__).with_name("scenarios.md")
 HEADER = "| Part | `type` | Class | Keys |\n|---|---|---|---|\n"
@@ -11,11 +12,14 @@ HEADER = "| Part | `type` | Class | Keys |\n|---|---|---|---|\n"
 
 def rewritten(page: str) -> str:
     rows = ""
-    for table in ("amplifier", "channel", "receivers"):
-        for part in parts_for(table):
+    for is_ofdm, table in product((False, True), ("amplifier", "channel", "receivers")):
+        kind = table.removesuffix("s")
+        for part in parts_for(table, is_ofdm):
+            if is_ofdm and part in parts_for(table):
+                continue
             cells = ((part.name, *part.spellings), [part.class_name], part_fields(table, part))
             text = " | ".join(", ".join(f"`{word}`" for word in cell) for cell in cells)
-            rows += f"| {table.removesuffix('s').title()} | {text} |\n"
+            rows += f"| {f'OFDM {kind}' if is_ofdm else kind.title()} | {text} |\n"
     before, after = re.split(re.escape(HEADER) + r"(?:\|.*\n)*", page)
     return before + HEADER + rows + after
 

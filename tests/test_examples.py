@@ -36,6 +36,12 @@ def test_sionna_ldpc():
     assert rates["natural ELM", 0] > 0.2
 
 
+def test_sionna_channels():
+    pytest.importorskip("sionna", reason="needs the peers extra")
+    result = run("sionna_channels")["result"]
+    assert result.row("hardware-aware").ser < result.row("LMMSE").ser / 2 < 0.15
+
+
 def test_torch_tensors_are_arrays(small_link):
     torch = pytest.importorskip("torch", reason="needs the peers extra")
     frame = small_link().transmit(100)

@@ -46,6 +46,10 @@ CHANNELS = (
     Part("rician", "channels.fixed.RicianChannel"),
     Part("measured", "channels.fixed.MeasuredChannel"),
 )
+MULTIPATH_CHANNELS = (  # only OFDM can carry these
+    Part("multipath", "channels.multipath.MultipathChannel", ("tdl",)),
+    Part("impulse_responses", "channels.impulse_responses.ImpulseResponses"),
+)
 RECEIVERS = (
     Part("zero_forcing", "narrowband.receivers.classical.ZeroForcing", ("zf",), "Zero forcing"),
     Part("mmse", "narrowband.receivers.classical.MMSE", label="MMSE"),
@@ -85,7 +89,7 @@ RECEIVERS = (
 )
 OFDM_RECEIVERS = (
     Part("hardware_aware", "ofdm.receivers.hardware_aware.HardwareAwareReceiver"),
-    Part("lmmse", "ofdm.receivers.lmmse.LMMSE"),
+    Part("lmmse", "ofdm.receivers.lmmse.LMMSE", label="LMMSE"),
 )
 LOCALIZERS = (
     Part("localizer", "positioning.localizer.Localizer"),

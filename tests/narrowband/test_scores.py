@@ -6,8 +6,9 @@ from scipy import optimize, special
 
 import mimolearn as ml
 from mimolearn.channels import FixedDraw
-from mimolearn.narrowband import routes, scores, trial
+from mimolearn.narrowband import routes, trial
 from mimolearn.narrowband.receivers.base import LinearForm
+from mimolearn.simulation.rate import generalized_mutual_information, rate_rows
 from mimolearn.simulation.streams import Streams
 
 QAM = ml.qam(16)
@@ -52,26 +53,26 @@ def test_the_best_scale_is_found(mean, log_scale, width, seed):
         lambda log_s: np.logaddexp(0, -np.exp(log_s) * margins).sum() / 300 / np.log(2),
         bounds=(-15, 15),
     )
-    found = scores.generalized_mutual_information(10**log_scale * margins * (2 * bits - 1), bits)
+    found = generalized_mutual_information(10**log_scale * margins * (2 * bits - 1), bits)
     assert found[0] == pytest.approx(width - best.fun, abs=2e-3)
 
 
 def test_the_rate_of_degenerate_llrs():
     llr = np.tile([np.inf, -3, 0, np.nan], (5, 1))[..., None]
-    found = scores.generalized_mutual_information(llr, np.ones(llr.shape, np.uint8))
+    found = generalized_mutual_information(llr, np.ones(llr.shape, np.uint8))
     np.testing.assert_array_equal(found, [1, 0, 0, np.nan])
 
 
 @given(st.integers(1, 3000) | st.integers(1, 2**50))
 def test_the_measured_rows_are_few_and_even(total):
-    rows = scores.rate_rows(total)
+    rows = rate_rows(total)
     assert min(total, 512) <= len(rows) <= 1024
     assert np.all(np.diff([-1, *rows, total]) > 0)
     assert np.abs(rows / total - np.arange(len(rows)) / len(rows)).max() < 1 / 60
 
 
 def test_the_measured_rows_cover_the_positions_in_a_frame():
-    counts = np.histogram(scores.rate_rows(64 * 1000) % 1000, 4, (0, 1000))[0]
+    counts = np.histogram(rate_rows(64 * 1000) % 1000, 4, (0, 1000))[0]
     np.testing.assert_allclose(counts, 128, rtol=0.15)
 
 
@@ -100,7 +101,7 @@ def test_the_route_and_block_size_do_not_change_the_rate(monkeypatch, receiver, 
 def test_measuring_changes_no_count(monkeypatch, kind):
     options = {"channel": ml.RayChannel(12, 2, 50), "frames": 2, "repilot_length": 30}
     measured = run(kind(QAM), **options)
-    monkeypatch.setattr(scores, "rate_rows", lambda total: np.arange(0))
+    monkeypatch.setattr("mimolearn.simulation.rate.rate_rows", lambda total: np.arange(0))
     monkeypatch.setattr(trial, "channel_nmse", lambda *given: np.nan)
     np.testing.assert_array_equal(measured[:2], run(kind(QAM), **options)[:2])
     assert 0 < measured.rate < 4

@@ -11,7 +11,7 @@ import pytest
 import mimolearn as ml
 from mimolearn import catalogue
 from mimolearn.scenarios import load_scenario, run_scenario
-from mimolearn.scenarios.schema import part_fields, parts_for
+from mimolearn.scenarios.keys import part_fields, parts_for
 
 # A value for each key that has no default. A new part with another such key adds it here.
 REQUIRED = {"coefficients": "[1, 0, -0.05]", "file": '"channels.npy"'}

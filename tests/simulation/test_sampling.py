@@ -11,8 +11,8 @@ from scipy import stats
 import mimolearn as ml
 from mimolearn.channels import FixedDraw
 from mimolearn.channels.batches import batch_of
-from mimolearn.narrowband.forecast import Forecast
 from mimolearn.simulation.estimates import Estimator
+from mimolearn.simulation.forecast import Forecast
 from mimolearn.simulation.sampling import Choice, plain_trials
 
 QPSK, QAM = ml.qam(4), ml.qam(16)

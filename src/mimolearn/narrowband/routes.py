@@ -11,8 +11,8 @@ from .. import _kernels
 from .._checks import aligned_zeros, as_contiguous, parts
 from ..capabilities import acts_as, offers
 from ..errors import InputError
+from ..simulation.rate import RateMeter, attempt
 from .link import Link
-from .scores import RateMeter, attempt
 
 _BLOCK_SAMPLES = 2**17  # received samples that the plain route holds, whatever the data length
 _BLOCK_SYMBOLS = 2**15  # symbols that the fused route holds

@@ -13,14 +13,15 @@ from ..errors import InputError
 from ..modulation import Constellation
 from ..simulation.entry import Entry
 from ..simulation.experiment import Counts, Payload
+from ..simulation.forecast import Forecast
 from ..simulation.memory import Needs, channel_needs, checked_total, memory_limit, receiver_needs
+from ..simulation.rate import RATE_ROWS, RateMeter
 from ..simulation.streams import Stream, Streams
-from .forecast import Forecast
 from .frames import Schedule
 from .link import Link
+from .nmse import channel_nmse
 from .pilots import RANDOM, Pilots, check_length, checked_pilots, is_random
 from .routes import fused_route, plain_route
-from .scores import RATE_ROWS, RateMeter, channel_nmse
 
 if TYPE_CHECKING:
     from .uplink import Uplink

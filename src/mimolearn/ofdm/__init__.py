@@ -5,13 +5,26 @@ from typing import Any
 from .. import catalogue
 from .grid import Grid
 from .link import Slot, Truth
+from .measuring import signal_quality
 from .nr import nr_grid
+from .quality import SignalQuality
 from .receivers.base import Reception
 from .receivers.hardware_aware import HardwareAwareReceiver
 from .receivers.lmmse import LMMSE
 from .uplink import Uplink
 
-__all__ = ["LMMSE", "Grid", "HardwareAwareReceiver", "Reception", "Slot", "Truth", "Uplink", "nr_grid"]
+__all__ = [
+    "LMMSE",
+    "Grid",
+    "HardwareAwareReceiver",
+    "Reception",
+    "SignalQuality",
+    "Slot",
+    "Truth",
+    "Uplink",
+    "nr_grid",
+    "signal_quality",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -52,9 +52,9 @@ class Truth:
     adc: Any
     oversampling: int
     interference: np.ndarray | None
+    quality: SignalQuality
     _send: Callable[[np.ndarray], Output] = field(repr=False)
     _response: Callable[[], np.ndarray] = field(repr=False)
-    _quality: Callable[[], SignalQuality] = field(repr=False)
 
     @cached_property
     def response(self) -> np.ndarray:
@@ -72,10 +72,6 @@ class Truth:
                 f"samples must have the grid's {self.grid.length} rows, got {len(array)}"
             )
         return self._send(array.copy()).samples
-
-    @cached_property
-    def quality(self) -> SignalQuality:
-        return self._quality()
 
     @property
     def aclr_db(self) -> np.ndarray:
@@ -130,6 +126,24 @@ class Link:
         self.adc = trial_converter(uplink.front_end, self._power, streams.generator(Stream.BIAS))
         self.slots = self.time = self._data_rows = 0
         self._before: Before | None = None
+        self._quality_sum = np.zeros((2, grid.users))
+
+    @property
+    def quality(self) -> SignalQuality:
+        """Over the slots sent so far."""
+        if not self.slots:
+            raise InputError("no slot has been sent yet, so there is no ACLR or EVM to report")
+        return SignalQuality(*self._quality_sum / self.slots)
+
+    @property
+    def aclr_db(self) -> np.ndarray:
+        """Each user's adjacent channel leakage ratio so far."""
+        return self.quality.aclr_db
+
+    @property
+    def evm_db(self) -> np.ndarray:
+        """Each user's error vector magnitude so far."""
+        return self.quality.evm_db
 
     def transmit(self) -> Slot:
         """Send the next slot. The channel, its echoes and the oscillators carry on into it."""
@@ -151,10 +165,11 @@ class Link:
             self.adc,
             uplink.oversampling,
             None if others is None else others.channel * np.sqrt(energy),
+            transmitters.quality(grid, samples, output),
             send,
             partial(self._air.response, grid, self.time),
-            partial(transmitters.quality, grid, samples, output),
         )
+        self._quality_sum += truth.quality
         self._before = Before(grid, samples)
         self.slots, self.time = self.slots + 1, self.time + grid.length
         self._data_rows += grid.data_length

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..capabilities import offers
-from ..simulation.memory import Needs, channel_needs
+from ..simulation.entry import Entry
+from ..simulation.memory import Needs, channel_needs, receiver_needs
 
 if TYPE_CHECKING:
     from .uplink import Uplink
@@ -14,6 +15,8 @@ _ANTENNA_COPIES = 6  # of a slot: its total, one node's spectra, bodies and samp
 _USER_COPIES, _STREAM_COPIES = 10, 8  # in double precision, as the calibration has them
 _NODE_COPIES = 24  # of the paths' gains: three at each of a stretch's nodes
 _ECHO_BYTES = 800  # for a path's sample after a symbol's start: its interpolator, as it is built
+# The built-in receivers' bytes for a sample, and for a user's channel on a subcarrier.
+_SAMPLE_BYTES, _CHANNEL_BYTES = 200, 64
 
 
 def link_needs(uplink: "Uplink", dtype: np.dtype) -> Needs:
@@ -39,3 +42,17 @@ def link_needs(uplink: "Uplink", dtype: np.dtype) -> Needs:
             f"{paths} paths up to {delays.max():.0f} samples late": int(echoes),
         }
     return needs
+
+
+def reception_needs(uplink: "Uplink", entry: Entry) -> Needs:
+    grid = max(uplink.grids, key=lambda each: each.length)
+    antennas, slot = int(uplink.channel.antennas), f"a slot of {grid.length} samples"
+    response = len(grid.used) * antennas * grid.users
+    needs = {
+        f"receiving {slot} on {antennas} antennas": _SAMPLE_BYTES * grid.length * antennas
+        + _CHANNEL_BYTES * response
+    }
+    if entry.is_factory:  # it may ask for the truth
+        sizes = f"{antennas} antennas and {grid.users} users"
+        needs[f"the true channel of {sizes} in {slot}"] = 16 * grid.symbols * response
+    return needs | receiver_needs(entry.receiver, antennas, grid.users, grid.length, slot)

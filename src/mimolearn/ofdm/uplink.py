@@ -12,9 +12,10 @@ from numpy.typing import DTypeLike
 
 from .._checks import RandomSource, whole_number
 from ..capabilities import offers
-from ..channels.draws import Timing, known_timing
+from ..channels.draws import LATEST_TIME, Timing, known_timing
 from ..errors import InputError
 from ..modulation import Constellation
+from ..simulation.entry import Entry
 from ..simulation.experiment import checked_dtype
 from ..simulation.memory import checked_total, memory_limit
 from ..simulation.parts import UplinkParts
@@ -24,8 +25,10 @@ from .grid import Grid, checked_grid
 from .link import Link
 from .memory import link_needs
 from .transmitters import Transmitters
+from .trial import Trial, narrowband_only
 
 MOST_OVERSAMPLING = 64
+NARROWBAND_FRAMING = ("pilot_length", "data_length", "repilot_length", "pilots", "position_bins")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -76,12 +79,7 @@ class Uplink(UplinkParts):
     @cached_property
     def grids(self) -> tuple[Grid, ...]:
         """The cycle."""
-        given = self.grid if isinstance(self.grid, tuple) and self.grid else [self.grid]
-        grids = tuple(map(checked_grid, given))
-        for name in ("fft_size", "users", "spacing_hz", "constellation.order"):
-            if len(set(map(attrgetter(name), grids))) > 1:
-                raise InputError(f"the grids of a cycle must all have the same {name}")
-        return grids
+        return checked_cycle(self.grid)
 
     @property
     def constellation(self) -> Constellation:
@@ -133,3 +131,27 @@ class Uplink(UplinkParts):
         """Draw one channel. With the same seed, this is the first trial of `simulate`."""
         checked_total(link_needs(self, checked_dtype(dtype)), memory_limit())
         return Link(self, snr_db, Streams(root_seed(rng), 0), dtype)
+
+    def experiment(
+        self, entry: Entry, *, frames: int = 1, dtype: DTypeLike = np.complex128, **others: Any
+    ) -> Trial:
+        """What `simulate` repeats for one entry: `frames` slots."""
+        for name in others:
+            if name in NARROWBAND_FRAMING:
+                raise narrowband_only(name)
+            raise InputError(f"unknown argument {name!r}; an OFDM sweep takes frames and dtype")
+        frames = whole_number(frames, "frames")
+        if self.total("length", frames) > LATEST_TIME:
+            raise InputError(f"frames times a slot's samples must be at most {LATEST_TIME:.1e}")
+        self.require_duration(frames)
+        return Trial(self, entry, frames, checked_dtype(dtype))
+
+
+def checked_cycle(grid: Any) -> tuple[Grid, ...]:
+    """From one grid or a sequence of them."""
+    given = grid if isinstance(grid, list | tuple) and grid else [grid]
+    grids = tuple(map(checked_grid, given))
+    for name in ("fft_size", "users", "spacing_hz", "constellation.order"):
+        if len(set(map(attrgetter(name), grids))) > 1:
+            raise InputError(f"the grids of a cycle must all have the same {name}")
+    return grids

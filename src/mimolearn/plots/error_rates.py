@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
-from ..catalogue import RECEIVERS
+from ..catalogue import OFDM_RECEIVERS, RECEIVERS
 from ..errors import InputError
 from .style import line_style, literal, new_figure
 
@@ -129,7 +129,7 @@ def draw_error_rates(
 def _label(name: Any) -> str:
     """A receiver that a scenario left unnamed goes by its type, which is written out here."""
     kind, comma, rest = str(name).partition(",")
-    labels = {part.name: part.label for part in RECEIVERS if part.label}
+    labels = {part.name: part.label for part in (*OFDM_RECEIVERS, *RECEIVERS) if part.label}
     return literal(labels.get(kind, kind) + comma + rest)
 
 

@@ -59,8 +59,10 @@ class Journal:
         with self._log.open("ab") as file:
             for each in finished:
                 counts = each.counts
-                measures = [None if math.isnan(x) else float(x) for x in (counts.rate, counts.nmse)]
+                measures = [_number(counts.rate), _number(counts.nmse)]
                 values = [*each[:4], *(n.tolist() for n in counts[:3]), *measures, counts.choice]
+                if counts.quality is not None:
+                    values.append([list(map(_number, row)) for row in counts.quality])
                 content = json.dumps(values, separators=(",", ":")).encode()
                 file.write(_checksum(self.id, content) + b" " + content + b"\n")
 
@@ -86,6 +88,11 @@ class Journal:
                             yield from (Finished(*p, *each[3:]) for p in ours.get(each[:3], ()))
 
 
+def _number(value: float) -> float | None:
+    """JSON has no NaN."""
+    return None if math.isnan(value) else float(value)
+
+
 def _trials(folder: Path, folder_id: str) -> Iterator[Finished]:
     for path in sorted(folder.glob("trials-*.log")):
         with path.open("rb") as file:
@@ -103,6 +110,7 @@ def _counts(
     rate: float | None = None,  # format 1 ends before this
     nmse: float | None = None,
     choice: Sequence[Any] = (),
+    quality: list[list[float | None]] | None = None,
 ) -> Counts:
     return Counts(
         np.array(errors, np.int64),
@@ -111,6 +119,7 @@ def _counts(
         math.nan if rate is None else rate,
         math.nan if nmse is None else nmse,
         Choice(*choice),
+        None if quality is None else np.array(quality, float),
     )
 
 

@@ -10,23 +10,26 @@ from typing import Any
 
 import numpy as np
 
-from .. import catalogue
+from .. import catalogue, ofdm
 from .._checks import whole_number
-from ..channels import Channel
 from ..errors import InputError
 from ..hardware import FrontEnd
-from ..modulation import Constellation, named_constellation
+from ..modulation import named_constellation
 from ..narrowband.link import Truth
 from ..narrowband.uplink import Uplink
 from ..simulation import Entry
 from ..simulation.interference import Interferer
 from ..simulation.memory import Needs, receiver_needs
-from .schema import ENTRY, IDEAL
+from ..simulation.parts import PER_USER_RANGES
+from .keys import ENTRY, IDEAL, parts_for
+from .ofdm_parts import MakeGrids, ofdm_receiver
 from .tables import Table, within
 
 
-def build_uplink(form: Table, make_channel: Callable[..., Channel]) -> Uplink:
-    """`form` comes from `setting_form`."""
+def build_uplink(
+    form: Table, make_channel: Callable[..., Any], make_grids: MakeGrids | None
+) -> Uplink | ofdm.Uplink:
+    """`form` comes from `setting_form`. With `make_grids`, the uplink is an OFDM one."""
     with within("[channel]"):
         channel = make_channel(**form["channel"])
     with within("[amplifier]"):
@@ -35,41 +38,54 @@ def build_uplink(form: Table, make_channel: Callable[..., Channel]) -> Uplink:
         front_end = _front_end(**form["front_end"])
     with within("[[interferer]]"):
         interferers = [Interferer(**each) for each in form["interferer"]]
-    uplink = Uplink(
-        constellation=named_constellation(form["modulation"]),
+    make: Callable[..., Uplink | ofdm.Uplink]
+    if make_grids is None:
+        make = partial(Uplink, constellation=named_constellation(form["modulation"]))
+    else:
+        make = partial(ofdm.Uplink, grid=make_grids(form, channel.users))
+    uplink = make(
         channel=channel,
         amplifier=amplifiers if len(amplifiers) > 1 else amplifiers[0],
         front_end=front_end,
         interferer=interferers or None,
     )
     with within("[transmitters]"):
-        return replace(uplink, **{k: v for k, v in form["transmitters"].items() if v != 0})
+        return replace(
+            uplink,
+            **{k: v for k, v in form["transmitters"].items() if v != 0 or k not in PER_USER_RANGES},
+        )
 
 
 def build_channel(
-    path: Path | None, vectors: np.ndarray | None, type: str, **options: Any
-) -> Channel:
-    """`vectors` are what the file at `path` holds, for a channel that takes them."""
-    part = catalogue.find(catalogue.CHANNELS, type, "type")
-    if vectors is None:
+    path: Path | None, arrays: Mapping[str, np.ndarray], type: str, **options: Any
+) -> Any:
+    """`arrays` are what the file at `path` holds, for a channel that takes them."""
+    part = catalogue.find(parts_for("channel", is_ofdm=True), type, "type")
+    if not arrays:
         return _maker(part, options)()
     with within(str(path)):
-        antennas = options.pop("antennas")
-        if antennas is not None:
-            whole_number(antennas, "antennas", most=vectors.shape[1])
-        return _maker(part, options)(vectors=vectors[:, :antennas])
+        if (antennas := options.pop("antennas", None)) is not None:
+            whole_number(antennas, "antennas", most=arrays["vectors"].shape[1])
+            arrays = {"vectors": arrays["vectors"][:, :antennas]}
+        return _maker(part, options)(**arrays)
 
 
 def build_entry(
-    table: Table, constellation: Constellation, arrays: Mapping[str, np.ndarray]
+    table: Table, uplink: Uplink | ofdm.Uplink, arrays: Mapping[str, np.ndarray]
 ) -> Entry:
     """`arrays` holds the files of pilots by their digests."""
     options = {key: value for key, value in table.items() if key not in ENTRY}
-    part = catalogue.find(catalogue.RECEIVERS, options.pop("type"), "type")
+    grids = getattr(uplink, "grids", ())
+    part = catalogue.find(parts_for("receivers", bool(grids)), options.pop("type"), "type")
     told = ["adc"] if options.pop("use_adc", False) else []
+    front_end = None if table["front_end"] == IDEAL else _front_end(**table["front_end"])
+    if grids:
+        return Entry(
+            ofdm_receiver(part, _maker(part, options), told, grids[0]), front_end=front_end
+        )
     if options.pop("informed", False):
         told += [k for k in ("channel", "noise_var") if part.takes(k) and options.get(k) is None]
-    make = partial(_maker(part, options), constellation)
+    make = partial(_maker(part, options), uplink.constellation)
     receiver = None
     if part.takes("truth"):
         told.append("truth")
@@ -78,7 +94,7 @@ def build_entry(
     pilots = table["pilot_modulation"]
     return Entry(
         _FromTruth(make, told, receiver) if told else receiver,
-        front_end=None if table["front_end"] == IDEAL else _front_end(**table["front_end"]),
+        front_end=front_end,
         pilot_constellation=named_constellation(pilots) if pilots else None,
         pilots=arrays.get(table["pilots"], table["pilots"]),
         **{k: table[k] for k in ENTRY.keys() - {"name", "front_end", "pilots", "pilot_modulation"}},

@@ -12,7 +12,7 @@ from ..io.recordings.arrays import read_npy
 from ..io.writing import PathLike
 from ..narrowband.pilots import NAMES
 from ..simulation.memory import checked_total, memory_limit
-from .schema import DIGEST
+from .keys import DIGEST
 from .tables import Table, within
 
 
@@ -21,7 +21,7 @@ def read_pilot_files(form: Table, folder: PathLike) -> dict[str, np.ndarray]:
     tables = {f"receiver {each['name']!r}": each for each in form["receivers"]}
     arrays = {}
     for place, table in ({"[frames]": form["frames"]} | tables).items():
-        if table["pilots"] not in (None, *NAMES):
+        if table.get("pilots") not in (None, *NAMES):
             with within(place):
                 array = _read(Path(folder, os.path.expanduser(table["pilots"])))
             digest = hashlib.sha256(repr(array.shape).encode() + array.tobytes())

@@ -5,7 +5,7 @@ import json
 from itertools import product
 from typing import Any
 
-from .schema import IDEAL, SWEEPABLE
+from .keys import IDEAL, SWEEPABLE
 from .tables import Table
 
 Point = tuple[int, str, float]  # the setting's number, the receiver's name and the SNR
@@ -40,13 +40,16 @@ def setting_form(form: Table, swept: Table) -> Table:
         else each | {"front_end": front_end | (each["front_end"] or {})}
         for each in form["receivers"]
     ]  # fmt: skip
-    return {key: form[key] for key in form if key not in ("format", "stopping", "sweep")} | {
-        "amplifier": [filled("amplifier", each) for each in form["amplifier"]],
-        "channel": filled("channel", form["channel"]),
-        "frames": filled("frames", form["frames"]),
-        "front_end": front_end,
-        "receivers": receivers,
-    }
+    kept = {key: form[key] for key in form if key not in ("format", "stopping", "sweep")}
+    return (
+        kept
+        | {name: filled(name, form[name]) for name in ("channel", "frames", "grid") if name in form}
+        | {
+            "amplifier": [filled("amplifier", each) for each in form["amplifier"]],
+            "front_end": front_end,
+            "receivers": receivers,
+        }
+    )
 
 
 def point_keys(form: Table, channels_sha256: str | None, revision: int) -> dict[Point, str]:

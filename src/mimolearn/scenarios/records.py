@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from ..errors import InputError
 from ..io.replacing import write_files
+from .keys import SWEEPABLE
 from .points import digest, numerics
-from .schema import SWEEPABLE, normal_form
+from .schema import normal_form
 from .tables import Table, within
 
 FORMAT = 2

@@ -9,8 +9,8 @@ from ..errors import InputError
 from ..io.replacing import locked, write_files
 from ..io.writing import as_csv, as_png
 from ..simulation.results import Result, Row, rates_table
+from .keys import SWEEPABLE
 from .scenario import Scenario
-from .schema import SWEEPABLE
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,6 +1,5 @@
 """A checked scenario, and the identity that keeps its results apart from any other's."""
 
-import hashlib
 import math
 import os
 import re
@@ -13,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from .._checks import whole_number
+from ..catalogue import find
 from ..errors import InputError
-from ..io.recordings.arrays import read_npy
 from ..io.writing import PathLike
-from ..narrowband.uplink import Uplink
-from ..simulation.memory import checked_total, memory_limit
 from ..simulation.runner import Setting
 from ..simulation.sweep import checked_rule, checked_snrs
+from .channel_files import read_channel_file
+from .keys import parts_for
+from .ofdm_parts import grid_maker
 from .parts import build_channel, build_entry, build_uplink
 from .pilot_files import read_pilot_files
 from .points import grid, setting_form
@@ -40,7 +40,7 @@ class Scenario:
     document : mapping
         The tables of a scenario file, as `tomllib` reads them.
     folder : path
-        What a measured channel's `file` and files of `pilots` are relative to.
+        What a channel's or a grid's `file` and files of `pilots` are relative to.
 
     Attributes
     ----------
@@ -64,31 +64,32 @@ class Scenario:
         if (points := math.prod(map(len, self.sweep.values()))) > MOST_POINTS:
             raise InputError(f"[sweep] makes {points} points; the most is {MOST_POINTS}")
 
-        self.file, vectors, self.channels_sha256 = None, None, None
+        self.file, self.channels_sha256 = None, None
+        arrays: dict[str, np.ndarray] = {}
         if "file" in form["channel"]:
             self.file = Path(folder, os.path.expanduser(form["channel"].pop("file")))
-            vectors = _read_vectors(self.file)
-            digest = hashlib.sha256(repr(vectors.shape).encode())
-            digest.update(vectors.data)
-            self.channels_sha256 = digest.hexdigest()
+            part = find(parts_for("channel", is_ofdm=True), form["channel"]["type"], "type")
+            arrays, self.channels_sha256 = read_channel_file(self.file, part)
+        make_grids = grid_maker(form, folder) if "grid" in form else None
         self._pilots = read_pilot_files(form, folder)
-        make_channel = cache(partial(build_channel, self.file, vectors))
+        make_channel = cache(partial(build_channel, self.file, arrays))
         self.grid = grid(form)
         forms = [setting_form(form, swept) for swept in self.grid]
-        self.uplinks = [build_uplink(each, make_channel) for each in forms]
+        self.uplinks = [build_uplink(each, make_channel, make_grids) for each in forms]
         self.settings = list(map(self._setting, self.uplinks, forms, self.grid))
         self.record = new_record(form, self.channels_sha256)
         self.id = record_id(self.record)
 
-    def _setting(self, uplink: Uplink, form: Table, swept: Table) -> Setting:
+    def _setting(self, uplink: Any, form: Table, swept: Table) -> Setting:
         experiments: dict[str, Any] = {}
         for table in form["receivers"]:
             with within(f"receiver {table['name']!r}"):
-                entry = build_entry(table, uplink.constellation, self._pilots)
-            own = f" for receiver {table['name']!r}" if table["pilots"] else ""
+                entry = build_entry(table, uplink, self._pilots)
+            own = f" for receiver {table['name']!r}" if table.get("pilots") else ""
             with within(f"[frames]{own}"):
                 framing = form["frames"] | {"dtype": form["dtype"]}
-                framing["pilots"] = self._pilots.get(framing["pilots"], framing["pilots"])
+                if "pilots" in framing:
+                    framing["pilots"] = self._pilots.get(framing["pilots"], framing["pilots"])
                 experiments[table["name"]] = uplink.experiment(entry, **framing)
         with within("[sweep]"):
             snrs = checked_snrs(self.sweep["snr_db"])
@@ -127,17 +128,3 @@ def load_scenario(
             document["channel"] = {key: old[key] for key in ("users", "equal_power") if key in old}
             document["channel"] |= {"type": "measured", "file": str(Path(channels).absolute())}
         return Scenario(document, path.parent)
-
-
-def _read_vectors(path: Path) -> np.ndarray:
-    if not path.is_file():
-        raise InputError(f"[channel]: the file {path} does not exist")
-    vectors = read_npy(path)
-    if vectors.dtype.kind != "c":
-        raise InputError(
-            f"{path} must hold complex channel vectors, not {vectors.dtype.name} values"
-        )
-    if vectors.ndim != 2 or not vectors.size:
-        raise InputError(f"{path} must have shape (measurements, antennas), got {vectors.shape}")
-    checked_total({f"the channels in {path}": 48 * vectors.size}, memory_limit())
-    return np.array(vectors, "<c16", order="C")  # a copy, so that the digest stays true

@@ -1,174 +1,86 @@
-"""The tables and keys of a scenario, and its normal form: defaults filled in, one spelling."""
+"""A scenario's normal form: defaults filled in, one spelling."""
 
-import math
 from collections.abc import Collection, Mapping
-from functools import cache
-from typing import Annotated, Any, NamedTuple
-
-from pydantic import PlainValidator, WrapValidator
+from typing import Any
 
 from .. import catalogue
 from ..catalogue import Part
 from ..errors import InputError
-from ..hardware import FrontEnd
-from ..modulation import MODULATIONS, named_constellation
 from ..narrowband import pilots
-from ..narrowband.uplink import PILOT_LENGTH, Uplink
-from ..simulation import Entry, simulate
-from ..simulation.interference import Interferer
-from ..simulation.parts import PER_USER_RANGES
+from ..narrowband.uplink import PILOT_LENGTH
+from ..ofdm.trial import narrowband_only
 from ..spelling import spelling, suggestion
 from . import tables as t
-from .tables import Fields, Integer, Listed, Model, Number, Table, fields_of, model_of, within
-
-FORMAT = 1
-IDEAL = "ideal"  # in place of an amplifier or a front end
-DIGEST = "sha256:"  # leads what a saved scenario has in place of a file of pilots
-_PAPER_SIZES: Fields = {"antennas": (Integer, 256), "users": (Integer, 10)}
-
-
-def _bits(value: Any, as_integer: Any) -> float:
-    if value != math.inf and not 1 <= as_integer(value) <= 16:
-        raise InputError(f"bits must be from 1 to 16, or inf for no quantizing, got {value!r}")
-    return value if value == math.inf else int(value)
-
-
-def _one_or_list(value: Any, as_list: Any) -> Any:
-    return as_list(value) if isinstance(value, list | tuple | range) else as_list(value)[0]
-
-
-def _pilots(value: Any) -> str:
-    if not isinstance(value, str):
-        raise InputError(f"pilots must be a name or a .npy file, in quotes, got {value!r}")
-    if value.lower().endswith(".npy") or value.startswith(DIGEST):
-        return value
-    if name := spelling(value, pilots.NAMES):
-        return name
-    raise InputError(
-        f"unknown pilots {value!r}; {suggestion(value, pilots.NAMES)} (or a .npy file)"
-    )
-
-
-def _modulation(key: str) -> Any:
-    check = PlainValidator(lambda name: MODULATIONS[named_constellation(str(name), key).order])
-    return Annotated[str, check]
-
-
-Bits = Annotated[Integer, WrapValidator(_bits)]
-MixedBits = Annotated[Listed[Bits], WrapValidator(_one_or_list)]
-Bins = Annotated[Listed[Integer], WrapValidator(_one_or_list)]
-PerUser = Annotated[Listed[Number], WrapValidator(_one_or_list)]
-Pilots = Annotated[str, PlainValidator(_pilots)]
-
-
-class Sweepable(NamedTuple):
-    table: str | None  # where its fixed value goes
-    kind: Any
-    column: str
-    label: str
-
-
-# `bits` and `pilot_length` are already columns, and a receiver may keep its own of either.
-# Saved trials number their settings in this order, so a new key must leave it as it is.
-SWEEPABLE = {
-    "snr_db": Sweepable(None, Number, "snr_db", "SNR (dB)"),
-    "bits": Sweepable("front_end", Bits, "swept_bits", "ADC bits"),
-    "backoff_db": Sweepable("amplifier", Number, "backoff_db", "Back-off (dB)"),
-    "antennas": Sweepable("channel", Integer, "antennas", "Antennas"),
-    "users": Sweepable("channel", Integer, "users", "Users"),
-    "speed_kmh": Sweepable("channel", Number, "speed_kmh", "Speed (km/h)"),
-    "pilot_length": Sweepable("frames", Integer, "swept_pilot_length", "Pilots"),
-}
-
-
-ENTRY: Fields = fields_of(Entry) | {
-    "name": (str, None),
-    "front_end": (Any, None),
-    "pilots": (Pilots, None),
-    "pilot_modulation": (_modulation("pilot_modulation"), None),
-}
-_STOPPING = ("trials", "min_trials", "target_errors", "target_width")
-_FRONT_END = fields_of(FrontEnd) | {"bits": (MixedBits, math.inf)}
-_OWN_FRONT_END = model_of({key: (kind, None) for key, (kind, _) in _FRONT_END.items()})
-_FRAMES: Fields = {"position_bins": (Bins, None), "pilots": (Pilots, pilots.RANDOM)}
-_INTERFERER = model_of(fields_of(Interferer))
-_PLAIN = {
-    "transmitters": model_of(dict.fromkeys(PER_USER_RANGES, (PerUser, 0.0))),
-    "front_end": model_of(_FRONT_END),
-    "frames": model_of(fields_of(Uplink.experiment) | _FRAMES),
-    "stopping": model_of({key: fields_of(simulate)[key] for key in _STOPPING}),
-    "sweep": model_of({key: (Listed[each.kind], None) for key, each in SWEEPABLE.items()}),  # type: ignore[name-defined]
-}
-_TOP: Fields = {
-    "format": (Integer, FORMAT),
-    "title": (str, None),
-    "seed": (Integer, 1),
-    "modulation": (_modulation("modulation"), "16qam"),
-    "dtype": (t.choice(("complex64", "complex128"), "dtype"), "complex128"),
-    "sampling": (t.choice(("auto", "uniform"), "sampling"), "auto"),
-    "plot": (Listed[t.choice(("ser", "ber", "rate", "nmse"), "plot")], ["ser"]),  # type: ignore[misc]
-}
-_DOCUMENT = model_of(
-    _TOP
-    | dict.fromkeys(("amplifier", "channel", "receivers", *_PLAIN), (Any, {}))
-    | {"interferer": (Any, [])}
+from .keys import (
+    DOCUMENT,
+    FORMAT,
+    GRID_FILE,
+    IDEAL,
+    INTERFERER,
+    NARROWBAND_ONLY,
+    NR_GRID,
+    OFDM_PLAIN,
+    OWN_FRONT_END,
+    PLAIN,
+    SWEEPABLE,
+    TOP,
+    part_fields,
+    part_model,
+    parts_for,
 )
-
-
-def parts_for(table: str) -> tuple[Part, ...]:
-    """The parts that a table can name as its type."""
-    lists = {"amplifier": catalogue.AMPLIFIERS, "channel": catalogue.CHANNELS}
-    return lists.get(table, catalogue.RECEIVERS)
-
-
-def part_fields(table: str, part: Part) -> Fields:
-    """A part's keys: its constructor's plain arguments, and a key for each thing that it needs."""
-    fields = fields_of(part.cls)
-    if table == "channel":
-        fields |= {k: size for k, size in _PAPER_SIZES.items() if ... in fields.get(k, ())}
-    if part.takes("vectors"):
-        fields |= {"file": (str, ...), "antennas": (Integer, None)}
-    if part.takes("channel"):
-        fields["informed"] = (bool, False)
-    if part.takes("adc"):
-        fields["use_adc"] = (bool, True)
-    return fields
-
-
-@cache
-def _part_model(table: str, part: Part) -> Model:
-    shared = ENTRY if table == "receivers" else {}
-    return model_of({"type": (str, ...)} | part_fields(table, part) | shared)
+from .tables import Model, Table, within
 
 
 def normal_form(document: Mapping[str, Any]) -> Table:
     """Two documents that mean the same have equal normal forms."""
     # First, since a later format's keys would only confuse.
-    found = t.validated(_DOCUMENT, {"format": t.respelt(document, _TOP).get("format")})["format"]
+    found = t.validated(DOCUMENT, {"format": t.respelt(document, TOP).get("format")})["format"]
     if found != FORMAT:
         raise InputError(f"format is {found}, but this version reads format {FORMAT}")
-    given = _checked(document, _DOCUMENT)
+    given = _checked(document, DOCUMENT)
     form = dict(given)
-    for name, model in _PLAIN.items():
+    # A narrowband form has no such key, so its saved folders keep their ids.
+    if is_ofdm := form.pop("grid") is not None:
+        with within("[grid]"):
+            form["grid"] = _grid(given["grid"])
+    for name, model in (OFDM_PLAIN if is_ofdm else PLAIN).items():
         with within(f"[{name}]"):
+            if is_ofdm:
+                _refuse_narrowband_keys(given[name] or {})
             form[name] = _checked(given[name] or {}, model)
-    if form["frames"]["pilot_length"] is None and form["frames"]["pilots"] in pilots.NAMES:
+    if form["frames"].get("pilots") in pilots.NAMES and form["frames"]["pilot_length"] is None:
         form["frames"]["pilot_length"] = PILOT_LENGTH
     with within("[[interferer]]"):
         others = (
             given["interferer"] if isinstance(given["interferer"], list) else [given["interferer"]]
         )
-        form["interferer"] = [_checked(each, _INTERFERER) for each in others]
+        form["interferer"] = [_checked(each, INTERFERER) for each in others]
     with within("[channel]"):
-        form["channel"] = _part("channel", {"type": "ray"} | t.respelt(given["channel"], ["type"]))
+        usual = {"type": "multipath" if is_ofdm else "ray"}
+        form["channel"] = _part("channel", usual | t.respelt(given["channel"], ["type"]), is_ofdm)
     with within("[amplifier]"):
         amplifiers = _listed(given["amplifier"]) or [{"type": IDEAL}]
-        form["amplifier"] = [_part("amplifier", each) for each in amplifiers]
-    form["receivers"] = _receivers(_listed(given["receivers"]))
+        form["amplifier"] = [_part("amplifier", each, is_ofdm) for each in amplifiers]
+    form["receivers"] = _receivers(_listed(given["receivers"]), is_ofdm)
     form["sweep"] = {key: values for key, values in form["sweep"].items() if values}
     with within("[sweep]"):
         _check_sweep(form, given)
     return form
+
+
+def _grid(table: Any) -> Table:
+    """A file, or the options of an NR slot."""
+    if "file" not in (values := t.respelt(table, ["file"])):
+        return _checked(values, NR_GRID)
+    if others := [key for key in values if key != "file"]:
+        raise InputError(f"a file holds the whole grid, so remove {others[0]} or file")
+    return _checked(values, GRID_FILE)
+
+
+def _refuse_narrowband_keys(table: Any) -> None:
+    for key in t.respelt(table, NARROWBAND_ONLY):
+        if key in NARROWBAND_ONLY:
+            raise narrowband_only(key)
 
 
 def _listed(given: Any) -> list[Any]:
@@ -194,51 +106,74 @@ def _known(table: Any, keys: Collection[str]) -> Table:
 
 def _home(key: str) -> str | None:
     """Where a key belongs."""
-    for name, model in _PLAIN.items():
+    for name, model in PLAIN.items():
         if spelling(key, ["snr_db"] if name == "sweep" else model.model_fields):
             return f"in [{name}]"
-    if spelling(key, _INTERFERER.model_fields):
+    if spelling(key, INTERFERER.model_fields):
         return "in [[interferer]]"
     for name, header in (("channel", "[{}]"), ("amplifier", "[{}]"), ("receivers", "[[{}]]")):
         parts = parts_for(name)
-        owners = [p.name for p in parts if spelling(key, _part_model(name, p).model_fields)]
+        owners = [p.name for p in parts if spelling(key, part_model(name, p, False).model_fields)]
         if owners and not spelling(key, ["type"]):
             types = f" with type {' or '.join(owners)}" if len(owners) < len(parts) else ""
             return f"in {header.format(name)}{types}"
-    return "at the top, before the first table" if spelling(key, _TOP) else None
+    if spelling(key, NR_GRID.model_fields):
+        return "in [grid]"
+    if spelling(key, OFDM_PLAIN["transmitters"].model_fields):
+        return "in [transmitters], in a scenario with a [grid]"
+    for part in catalogue.MULTIPATH_CHANNELS:
+        if spelling(key, part_fields("channel", part)):
+            return f"in [channel] with type {part.name}"
+    return "at the top, before the first table" if spelling(key, TOP) else None
 
 
-def _part(name: str, table: Any) -> Table:
+def _part(name: str, table: Any, is_ofdm: bool) -> Table:
     """A table whose `type` decides its other keys."""
-    values, parts = t.respelt(table, ["type"]), parts_for(name)
+    values, parts = t.respelt(table, ["type"]), parts_for(name, is_ofdm)
     choices = (*parts, Part(IDEAL, "")) if name == "amplifier" else parts
+    names = ", ".join(part.name for part in choices)
     if "type" not in values:
-        keys = dict.fromkeys(key for part in parts for key in _part_model(name, part).model_fields)
+        keys = dict.fromkeys(
+            key for part in parts for key in part_model(name, part, is_ofdm).model_fields
+        )
         _known(values, keys)  # a misspelt `type` is the likelier cause
-        raise InputError(f"type is missing; choose from {', '.join(p.name for p in choices)}")
+        raise InputError(f"type is missing; choose from {names}")
+    others = _names(parts_for(name, not is_ofdm)) - _names(parts)
+    if other := spelling(str(values["type"]), others):
+        waveform = "narrowband uplinks, which have no" if is_ofdm else "OFDM, which needs a"
+        raise InputError(f"type {other!r} is for {waveform} [grid]; choose from {names}")
     part = catalogue.find(choices, str(values["type"]), "type")
     values["type"] = part.name
-    return _checked(values, _part_model(name, part)) if part.path else _known(values, ["type"])
+    return (
+        _checked(values, part_model(name, part, is_ofdm)) if part.path else _known(values, ["type"])
+    )
 
 
-def _receivers(given: list[Any]) -> list[Table]:
+def _names(parts: tuple[Part, ...]) -> set[str]:
+    return {name for part in parts for name in (part.name, *part.spellings)}
+
+
+def _receivers(given: list[Any], is_ofdm: bool) -> list[Table]:
     if not given:
         raise InputError("there is no receiver: add a [[receivers]] table with a type")
     entries: list[Table] = []
     for position, table in enumerate(given, 1):
         with within(f"[[receivers]] number {position}"):
-            entry = _part("receivers", table)
+            if is_ofdm:
+                _refuse_narrowband_keys(table)
+            entry = _part("receivers", table, is_ofdm)
             told = ", true channel" if entry.get("informed") else ""
             entry["name"] = " ".join((entry["name"] or entry["type"] + told).split())
             if any(entry["name"] == other["name"] for other in entries):
                 raise InputError(f"the name {entry['name']!r} is taken; give it another name")
-            if told or catalogue.find(catalogue.RECEIVERS, entry["type"], "type").takes("truth"):
+            part = catalogue.find(parts_for("receivers", is_ofdm), entry["type"], "type")
+            if not is_ofdm and (told or part.takes("truth")):
                 entry |= {key: entry[key] or 0 for key in ("pilot_length", "repilot_length")}
             if isinstance(entry["front_end"], str):
                 entry["front_end"] = t.chosen([IDEAL], entry["front_end"], "front_end")
             elif entry["front_end"] is not None:
                 with within("front_end"):
-                    own = _checked(entry["front_end"], _OWN_FRONT_END)
+                    own = _checked(entry["front_end"], OWN_FRONT_END)
                 entry["front_end"] = {key: own[key] for key in own if own[key] is not None}
         entries.append(entry)
     return entries
@@ -253,6 +188,10 @@ def _check_sweep(form: Table, given: Table) -> None:
         if home := SWEEPABLE[key].table:
             if any(key in t.respelt(table, [key]) for table in _listed(given[home])):
                 raise InputError(f"{key} is also set in [{home}]; remove one of the two")
-            if not any(key in table for table in _listed(form[home])):
+            if not any(key in table for table in _listed(form.get(home))):
+                if "grid" in form and key in NARROWBAND_ONLY:
+                    raise narrowband_only(key)
+                if home == "grid":
+                    raise InputError(f"{key} can be swept only with the NR slots of a [grid]")
                 kind = _listed(form[home])[0]["type"]
                 raise InputError(f"{key} cannot be swept, since the {kind} {home} has none")

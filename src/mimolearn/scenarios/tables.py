@@ -1,7 +1,7 @@
 """Checking one TOML table with pydantic, and saying what is wrong in the file's own terms."""
 
 import inspect
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
 from operator import or_
@@ -26,7 +26,16 @@ Integer = Annotated[int, Field(gt=-(10**300), lt=10**300), _WHOLE_FLOAT]
 Listed = Annotated[list[T], Field(min_length=1), _ONE_AS_LIST]
 Pair = Annotated[Listed[Number], Field(max_length=2), AfterValidator(lambda x: [*x, 0.0][:2])]
 
-_IN_TOML = {int: Integer, float: Number, bool: bool, str: str, tuple[complex, ...]: Listed[Pair]}
+_IN_TOML: dict[Any, Any] = {
+    int: Integer,
+    float: Number,
+    bool: bool,
+    str: str,
+    tuple[complex, ...]: Listed[Pair],
+    # As tuples, so that the parts that take them can be cached.
+    Sequence[int]: Annotated[Listed[Integer], AfterValidator(tuple)],
+    Sequence[float]: Annotated[Listed[Number], AfterValidator(tuple)],
+}
 _COMPLAINTS = {  # by pydantic's type of error
     "missing": "is missing",
     "float_type": "must be a number, got {!r}",

@@ -16,7 +16,7 @@ class Entry:
     Parameters
     ----------
     receiver : a receiver, or a function from `Truth` to one
-        Each trial gets a fresh copy.
+        Each trial gets a fresh copy. Of the rest, an OFDM uplink takes only `front_end`.
     front_end : FrontEnd, callable or None
         Replaces the uplink's; None is an ideal one.
     pilot_length, repilot_length : int, optional
@@ -59,4 +59,6 @@ class Entry:
 
     @property
     def is_factory(self) -> bool:
-        return callable(self.receiver) and not hasattr(self.receiver, "fit")
+        return callable(self.receiver) and not any(
+            hasattr(self.receiver, name) for name in ("fit", "receive")
+        )

@@ -25,6 +25,7 @@ class Counts(NamedTuple):
     rate: float = math.nan  # bits a symbol that the LLRs support, as a mean over the users
     nmse: float = math.nan  # of the channel estimate, as a mean over the users
     choice: Choice = Choice()  # the engine's to fill in
+    quality: np.ndarray | None = None  # (2, K): each user's adjacent leakage and squared EVM
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,6 +19,7 @@ COLUMNS = (
     "ser_high", "bit_errors", "bits", "ber", "ber_low", "ber_high", "rate", "rate_low", "rate_high",
     "nmse", "nmse_low", "nmse_high",
 )  # fmt: skip
+_QUALITY = {"aclr_db": "ACLR (dB)", "evm_db": "EVM (dB)"}  # columns that only OFDM has
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,9 @@ class Row:
         The bits a symbol that a user's LLRs support; None for a receiver without LLRs.
     nmse : float or None
         Of the channel's estimate; None for a receiver without one.
+    aclr_db, evm_db : float or None
+        The worst user's, for an OFDM uplink with amplifiers or IQ imbalance.
+    aclr_db_by_user, evm_db_by_user : arrays of shape (K,), or None
     ser_by_user, ber_by_user : arrays, shape (K,)
     error_counts, bit_error_counts : integer arrays, shape (trials, K)
     weights : array, shape (trials,)
@@ -81,6 +85,16 @@ class Row:
     weights: np.ndarray = field(repr=False, compare=False)
     error_counts: np.ndarray = field(repr=False, compare=False)
     bit_error_counts: np.ndarray = field(repr=False, compare=False)
+    aclr_db_by_user: np.ndarray | None = field(default=None, repr=False, compare=False)
+    evm_db_by_user: np.ndarray | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def aclr_db(self) -> float | None:
+        return None if self.aclr_db_by_user is None else float(self.aclr_db_by_user.min())
+
+    @property
+    def evm_db(self) -> float | None:
+        return None if self.evm_db_by_user is None else float(self.evm_db_by_user.max())
 
     @classmethod
     def from_counts(
@@ -122,7 +136,28 @@ class Row:
             estimator.weights,
             errors,
             bit_errors,
+            *_aclr_and_evm(trials),
         )
+
+
+def _aclr_and_evm(trials: Sequence[Counts]) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """In dB. They do not depend on the channel's draw, so the trials need no weights."""
+    measured = [each.quality for each in trials if each.quality is not None]
+    if not measured:
+        return None, None
+    with np.errstate(divide="ignore"):
+        leakage, error = 10 * np.log10(np.mean(measured, axis=0))
+    return None if np.isnan(leakage).any() else -leakage, error
+
+
+def _quality_columns(row: Row) -> dict[str, float]:
+    """The worst user's ACLR and EVM, and then each user's."""
+    columns = {name: getattr(row, name) for name in _QUALITY if getattr(row, name) is not None}
+    return columns | {
+        f"{name}_user_{user}": value
+        for name in columns
+        for user, value in enumerate(getattr(row, f"{name}_by_user"))
+    }
 
 
 @dataclass(frozen=True)
@@ -145,7 +180,8 @@ class Result:
 
         rows = [[getattr(r, name) for name in COLUMNS] for r in self.rows]
         optional = {name: float for name in COLUMNS if name.startswith(("rate", "nmse"))}
-        return pd.DataFrame(rows, columns=COLUMNS).astype(optional)
+        table = pd.DataFrame(rows, columns=COLUMNS).astype(optional)
+        return table.join(pd.DataFrame(map(_quality_columns, self.rows)))
 
     def __str__(self) -> str:
         return rates_table([{}], [self])
@@ -154,6 +190,9 @@ class Result:
 def rates_table(settings: Sequence[Mapping[str, float]], results: Sequence[Result]) -> str:
     """The rows of all results as text, each led by the values of its result's setting."""
     header = ["receiver", "SNR (dB)", "trials", "errors", "SER", "95% interval", "BER", "rate"]
+    rows = [row for result in results for row in result.rows]
+    more = [name for name in _QUALITY if any(getattr(row, name) is not None for row in rows)]
+    header += [_QUALITY[name] for name in more]
     lines = [
         [
             *(f"{value:g}" for value in setting.values()),
@@ -162,6 +201,7 @@ def rates_table(settings: Sequence[Mapping[str, float]], results: Sequence[Resul
             f"[{row.ser_low:.2e}, {row.ser_high:.2e}]",
             _shown(row.ber, row.ber_high),
             "-" if row.rate is None else f"{row.rate:.3f}",
+            *("-" if getattr(row, name) is None else f"{getattr(row, name):.1f}" for name in more),
         ]
         for setting, result in zip(settings, results, strict=True)
         for row in result.rows

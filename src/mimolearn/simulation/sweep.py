@@ -37,10 +37,11 @@ def simulate(
 
     Parameters
     ----------
-    uplink : Uplink
+    uplink : Uplink or ofdm.Uplink
     receivers : mapping from a name to a receiver or an `Entry`
     snr_db : float or sequence
         Power of one user after its amplifier over the complex noise variance at one antenna.
+        For OFDM, both are on one used subcarrier.
     **framing
         What a trial sends, in the uplink's terms. `Uplink` takes these:
 
@@ -51,6 +52,8 @@ def simulate(
         - frames=1
         - position_bins=None: a count or edges, to count errors by distance from the last pilot.
         - dtype=complex128, or complex64.
+
+        `ofdm.Uplink` takes `frames`, which counts its slots, and `dtype`.
     trials : int
         Channel draws; with a target, the most that a point gets.
     target_errors, target_width : optional

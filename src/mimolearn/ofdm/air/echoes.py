@@ -64,5 +64,6 @@ class Echoes:
         doubled = fft.ifft(padded, axis=0, norm="forward", overwrite_x=True)
         values = joined(self._interpolation @ parts(doubled.reshape(-1, count)))
         signals = np.zeros((count, self.reach, *self._shape), spectra.dtype)
-        signals[:, *self._places] = values.T
+        sample, user, path = self._places
+        signals[:, sample, user, path] = values.T
         return signals

@@ -1,4 +1,4 @@
-"""What a trial measures beside its errors: the achievable rate and the channel estimate's NMSE."""
+"""The achievable rate that a receiver's LLRs support."""
 
 import math
 from collections.abc import Callable
@@ -123,25 +123,3 @@ def _least_loss(margins: np.ndarray, rows: int) -> np.ndarray:
         # The slope is concave, so only a step down can overshoot.
         scale = np.maximum(scale - step, scale / 4)
     return (scale * against + np.log1p(odds).sum(axis=1)) / rows
-
-
-def channel_nmse(
-    receiver: Any, channel: Callable[[], np.ndarray], points: np.ndarray, sent: np.ndarray
-) -> float:
-    """The mean over users of |estimate - true|^2 / |true|^2; NaN with no (N, K) `channel_`.
-
-    No receiver can tell an amplifier's gain from the channel, so both sides are the linear channel
-    from the undistorted points `sent`: `channel()` times the Bussgang gain of the true `points`,
-    and `channel_` times that of the receiver's `points_`, if it has any.
-    """
-    estimate = attempt(lambda: np.array(receiver.channel_, complex))
-    if estimate is None or estimate.shape != (true := channel()).shape:
-        return math.nan
-    projection = sent.conj() / np.vdot(sent, sent).real
-    own = attempt(lambda: np.asarray(receiver.points_, complex))
-    if own is not None and own.shape == points.shape:
-        estimate *= own @ projection
-    true = true * (points @ projection)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        errors = np.sum(np.abs(estimate - true) ** 2, axis=0) / np.sum(np.abs(true) ** 2, axis=0)
-    return float(errors.mean())

@@ -5,16 +5,13 @@ It need not be right: a wrong forecast costs precision, and never biases an esti
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .. import _kernels
 from ..channels.batches import Batch, batch_of, cost_of_a_draw, draw_batch, matrix_at, own_cost
-from ..simulation.experiment import noise_variance
-
-if TYPE_CHECKING:
-    from .uplink import Uplink
+from .experiment import noise_variance
 
 # Receivers that beat LMMSE err on fewer draws, and those that must learn or meet distortion on
 # more. So there is a forecast at each of these shifts of the SINR, the cautious one last.
@@ -29,10 +26,11 @@ _USER_COST, _INVERSE_COST = 100, 1  # as in `channels.batches`
 
 
 class Forecast:
-    """The narrowband `Scorer`, for data from symbol time `start` to `stop`."""
+    """The `Scorer` of a flat channel, by default the uplink's, from time `start` to `stop`."""
 
-    def __init__(self, uplink: "Uplink", start: int, stop: int) -> None:
-        self.uplink, self.channel, self.start, self.stop = uplink, uplink.channel, start, stop
+    def __init__(self, uplink: Any, start: int, stop: int, channel: Any = None) -> None:
+        self.uplink, self.start, self.stop = uplink, start, stop
+        self.channel = uplink.channel if channel is None else channel
 
     @property
     def cost(self) -> float:
