@@ -90,6 +90,11 @@ def test_delays_may_be_for_each_draw_and_user(noise, shape, spread):
     np.testing.assert_array_equal(found, np.broadcast_to(delays.reshape(spread), (6, 2, 3)))
 
 
+def test_the_delays_of_paths_without_gain_are_ignored():
+    channel = ml.ImpulseResponses([[[[1, 0, 0]]]], [1e-7, 1.0, -1.0])
+    assert channel.delays_s.ravel().tolist() == [1e-7, 0, 0]
+
+
 def test_sampled_gains_are_interpolated_in_time():
     def path(times):
         return np.exp(2j * np.pi * 300 * times)

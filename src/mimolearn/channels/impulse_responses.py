@@ -71,7 +71,8 @@ class ImpulseResponses:
     gains : complex array, shape (draws, N, K, paths) or (draws, N, K, paths, times)
         One scale brings the whole set to unit mean power, so strong and weak users remain.
     delays_s : array, shape (paths,), (draws, paths), (K, paths) or (draws, K, paths)
-        From the start of the prefix, so a delay that all paths share uses some of it up.
+        From the start of the prefix, so a delay that all paths share uses some of it up. That
+        of a path with no gain is ignored.
     interval_s : float, optional
         Between the times, of which the first is the uplink's first sample. By default there is
         one time for each OFDM symbol, in its middle, as Sionna samples a channel for OFDM.
@@ -105,7 +106,7 @@ class ImpulseResponses:
         samples = gains.reshape(*gains.shape[:4], -1)
         vars(self).update(
             gains=frozen(_normalized(samples, equal_power).reshape(gains.shape)),
-            delays_s=frozen(_checked_delays(delays_s, len(gains), *gains.shape[2:4])),
+            delays_s=frozen(_checked_delays(delays_s, samples.any(axis=(1, 4)))),
             interval_s=None if interval_s is None else positive_number(interval_s, "interval_s"),
         )
 
@@ -158,8 +159,9 @@ def _normalized(samples: np.ndarray, equal_power: bool) -> np.ndarray:
     return samples / (peak * np.sqrt(power if equal_power else power.mean()))
 
 
-def _checked_delays(values: ArrayLike, draws: int, users: int, paths: int) -> np.ndarray:
-    """With shape (draws, K, paths)."""
+def _checked_delays(values: ArrayLike, present: np.ndarray) -> np.ndarray:
+    """With the shape of `present`, (draws, K, paths), which marks the paths that have a gain."""
+    draws, users, paths = present.shape
     delays = finite(as_real(values, "delays_s").astype(np.float64), "delays_s")
     given = delays.shape
     if delays.ndim == 4 and given[1] == 1:  # Sionna's axis of receivers
@@ -177,6 +179,7 @@ def _checked_delays(values: ArrayLike, draws: int, users: int, paths: int) -> np
             "delays_s must have shape (paths,), (draws, paths), (users, paths) or (draws, users, "
             f"paths), which is {(draws, users, paths)} for these gains, got {given}"
         )
+    delays = np.where(present, delays, 0)  # Sionna pads with paths of no gain that are 1 s late
     if delays.min() < 0:
-        raise InputError("delays_s holds a negative delay; give unused paths no gain and delay 0")
-    return np.broadcast_to(delays, (draws, users, paths))
+        raise InputError("delays_s holds a negative delay")
+    return delays

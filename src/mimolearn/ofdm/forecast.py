@@ -13,9 +13,9 @@ from ..simulation.forecast import Forecast
 if TYPE_CHECKING:
     from .uplink import Uplink
 
-# Below this mean squared correlation across the band, a draw holds several independent fades, so
-# draws are much alike and a few subcarriers would not speak for the rest.
-_LEAST_COHERENCE = 0.5
+# Of the mean squared correlation across the band. Measured on TDL-C at 8 x 4: choosing draws halves
+# the error of an estimate at 1, gains nothing at 0.83, and loses at 0.6.
+_LEAST_COHERENCE = 0.85
 # Where a draw is scored, as shares of the band and of the trial: each quarter of either, once.
 _BAND_SHARES, _TIME_SHARES = np.array([[1, 3, 5, 7], [3, 7, 1, 5]]) / 8
 _CALL_COST, _VALUE_COST, _SINUSOID_COST = 150_000, 40, 200  # as in `channels.batches`
