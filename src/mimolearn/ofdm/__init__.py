@@ -5,7 +5,9 @@ from typing import Any
 from .. import catalogue
 from .grid import Grid
 from .link import Slot, Truth
+from .measuring import signal_quality
 from .nr import nr_grid
+from .quality import SignalQuality
 from .receivers.base import Reception
 from .receivers.hardware_aware import HardwareAwareReceiver
 from .receivers.informed import InformedEP
@@ -18,10 +20,12 @@ __all__ = [
     "HardwareAwareReceiver",
     "InformedEP",
     "Reception",
+    "SignalQuality",
     "Slot",
     "Truth",
     "Uplink",
     "nr_grid",
+    "signal_quality",
 ]
 
 
