@@ -27,7 +27,7 @@ def detect(
     *,
     constellation: Constellation | str | None = None,
     pilots: ArrayLike | PathLike | None = None,
-    grid: Grid | PathLike | None = None,
+    grid: Grid | PathLike | Sequence[Grid | PathLike] | None = None,
     format: str | None = None,
     antennas: int | None = None,
     truth: ArrayLike | PathLike | None = None,
@@ -67,8 +67,9 @@ def detect(
         Needed unless a `Grid`, a receiver object or a saved receiver gives it.
     pilots : array of shape (P, K), or path
         Indices, or symbols on the scale of unit-energy data. Needed unless the receiver is fitted.
-    grid : ofdm.Grid, or the path of a grid file
-        In place of `pilots`. The result's rows are each frame's data positions in turn.
+    grid : ofdm.Grid, the path of a grid file, or a list of those
+        In place of `pilots`. The result's rows are each frame's data positions in turn. Several
+        grids are a cycle, which the capture may enter anywhere.
     format : str, optional
         The samples' type in raw IQ files, by SigMF's name ("cf32", "ci16") or UHD's ("sc16").
     antennas : int, optional
@@ -133,7 +134,7 @@ def detect(
     opened = [each for each in (stored, stored_pilots, stored_truth) if each]
     inputs = [file for each in opened for file in each.files]
     inputs += [] if model is None else [checked_path(model, "model")]
-    inputs += [Path(grid)] if isinstance(grid, str | os.PathLike) else []
+    inputs += [Path(each) for each in ofdm.listed(grid) if isinstance(each, str | os.PathLike)]
     paths = checked_paths(
         inputs, out=out, symbols=symbols, bits=bits, llr=llr, plot=plot, save=save
     )
@@ -155,7 +156,7 @@ def detect(
         )
     elif pilots is None:
         source = ofdm.Frames(
-            stored, ofdm.chosen_receiver(grid, receiver, constellation), settings, log
+            stored, *ofdm.chosen_parts(grid, receiver, constellation), settings, log
         )
     else:
         raise InputError("`pilots` is for single-carrier captures; OFDM has its pilots in the grid")

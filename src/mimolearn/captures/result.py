@@ -30,6 +30,8 @@ class Detected:
         The row near which lock was first lost, or -1.
     frame_starts : array, shape (frames,)
         Each frame's first sample in the capture.
+    frame_grids : array, shape (frames,); None without a grid
+        Each frame's grid, by its number in the cycle.
     evm : array, shape (K,)
         As a ratio, against the truth if it was given, and otherwise the decisions.
     symbol_errors, bit_errors, ser : arrays, shape (K,); None without the truth
@@ -45,6 +47,7 @@ class Detected:
         self, source: Source, card: Scorecard, arrays: Arrays | None, notes: list[str]
     ) -> None:
         self.rows, self.frame_starts = card.rows, source.frame_starts
+        self.frame_grids: np.ndarray | None = getattr(source, "frame_grids", None)
         self.receiver = source.receiver
         self.predicted_ser, self.evm = card.predicted_ser, card.evm
         self.locked, self.first_lost = card.lost_rows == 0, card.first_lost

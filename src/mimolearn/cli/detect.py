@@ -22,7 +22,12 @@ _COUNT = click.IntRange(1)
 @click.command()
 @click.argument("capture", nargs=-1, required=True)
 @click.option("--pilots", metavar="FILE", help="The (pilots, users) symbols sent before the data.")
-@click.option("--grid", type=_FILE, help="An OFDM frame's pilots, data and prefix (.npz, .mat).")
+@click.option(
+    "--grid",
+    type=_FILE,
+    multiple=True,
+    help="An OFDM frame's pilots, data and prefix (.npz, .mat). Repeat it for a cycle.",
+)
 @click.option("--modulation", "constellation", help=f"{', '.join(MODULATIONS.values())}.")
 @click.option("--format", metavar="TYPE", help="Raw IQ: cf32, ci16, cu8, ..., or UHD's fc32, sc16.")
 @click.option("--antennas", type=_COUNT, help="How many are interleaved in one raw file.")
@@ -69,6 +74,7 @@ def detect(**options: Any) -> int:
     files are one antenna each. The exit status is 1 if lock was lost; the outputs are still
     written.
     """
+    options["grid"] = options["grid"] or None
     result = captures.detect(**options, keep=False, progress=True, on_note=_note)
     click.echo(result)
     for warning in result.warnings:

@@ -1,5 +1,6 @@
 """Recognising a grid's pilots in samples, whatever the channel."""
 
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ _FEWEST_GROUPS, _MOST_GROUPS = 4, 12
 # Symbols are taken together, as if the channel held still, until they have this many pilots.
 _GROUP_PILOTS, _LONGEST_GROUP = 24, 5
 _SCRAMBLES = 48  # versions of the pilots with random phases, which show what chance gives
+_SHARED_COMBS = 4  # whose transforms are kept, since a cycle's grids have the same few
 _PILOTS_A_PATH = 3  # in a symbol, for each delay that the band resolves
 _MOST_OWN_OFFSET = 0.2  # subcarriers by which a user may differ from the rest
 _SIGNIFICANT = 4.0  # standard deviations
@@ -51,6 +53,8 @@ class Signature:
         Samples over which a frame's paths may arrive.
     is_sparse : bool
         Whether some user's pilots are too few to tell a long channel from chance.
+    is_narrow : bool
+        Whether they are too few for `surprise` to show much even on a short channel.
     """
 
     def __init__(self, grid: Grid) -> None:
@@ -68,11 +72,11 @@ class Signature:
                 template = Template(user, own / np.linalg.norm(own), [])
                 templates.setdefault((user, own.tobytes()), template).offsets.append(first)
         self.templates = list(templates.values())
-        self._probes = [self._probe(user) for user in range(grid.users)]
         # The longer a template, the more finely carrier offsets must be tried.
         span = max(np.ptp(group) for groups in self.groups for group in groups)
         self.offsets = np.arange(-span, span + 1) / (2 * span + 1) / grid.fft_size
         most = np.count_nonzero(grid.pilots, axis=1).max(axis=0).min()
+        self.is_narrow = most < _GROUP_PILOTS
         self.is_sparse = most < _PILOTS_A_PATH * self.spread / self.resolution
 
     def profiles(self, streams: np.ndarray, carrier_offset: float) -> np.ndarray:
@@ -109,9 +113,9 @@ class Signature:
             return pilots
         lower, median = np.quantile(heard, [0.16, 0.5])
         pilots = np.maximum(pilots - median, 0) / max(median - lower, _SILENT * pilots.max())
-        return pilots**2 + np.minimum(self._prefix_scores(streams), _MOST_PREFIX_SCORE)
+        return pilots**2 + np.minimum(self.prefix_scores(streams), _MOST_PREFIX_SCORE)
 
-    def _prefix_scores(self, streams: np.ndarray) -> np.ndarray:
+    def prefix_scores(self, streams: np.ndarray) -> np.ndarray:
         """The prefixes show the symbols' timing, where a few pilots among data may not."""
         scores = np.abs(self._repetition(streams)) ** 2
         return ndimage.maximum_filter1d(scores, self.spread // 2 + 1, mode="constant")
@@ -184,6 +188,10 @@ class Signature:
                 surprise[user] = max(surprise[user], _surprise(power))
         return surprise
 
+    @cached_property
+    def _probes(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        return [self._probe(user) for user in range(self.grid.users)]
+
     def _probe(self, user: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Some subcarriers with the user's pilots, what takes those off, and the (scrambles,
         delays, subcarriers) transform to delays, whose first scramble is none."""
@@ -191,12 +199,17 @@ class Signature:
         pilots = grid.pilots[:, grid.used, user].T
         rows = np.flatnonzero(pilots[:, np.concatenate(self.groups[user])].any(axis=1))
         rows = rows[:_ENOUGH_PILOTS]
-        step = 1 / (np.ptp(grid.frequencies[rows]) + 1 / grid.fft_size)
-        delays = np.arange(-int(self.spread / step), int(self.spread / step) + 1) * step
-        scrambles = np.random.default_rng(0).random((1 + _SCRAMBLES, 1, len(rows)))
-        scrambles[0] = 0
-        steering = np.exp(2j * np.pi * (scrambles + np.outer(delays, grid.frequencies[rows])))
-        return rows, np.sign(pilots[rows]).conj(), steering.astype(np.complex64)
+        steering = _steering(tuple(grid.frequencies[rows]), grid.fft_size, self.spread)
+        return rows, np.sign(pilots[rows]).conj(), steering
+
+
+@lru_cache(maxsize=_SHARED_COMBS)
+def _steering(frequencies: tuple[float, ...], fft_size: int, spread: int) -> np.ndarray:
+    step = 1 / (np.ptp(frequencies) + 1 / fft_size)
+    delays = np.arange(-int(spread / step), int(spread / step) + 1) * step
+    scrambles = np.random.default_rng(0).random((1 + _SCRAMBLES, 1, len(frequencies)))
+    scrambles[0] = 0
+    return np.exp(2j * np.pi * (scrambles + np.outer(delays, frequencies))).astype(np.complex64)
 
 
 def _groups(pilots: np.ndarray) -> list[np.ndarray]:
