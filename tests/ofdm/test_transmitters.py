@@ -103,6 +103,26 @@ def test_an_amplifiers_bulk_delay_is_taken_out(small_grid, delay, taps):
     np.testing.assert_allclose(found, scale * expected, atol=1e-10)
 
 
+def test_an_output_unlike_its_input_is_not_shifted(small_grid):
+    slot, samples = first_slot(small_grid(data_symbols=40), np.conj)
+    found = slot.truth.amplify(samples)
+    np.testing.assert_allclose(found / np.abs(found), samples.conj() / np.abs(samples), atol=1e-9)
+
+
+def test_a_memory_polynomial_acts_on_each_oversampled_sample_at_its_drive(small_grid):
+    grid, terms = small_grid(), [[0.1, 0, 0.3j], [1, 0, -0.8], [-0.2j, 0.1, 0]]
+    amplifier = ml.MemoryPolynomial(terms, lookahead=1, input_rms=0.25)
+    slot, samples = first_slot(grid, amplifier)
+    waves = np.exp(2j * np.pi * np.outer(np.arange(128), np.arange(-16, 16)) / 128) / np.sqrt(32)
+    x = 0.25 * waves @ spectra(grid, samples)
+    y = sum(
+        np.roll(x * np.polyval(row[::-1], abs(x)), m - 1, axis=1) for m, row in enumerate(terms)
+    )
+    expected, found = waves.conj().T @ y, spectra(grid, slot.truth.amplify(samples))
+    scale = np.linalg.norm(found, axis=(0, 1)) / np.linalg.norm(expected, axis=(0, 1))
+    np.testing.assert_allclose(found, scale * expected, atol=1e-10)
+
+
 def test_an_amplifier_remembers_the_slot_before(small_grid):
     grid, taps = small_grid(users=1, prefix=0), [1, 0, 0, 0.5]
     parts = {"amplifier": lambda x: lfilter(taps, 1, x), "oversampling": 1}

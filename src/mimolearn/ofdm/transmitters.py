@@ -27,6 +27,7 @@ from .spectra import samples_of, signed_bins, spectra_of, used_bins
 
 _CALIBRATION_SYMBOLS = 2**13  # of data: they give an amplifier's power to about 0.03 dB
 _CALIBRATION, _SLOTS = range(2)  # keep an amplifier's noise apart in these uses
+_LEAST_MATCH = 0.3  # a correlation: an output less like its input than this shows no delay
 _NO_TRANSIENT = 1e-12  # of the output's power: what rounding leaves
 
 
@@ -175,7 +176,8 @@ def _alignment(
     """The delay is where `out` best matches `stream`, and the lead is where it repeats itself."""
     size = fft.next_fast_len(len(out))
     match = fft.ifft(fft.fft(out, size) * fft.fft(stream, size).conj())[: 2 * margin + 1]
-    delay = int(np.argmax(np.abs(match))) - margin
+    alike = np.abs(match).max() > _LEAST_MATCH * np.linalg.norm(out) * np.linalg.norm(stream)
+    delay = int(np.argmax(np.abs(match))) - margin if alike else 0
     leads = np.arange(oversampling * int(grid.prefix.min()))
     if not len(leads):
         return _Alignment(delay)
