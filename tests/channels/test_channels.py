@@ -6,6 +6,7 @@ from scipy import stats
 from scipy.special import j0
 
 import mimolearn as ml
+from mimolearn.channels.rays import ray_offsets
 
 
 @pytest.mark.parametrize(("dtype", "atol"), [(np.complex64, 1e-5), (np.complex128, 1e-9)])
@@ -43,7 +44,7 @@ def test_spatial_correlation_follows_the_angles():
 
 
 def test_ray_offsets_are_truncated_laplacian():
-    offsets = np.degrees(ml.RayChannel()._offsets(np.random.default_rng(0), (300, 300)))
+    offsets = np.degrees(ray_offsets(np.random.default_rng(0), 10, (300, 300)))
     assert offsets.std() == pytest.approx(10, rel=0.02)
     assert np.abs(offsets).mean() == pytest.approx(10 / np.sqrt(2), rel=0.02)
     wide = ml.RayChannel(angular_spread_deg=80)._offsets(np.random.default_rng(0), (99, 99))

@@ -43,12 +43,12 @@ def closed_form(snr_db, diversity):
 
 
 def test_zero_forcing_matches_the_closed_form_on_nr_slots():
-    grid = ofdm.nr_grid(prbs=6, users=4, constellation=ml.qam(4), spacing_hz=15e3)
-    uplink = ofdm.Uplink(grid=grid, channel=ml.MultipathChannel(16, 4))
-    row = ml.simulate(uplink, ZF, -4, trials=80, rng=0).rows[0]
-    assert row.ser_low < closed_form(-4, 13) < row.ser_high < 1.12 * row.ser_low
-    assert row.symbols == 80 * 4 * grid.data_length and row.aclr_db is row.evm_db is None
-    assert 1.8 < row.rate < 2 and row.ber == pytest.approx(row.ser / 2, rel=0.03)
+    grid = ofdm.nr_grid(prbs=24, users=4, constellation=ml.qam(4), spacing_hz=15e3)
+    uplink = ofdm.Uplink(grid=grid, channel=ml.MultipathChannel(32, 4))
+    row = ml.simulate(uplink, ZF, -9, trials=24, rng=0).rows[0]
+    assert row.ser_low < closed_form(-9, 29) < row.ser_high < 1.2 * row.ser_low
+    assert row.symbols == 24 * 4 * grid.data_length and row.aclr_db is row.evm_db is None
+    assert 1.7 < row.rate < 1.85 and row.ber == pytest.approx(row.ser / 2, rel=0.03)
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,11 @@ def test_an_amplifiers_bulk_delay_is_taken_out(small_grid, delay, taps):
 def test_an_output_unlike_its_input_is_not_shifted(small_grid):
     slot, samples = first_slot(small_grid(data_symbols=40), np.conj)
     found = slot.truth.amplify(samples)
-    np.testing.assert_allclose(found / np.abs(found), samples.conj() / np.abs(samples), atol=1e-9)
+    np.testing.assert_allclose(
+        found,
+        samples.conj() * np.linalg.norm(found, axis=0) / np.linalg.norm(samples, axis=0),
+        atol=1e-9,
+    )
 
 
 def test_a_memory_polynomial_acts_on_each_oversampled_sample_at_its_drive(small_grid):

@@ -106,7 +106,7 @@ class ImpulseResponses:
         samples = gains.reshape(*gains.shape[:4], -1)
         vars(self).update(
             gains=frozen(_normalized(samples, equal_power).reshape(gains.shape)),
-            delays_s=frozen(_checked_delays(delays_s, samples.any(axis=(1, 4)))),
+            delays_s=frozen(_checked_delays(delays_s, np.asarray(samples.any(axis=(1, 4))))),
             interval_s=None if interval_s is None else positive_number(interval_s, "interval_s"),
         )
 
