@@ -47,7 +47,7 @@ def test_ray_offsets_are_truncated_laplacian():
     offsets = np.degrees(ray_offsets(np.random.default_rng(0), 10, (300, 300)))
     assert offsets.std() == pytest.approx(10, rel=0.02)
     assert np.abs(offsets).mean() == pytest.approx(10 / np.sqrt(2), rel=0.02)
-    wide = ml.RayChannel(angular_spread_deg=80)._offsets(np.random.default_rng(0), (99, 99))
+    wide = ray_offsets(np.random.default_rng(0), 80, (99, 99))
     assert 1.5 < np.abs(wide).max() <= np.pi / 2
 
 
