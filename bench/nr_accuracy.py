@@ -40,7 +40,10 @@ def hardware():
     precoded = uplink(16, ml.Saleh(6), transform_precoding=True)
     yield "Saleh at 6 dB, 16-QAM, DFT-s-OFDM", precoded, (-1.5, -0.5)
     if DPA.exists():
-        measured = (np.loadtxt(DPA / f"train_{side}.csv", delimiter=",", skiprows=1) @ [1, 1j] for side in ("input", "output"))
+        measured = (
+            np.loadtxt(DPA / f"train_{side}.csv", delimiter=",", skiprows=1) @ [1, 1j]
+            for side in ("input", "output")
+        )
         yield "OpenDPD's DPA, 64-QAM", uplink(64, ml.MemoryPolynomial.fit(*measured)), (4, 5)
 
 
@@ -76,7 +79,10 @@ def gains_table(cases, given):
         lmmse, aware, informed = log_rates(link, snrs, RECEIVERS, given)
         snr = snr_at_target(snrs, aware)
         theirs = np.exp(np.polyval(np.polyfit(snrs, lmmse, 1), snr))
-        print(f"| {name} | {snr:.1f} | {snr - snr_at_target(snrs, informed):.2f} | {theirs:.3f} |", flush=True)
+        print(
+            f"| {name} | {snr:.1f} | {snr - snr_at_target(snrs, informed):.2f} | {theirs:.3f} |",
+            flush=True,
+        )
 
 
 class SionnaLMMSE:
@@ -91,14 +97,23 @@ class SionnaLMMSE:
         carrier = {"subcarrier_spacing": int(spacing / 1e3), "n_size_grid": PRBS}
         dmrs = {"length": 2, "additional_position": 1, "num_cdm_groups_without_data": 2, "n_id": 1}
         configs = [
-            nr.PUSCHConfig(nr.CarrierConfig(**carrier), nr.PUSCHDMRSConfig(dmrs_port_set=[port], **dmrs))
+            nr.PUSCHConfig(
+                nr.CarrierConfig(**carrier), nr.PUSCHDMRSConfig(dmrs_port_set=[port], **dmrs)
+            )
             for port in range(USERS)
         ]
-        layout, period = nr.PUSCHTransmitter(configs).resource_grid, self.grid.length / 14 / self.grid.fft_size / spacing
+        layout, period = (
+            nr.PUSCHTransmitter(configs).resource_grid,
+            self.grid.length / 14 / self.grid.fft_size / spacing,
+        )
         in_time = theirs.tdl_time_cov_mat("C", speed_kmh / 3.6, 3.5e9, period, 14)
         in_frequency = theirs.tdl_freq_cov_mat("C", spacing, 12 * PRBS, 300e-9)
-        self.estimator = nr.PUSCHLMMSEChannelEstimator(layout, 2, 1, 2, in_time, in_frequency, order="f-t")
-        self.equalizer = theirs.LMMSEEqualizer(layout, mimo.StreamManagement(np.ones((1, USERS), int), 1))
+        self.estimator = nr.PUSCHLMMSEChannelEstimator(
+            layout, 2, 1, 2, in_time, in_frequency, order="f-t"
+        )
+        self.equalizer = theirs.LMMSEEqualizer(
+            layout, mimo.StreamManagement(np.ones((1, USERS), int), 1)
+        )
 
     def receive(self, received):
         import torch
@@ -106,10 +121,14 @@ class SionnaLMMSE:
         grid = self.grid
         bodies = received[grid.body_starts[:, None] + np.arange(grid.fft_size)]
         spectrum = np.fft.fftshift(np.fft.fft(bodies, axis=1, norm="ortho"), 1)[:, grid.used]
-        seen = torch.from_numpy(np.complex64(spectrum * grid.mean_power**0.5).transpose(2, 0, 1).copy())[None, None]
+        seen = torch.from_numpy(
+            np.complex64(spectrum * grid.mean_power**0.5).transpose(2, 0, 1).copy()
+        )[None, None]
         noise_var = torch.tensor(self.noise_var, dtype=torch.float32)
         # A few antennas at a time, since it holds a matrix for each.
-        pieces = zip(*(self.estimator(each, noise_var) for each in seen.split(4, dim=2)), strict=True)
+        pieces = zip(
+            *(self.estimator(each, noise_var) for each in seen.split(4, dim=2)), strict=True
+        )
         symbols = self.equalizer(seen, *(torch.cat(each, dim=2) for each in pieces), noise_var)[0]
         return grid.constellation.nearest(symbols[0, :, 0].numpy().T)
 
@@ -117,10 +136,20 @@ class SionnaLMMSE:
 def sionna_table(given):
     print("| Speed (km/h) | `ofdm.LMMSE`: SNR (dB) | Sionna's |")
     print("|---|---|---|")
-    for speed, snrs in ((3, (-2, -1)), (120, (-1, 0))):
-        receivers = {"ours": RECEIVERS["lmmse"], "theirs": lambda truth, v=speed: SionnaLMMSE(truth, v)}
-        logs = log_rates(uplink(16, speed_kmh=speed, spacing_hz=15e3, n_id=1), snrs, receivers, given)
-        print(f"| {speed} | " + " | ".join(f"{snr_at_target(snrs, each):.2f}" for each in logs) + " |", flush=True)
+    for speed, snrs in ((120, (-1, 0)), (3, (-2, -1))):
+        receivers = {
+            "ours": RECEIVERS["lmmse"],
+            "theirs": lambda truth, v=speed: SionnaLMMSE(truth, v),
+        }
+        logs = log_rates(
+            uplink(16, speed_kmh=speed, spacing_hz=15e3, n_id=1), snrs, receivers, given
+        )
+        print(
+            f"| {speed} | "
+            + " | ".join(f"{snr_at_target(snrs, each):.2f}" for each in logs)
+            + " |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

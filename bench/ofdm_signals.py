@@ -71,11 +71,17 @@ def rapp(backoff_db):
     return lambda x: x / (1 + (np.abs(x) ** 2 * 10 ** (-backoff_db / 10)) ** 2) ** 0.25
 
 
-def transmit(rng, grid, order, amplifier=None, oversampling=1, image=0.0, clock_error=0.0):
+def transmit(
+    rng, grid, order, amplifier=None, oversampling=1, image=0.0, clock_error=0.0, precoded=False
+):
     """The (D, K) symbols, and (samples, K) at unit power."""
     elements, fft = grid.pilots.copy(), grid.data.shape[1]
     sent = rng.choice(qam_points(order), (grid.data.sum(), elements.shape[2]))
     elements[grid.data] = sent
+    for row in np.flatnonzero(grid.data.any(axis=1) & precoded):
+        elements[row, grid.data[row]] = np.fft.fft(
+            elements[row, grid.data[row]], axis=0, norm="ortho"
+        )
     bins = np.arange(fft) - fft // 2
     wide = np.zeros((len(elements), oversampling * fft, elements.shape[2]), complex)
     wide[:, bins] = elements
@@ -130,28 +136,42 @@ def quantize(received, bits, load=None):
     return levels(received.real) + 1j * levels(received.imag), full_scale
 
 
-def textbook(grid, received, order):
+def textbook(grid, received, order, degree=0, precoded=False):
     """(D, K) decisions: least squares over the prefix's delays, LMMSE against the residual's
-    covariance, and a decision-directed phase for each symbol and user."""
+    covariance, and a decision-directed phase for each symbol and user. The channel is a polynomial
+    of this `degree` in time."""
     (symbols, fft, users), antennas = grid.pilots.shape, received.shape[1]
     starts = np.cumsum(grid.prefix + fft) - fft
     spectrum = np.fft.fftshift(np.fft.fft(received[starts[:, None] + np.arange(fft)], axis=1), 1)
     delays = np.arange(-2, grid.prefix.max() + 1)
     basis = np.exp(-2j * np.pi * np.outer(np.arange(fft) - fft // 2, delays) / fft)
+    course = np.polynomial.legendre.legvander(np.linspace(-1, 1, symbols), degree)
     symbol, subcarrier = np.nonzero(grid.pilots.any(axis=2))
-    design = (grid.pilots[symbol, subcarrier, :, None] * basis[subcarrier, None]).reshape(
-        len(symbol), -1
+    design = np.einsum(
+        "ek,eb,ed->ekbd", grid.pilots[symbol, subcarrier], course[symbol], basis[subcarrier]
     )
+    design = design.reshape(len(symbol), -1)
     gram, seen = design.conj().T @ design, spectrum[symbol, subcarrier]
     taps = np.linalg.solve(gram + 1e-2 * gram[0, 0] * np.eye(len(gram)), design.conj().T @ seen)
     residual = seen - design @ taps
     covariance = residual.T @ residual.conj() / len(residual)
     covariance += 0.1 * np.trace(covariance) / antennas * np.eye(antennas)
-    channel = np.einsum("fd,kdn->fnk", basis, taps.reshape(users, len(delays), antennas))
-    matched = np.linalg.solve(covariance, channel).conj().transpose(0, 2, 1)
-    weights = np.linalg.solve(matched @ channel + np.eye(users), matched)
-    weights /= np.einsum("fkn,fnk->fk", weights, channel)[..., None]
-    estimates = np.einsum("fkn,sfn->sfk", weights, spectrum)
+    responses = (basis @ taps.reshape(users, degree + 1, len(delays), antennas)).transpose(
+        2, 3, 0, 1
+    )
+    estimates = np.empty((symbols, fft, users), complex)
+    for row in range(symbols):
+        if degree or not row:
+            channel = responses @ course[row]
+            matched = (np.linalg.inv(covariance) @ channel).conj().transpose(0, 2, 1)
+            weights = np.linalg.solve(matched @ channel + np.eye(users), matched)
+            gains = np.einsum("fkn,fnk->fk", weights, channel)
+        estimates[row], data = np.einsum("fkn,fn->fk", weights, spectrum[row]), grid.data[row]
+        if precoded and data.any():
+            despread = np.fft.ifft(estimates[row, data], axis=0, norm="ortho")
+            estimates[row, data] = despread / gains[data].mean(axis=0)
+        else:
+            estimates[row] /= gains
     points, phase, decided = qam_points(order), np.ones(users, complex), []
     for row in range(symbols):
         z = estimates[row, grid.data[row]] * phase.conj()

@@ -21,6 +21,7 @@ class Part(NamedTuple):
     path: str  # of the class, under mimolearn
     spellings: tuple[str, ...] = ()  # other names; letter case, - and _ never matter
     label: str = ""  # for a figure's legend
+    saved: bool = True  # false for a model that is of use for one slot only
 
     @property
     def class_name(self) -> str:
@@ -91,6 +92,7 @@ RECEIVERS = (
 OFDM_RECEIVERS = (
     Part("hardware_aware", "ofdm.receivers.hardware_aware.HardwareAwareReceiver"),
     Part("lmmse", "ofdm.receivers.lmmse.LMMSE", label="LMMSE"),
+    Part("informed_ep", "ofdm.receivers.informed.InformedEP", label="Informed EP", saved=False),
 )
 LOCALIZERS = (
     Part("localizer", "positioning.localizer.Localizer"),
@@ -103,7 +105,12 @@ LOCALIZERS = (
 def models() -> dict[str, Part]:
     """What `save` and `load` take, by its name in a file, such as "narrowband/mmse"."""
     families = {"narrowband": RECEIVERS, "ofdm": OFDM_RECEIVERS, "positioning": LOCALIZERS}
-    return {f"{family}/{part.name}": part for family, parts in families.items() for part in parts}
+    return {
+        f"{family}/{part.name}": part
+        for family, parts in families.items()
+        for part in parts
+        if part.saved
+    }
 
 
 def find(parts: Iterable[Part], name: str, argument: str) -> Part:

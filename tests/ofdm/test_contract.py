@@ -10,7 +10,10 @@ import mimolearn as ml
 from mimolearn import catalogue, ofdm
 
 
-@pytest.fixture(params=catalogue.OFDM_RECEIVERS, ids=lambda part: part.name)
+@pytest.fixture(
+    params=[part for part in catalogue.OFDM_RECEIVERS if not part.takes("truth")],
+    ids=lambda part: part.name,
+)
 def make(request):
     return request.param.cls
 

@@ -79,7 +79,7 @@ def test_the_narrowest_slots_are_found(noise, prbs, users):
     received = np.vstack([grids[2 + n].modulate(indices[n]) for n in (0, 1)]) @ noise(0, users, 4)
     result = detect(received + 0.1 * noise(1, *received.shape), grids)
     assert result.frame_grids.tolist() == [2, 3]
-    assert np.mean(result.indices != np.vstack(indices)) < 0.05
+    np.testing.assert_array_equal(result.indices, np.vstack(indices))
 
 
 def test_frames_in_order_cost_one_grid_each(monkeypatch):

@@ -111,11 +111,12 @@ class Frames:
         self.receiver = receiver if adc is own_adc else receiver.with_adc(adc)
 
     def blocks(self) -> Iterator[Block]:
-        receive = getattr(self.receiver, "track", self.receiver.receive)
         left = self.rows
         for number, frame in enumerate(self._frames):
             samples = self._read(frame) + self._shift
-            self.receiver.grid = self._grids[frame.grid]  # what it has learned is of no one grid
+            if len(self._grids) > 1:
+                self.receiver = self.receiver.with_grid(self._grids[frame.grid])
+            receive = getattr(self.receiver, "track", self.receiver.receive)
             found: Reception = receive(samples, carrier_offset=frame.carrier_offset)
             if not number:
                 self._note_offsets(found.carrier_offset)

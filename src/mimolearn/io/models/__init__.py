@@ -34,7 +34,10 @@ def save(model: Any, path: PathLike, *, metadata: dict[str, Any] | None = None) 
     parts = catalogue.models().items()
     kind = next((kind for kind, part in parts if part.class_name == name and part.cls is cls), None)
     if kind is None:
-        raise InputError(f"only mimolearn's own receivers and localizers can be saved, not {name}")
+        raise InputError(
+            f"only mimolearn's own receivers and localizers can be saved, and none that knows one "
+            f"slot's truth; not {name}"
+        )
     if hasattr(model, "has_state") and not model.has_state():
         raise InputError(f"this {name} has not been fitted, so there is nothing to save")
     arrays: dict[str, np.ndarray] = {}

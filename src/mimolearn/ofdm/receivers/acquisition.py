@@ -34,7 +34,7 @@ def acquire(
     grid: Grid, received: np.ndarray, carrier_offset: float
 ) -> tuple[FrameModel, Estimates]:
     """The model of (length, N) samples, and LMMSE estimates of the elements under it."""
-    dc = _obvious_dc(received)
+    dc = _obvious_dc(grid, received)
     common = common_offset(grid, received - dc, carrier_offset)
     common = carrier_offset if common is None else common
     best = _attempt(FrameModel(grid, received, Windows(grid, 0, common), dc), None)
@@ -123,13 +123,16 @@ def _attempt(model: FrameModel, offsets: np.ndarray | None) -> _Attempt:
     return _Attempt(model, estimates, offsets, pilot_span)
 
 
-def _obvious_dc(received: np.ndarray) -> np.ndarray:
+def _obvious_dc(grid: Grid, received: np.ndarray) -> np.ndarray:
     """The antennas' means, unless the signal's own mean could explain them."""
     # Weighted, so that a few loud samples do not decide.
     power = np.mean(np.abs(received) ** 2, axis=1)
     weight = 1 / np.maximum(power, _LOUD * np.median(power[power > 0]))
     mean = np.average(received, 0, weight)
     variance = np.average(np.abs(received - mean) ** 2, 0, weight)
+    # A narrow signal around DC has all its power on a few subcarriers, and so a larger mean.
+    if np.abs(grid.frequencies).min() < 1.5 / grid.fft_size:
+        variance *= grid.fft_size / len(grid.used)
     return mean * (len(received) * np.mean(np.abs(mean) ** 2 / variance) > _OBVIOUS)
 
 

@@ -15,7 +15,7 @@ from ...modulation import Constellation, predicted_errors
 from ...state import saved
 from ..grid import Grid, checked_grid
 from .amplifiers import Amplifiers
-from .confidence import judged
+from .confidence import judged, most_ser
 from .frame import FrameModel
 from .symbols import Estimates
 
@@ -23,7 +23,6 @@ MOST_SAMPLES = 2**25  # in a frame, over all antennas; a receiver needs about 20
 # The weight of the chance that users' decisions are wrong together, so that cancelling them has
 # not helped. Tuned for the tails of the LLRs on loaded arrays.
 _WRONG_TOGETHER = 0.1
-_MOST_SER = 0.25  # beyond this, decisions no longer guide the oscillators
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +146,7 @@ class Receiver(ABC):
             symbols.astype(dtype, copy=False),
             llr.astype(np.float32 if single else np.float64, copy=False),
             predicted_ser,
-            fits & (predicted_ser < _MOST_SER),
+            fits & (predicted_ser < most_ser(model)),
             model.windows.carrier_offset + model.oscillators.rate,
             before.astype(dtype, copy=False),
             amplifiers,

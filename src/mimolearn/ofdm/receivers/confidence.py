@@ -1,7 +1,7 @@
 """How far a frame's estimates can be trusted, judged from the estimates themselves."""
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, special
 
 from .frame import FrameModel
 from .offsets import offsets_from_prefixes
@@ -16,6 +16,10 @@ _LEAST_EVIDENCE = 2.0  # nats for the constellation that a faded stretch must gi
 # Radians. The data looks the same every quarter turn, so a jump of the phase this large may as
 # well have gone the other way.
 _AMBIGUOUS_JUMP = 0.45
+_MOST_SER = 0.25  # beyond this, decisions no longer guide the oscillators
+# A channel whose correlation with that at the nearest pilots falls below the first number is known
+# from decisions alone. Fitted to wrong ones, it makes them look right, so they must be this clear.
+_LEAST_CORRELATION, _MOST_UNPILOTED_SER = 0.75, 0.02
 
 
 def judged(model: FrameModel, estimates: Estimates) -> tuple[Estimates, np.ndarray]:
@@ -33,6 +37,18 @@ def judged(model: FrameModel, estimates: Estimates) -> tuple[Estimates, np.ndarr
         scales[axis - 1] = np.expand_dims(credible(ratio / np.maximum(count, 1), count), axis)
     variance = np.where(lost[..., None], _USELESS_VAR, estimates.variance * scales[0] * scales[1])
     return Estimates(estimates.symbols, variance), ~lost.any(axis=1)
+
+
+def most_ser(model: FrameModel) -> np.ndarray:
+    """For each user, the highest predicted SER that can be believed."""
+    has_data = model.elements.data.any(axis=1)
+    gaps = [
+        ndimage.distance_transform_edt(~each.any(axis=1))[has_data].max()
+        for each in model.elements.pilots
+    ]
+    turns = model.channel.motion.doppler * gaps / model.grid.symbols
+    unpiloted = special.j0(2 * np.pi * np.minimum(turns, 0.5)) < _LEAST_CORRELATION
+    return np.where(unpiloted, _MOST_UNPILOTED_SER, _MOST_SER)
 
 
 def _lost_symbols(model: FrameModel, estimates: Estimates) -> np.ndarray:

@@ -126,7 +126,7 @@ class Propagation:
         found = Amplifiers(
             values[:, :TERMS], values[:, TERMS], transmitters.amplifiers.memory, best
         )
-        if self._round and found.coefficients.any():
+        if self._round >= _SETTLING and found.coefficients.any():
             outputs = model.transmit_noise.added_to(self._seen)
             found = found._replace(
                 memory=better_memory(model.grid, found, transmitters.symbols[0], outputs)
