@@ -158,15 +158,18 @@ class DelayBasis:
             taps = regression.posterior(prior.reshape(-1, count), mean)
             mean, determined = taps.mean, taps.determined.reshape(shape)
             noise = self._residual_var(taps, sums.elements) if noise_var is None else noise_var
-            power = _snr(mean, prior.reshape(-1, count) > 0, noise, distortion).reshape(shape)
-            power /= motion.variances[..., None] + 1e-300
-            fitted, profile = profile, _better_profile(power[:, 0], determined[:, 0], antennas)
+            if distortion is not None and noise_var is None:  # it is part of the residual
+                distortion = distortion * min(1, noise.sum() / (distortion.trace().real + 1e-300))
+            power = _snr(mean[:: shape[1]], prior[:, 0] > 0, noise, distortion)
+            profile = _better_profile(power, determined[:, 0], antennas)
             profile *= (1 + sparsity) * determined[:, 0] / (determined[:, 0] + sparsity + 1e-300)
         mean = mean.reshape(start.shape)
         modes, rungs = self.to_subcarriers(mean.transpose(2, 0, 1, 3)), 0 * motion.rungs
         if shape[1] > 1:
-            power *= own_share(modes, self._frequencies)[..., None] / (fitted[:, None] + 1e-300)
-            rungs = self.fading.likeliest(motion, power, determined, antennas)
+            whitened, shares = taps.principal(prior.reshape(-1, count))
+            power = _snr(whitened, shares > 0, noise, distortion).reshape(shape)
+            power *= own_share(modes, self._frequencies)[..., None]
+            rungs = self.fading.likeliest(motion, power, shares.reshape(shape), antennas)
         error = self.to_subcarriers(taps.covariance.T).real
         leverage = min(determined.sum() / sums.elements, _MOST_LEVERAGE)
         return Channel(modes, motion, mean, profile, rungs, noise, error, leverage)

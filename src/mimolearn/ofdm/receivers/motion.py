@@ -65,9 +65,8 @@ class Fading:
     ) -> np.ndarray:
         """Each user's rung, by the evidence that a fit with this `motion` gives.
 
-        `power` is each (K, B, D) coefficient's posterior mean squared, over its prior variance,
-        and `determined` its share that the data determines. Each coefficient's evidence is taken
-        with the others' variances held, as in Tipping and Faul's sparse Bayesian learning.
+        `power` is the posterior mean squared of each of (K, B, D) independent coefficients, over its
+        prior variance, and `determined` is its share that the data determines.
         """
         rungs = np.zeros(self.users, int)
         for user, variances in enumerate(motion.variances):

@@ -21,6 +21,19 @@ class Taps(NamedTuple):
     determined: np.ndarray  # (K B, D), the share of each tap that the data determines
     covariance: np.ndarray  # (K, 2 D - 1), summed over modes and over taps that are so far apart
     residual: np.ndarray  # (N,), the energy that the means leave
+    later_modes: dict[int, np.ndarray]  # by row, the covariance of the taps that the prior allows
+
+    def principal(self, prior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`mean` and `determined` for the later modes, in axes along which the prior is white and
+        the posterior independent too."""
+        mean, determined = np.zeros_like(self.mean), np.zeros_like(self.determined)
+        for row, covariance in self.later_modes.items():
+            taps = np.flatnonzero(prior[row])
+            scale = prior[row, taps, None] ** -0.5
+            variances, axes = np.linalg.eigh(scale * covariance * scale.T)
+            mean[row, taps] = axes.conj().T @ (scale * self.mean[row, taps])
+            determined[row, taps] = np.maximum(1 - variances, 0)
+        return mean, determined
 
 
 class Regression:
@@ -48,6 +61,7 @@ class Regression:
         rows, count = prior.shape
         mean, determined = start * (prior > 0)[..., None], np.zeros(prior.shape)
         covariance, blocks = np.zeros((rows // self.modes, 2 * count - 1), complex), []
+        later_modes = {}
         for members in self._group == np.unique(self._group)[:, None]:
             inside = members.repeat(self.modes)
             own = row, tap = np.nonzero(prior * inside[:, None])
@@ -59,6 +73,8 @@ class Regression:
                 columns, delays = inverse[np.argmax(row == each) :, row == each], tap[row == each]
                 block = columns.conj().T @ columns
                 determined[each, delays] = 1 - block.diagonal().real / prior[each, delays]
+                if each % self.modes:
+                    later_modes[each] = block
                 lags = (delays[:, None] - delays + count - 1).ravel()
                 for unit, part in ((1, block.real), (1j, block.imag)):
                     covariance[each // self.modes] += unit * np.bincount(
@@ -83,7 +99,7 @@ class Regression:
             noise_var = np.maximum(residual, _ROUNDING * self.received + 1e-300) / self.elements
             if not coupled or np.mean(moved / noise_var) <= _SETTLED * determined.sum():
                 break
-        return Taps(mean, determined, covariance, residual)
+        return Taps(mean, determined, covariance, residual, later_modes)
 
     def _gram(self, rows: tuple[np.ndarray, ...], columns: tuple[np.ndarray, ...]) -> np.ndarray:
         """In Fortran's order, between taps that are given by their rows and delays."""
