@@ -36,6 +36,13 @@ def test_sionna_ldpc():
     assert rates["natural ELM", 0] > 0.2
 
 
+def test_nr_ldpc():
+    pytest.importorskip("sionna", reason="needs the peers extra")
+    example = run("nr_ldpc")
+    assert example["block_error_rates"](0, backoff_db=2) == [1, 0]
+    assert example["least_that_works"]([1, 2, 3, 4], np.array([0, 0.5, 0.1, 0])) == [3]
+
+
 def test_sionna_channels():
     pytest.importorskip("sionna", reason="needs the peers extra")
     result = run("sionna_channels")["result"]

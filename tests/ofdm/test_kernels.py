@@ -100,7 +100,8 @@ def test_amplifier_posterior_is_the_integral_over_the_plane(each_build, noise, v
     mean_u, mean_d, moments = np.empty((1, 10)), np.empty((1, 10)), np.empty((1, 4))
     _kernels.ofdm.amplifier_posterior(
         a.view(float)[None], np.array([v]), b.view(float)[None], np.array([w]),
-        series.coef.astype(np.complex64).view('f')[None], 1.5, 8, np.array([32]), mean_u, mean_d, moments,
+        series.coef.astype(np.complex64).view('f')[None], 1.5, 8, np.array([32]),
+        mean_u, mean_d, moments,
     )  # fmt: skip
     side = np.linspace(-5, 5, 121) * v**0.5
     u = a[:, None] + np.add.outer(side, 1j * side).ravel()

@@ -145,14 +145,19 @@ class Link:
         """Each user's error vector magnitude so far."""
         return self.quality.evm_db
 
-    def transmit(self) -> Slot:
-        """Send the next slot. The channel, its echoes and the oscillators carry on into it."""
+    def transmit(self, indices: ArrayLike | None = None) -> Slot:
+        """Send the next slot. The channel, its echoes and the oscillators carry on into it.
+
+        `indices`, of shape (D, K), are your own data, such as code words; by default it is random.
+        """
         uplink, transmitters = self.uplink, self.uplink.transmitters
         uplink.require_duration(self.slots + 1)
         grid = uplink.grids[self.slots % len(uplink.grids)]
-        indices = np.empty((grid.data_length, grid.users), np.int64)
-        bits = grid.constellation.bits_per_symbol
-        _kernels.common.draw_indices(self._keys[Stream.SYMBOLS], self._data_rows, bits, indices)
+        if indices is None:
+            indices = np.empty((grid.data_length, grid.users), np.int64)
+            key, bits = self._keys[Stream.SYMBOLS], grid.constellation.bits_per_symbol
+            _kernels.common.draw_indices(key, self._data_rows, bits, indices)
+        indices = grid.constellation.checked_indices(indices, "indices")
         samples, key = grid.modulate(indices).astype(self.dtype), self._keys[Stream.TRANSMITTERS]
         send = partial(transmitters.send, grid, before=self._before, key=key, slot=self.slots)
         output = send(samples)

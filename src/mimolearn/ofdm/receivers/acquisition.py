@@ -161,7 +161,7 @@ def _first_channel(model: FrameModel, counted: np.ndarray, offsets: np.ndarray) 
 
 
 def _learn_motion(model: FrameModel, counted: np.ndarray) -> bool:
-    """Refit the channel as a moving one on the `counted` pilots, if they show that any user moves."""
+    """Refit the channel as a moving one, if the `counted` pilots show that any user moves."""
     sends = np.count_nonzero(model.elements.pilots, axis=2) > 0
     spans = np.array([np.ptp(model.windows.times[each]) for each in sends])
     rungs, still = FIRST_GUESS * (spans > _LEAST_SPAN * model.grid.length), model.channel

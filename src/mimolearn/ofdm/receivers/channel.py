@@ -28,7 +28,7 @@ _POOLED_TAPS = 12  # a variance is pooled with its neighbours' until about this 
 
 
 class Sums(NamedTuple):
-    """Sufficient statistics over symbols, for what the modes carried (z) and the antennas got (y)."""
+    """Sums over symbols, of what the modes carried (z) and the antennas got (y)."""
 
     gram: np.ndarray  # (U, K B, K B), of conj(z) z
     cross: np.ndarray  # (U, K B, N), of conj(z) y

@@ -40,7 +40,7 @@ def equalize(
     """LMMSE for received[f, s] = H[f, s] @ streams[f, s] + noise.
 
     `channel` is (U, M, B, N) modes and their real (S, M, B) shapes in time: column m of H[f, s] is
-    ``shapes[s, m] @ modes[f, m]``. The noise's variance is ``noise_var[s, n] * subcarrier_scale[f]``.
+    ``shapes[s, m] @ modes[f, m]``. The noise has ``noise_var[s, n] * subcarrier_scale[f]``.
     `prior` is the streams' mean and variance. `weight`, of shape (U, S), is 0 where an element
     counts in no sum. `absorbed` is left empty unless the result `measures_noise`.
     """

@@ -30,7 +30,7 @@ _LEAST_MISFIT = 1e-7  # the table of gains is no finer
 
 
 class InformedEP(Receiver):
-    """`HardwareAwareReceiver`'s rounds with the true channel and amplifiers: a reference for sweeps.
+    """A reference: `HardwareAwareReceiver`'s rounds, given the true channel and amplifiers.
 
     The amplifiers are measured with known symbols and no noise, and put into the same model. Echoes
     beyond the prefix and inter-carrier interference count as noise, whose variance is learned.

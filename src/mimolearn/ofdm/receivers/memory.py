@@ -46,7 +46,7 @@ def better_memory(
         _DEVIATIONS.repeat(MEMORY_DEGREE, 1), ((0, 0), (0, 4)), constant_values=_FREE
     )
     terms = np.zeros_like(amplifiers.memory.terms)
-    for user in np.flatnonzero(amplifiers.coefficients.any(axis=1)):
+    for user in np.flatnonzero(amplifiers.coefficients.any(axis=1)).tolist():
         distortion, slopes = _linearized(grid, amplifiers, user, sent[user], basis)
         error, old = outputs.symbols[user] - sent[user] - distortion, amplifiers.memory.terms[user]
         weight = np.sqrt(2 / outputs.variance[user])

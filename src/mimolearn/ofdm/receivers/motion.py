@@ -65,8 +65,8 @@ class Fading:
     ) -> np.ndarray:
         """Each user's rung, by the evidence that a fit with this `motion` gives.
 
-        `power` is the posterior mean squared of each of (K, B, D) independent coefficients, over its
-        prior variance, and `determined` is its share that the data determines.
+        `power` is the posterior mean squared of each of (K, B, D) independent coefficients, over
+        its prior variance, and `determined` is its share that the data determines.
         """
         rungs = np.zeros(self.users, int)
         for user, variances in enumerate(motion.variances):
