@@ -52,3 +52,15 @@ def test_other_metrics(three, metric, curves):
     assert lines[0].get_ydata()[0] == getattr(three.rows[0], metric)
     with pytest.raises(ml.InputError, match="metric must be one of"):
         plot_ser(three, metric="evm")
+
+
+def test_an_infinite_snr_is_drawn_and_a_missing_metric_is_named():
+    qam = ml.qam(4)
+    uplink = ml.Uplink(constellation=qam, channel=ml.RayleighChannel(8, 1))
+    receivers = {"ELM": ml.NaturalELM(qam)}
+    result = ml.simulate(uplink, receivers, [np.inf, -5], data_length=500, trials=2, rng=0)
+    axes = plot_ser(result).axes[0]
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["-5", "inf"]
+    assert axes.lines[1].get_xdata() == axes.get_xticks()[1]
+    with pytest.raises(ml.InputError, match="has any nmse"):
+        plot_ser(result, metric="nmse")

@@ -33,7 +33,15 @@ _BOUND: dict[str, Any] = {"marker": "v", "linestyle": "none", "markersize": 5}
 def plot_ser(result: "Result", title: str | None = None, *, metric: str = "ser") -> Figure:
     """Each receiver's "ser", "ber", "rate" or "nmse" against SNR, with 95% intervals."""
     figure, (axes,) = new_figure(panel=(6.4, 5.4))
-    handles = draw_error_rates(axes, result.to_frame(), metric=metric)
+    table = result.to_frame()
+    places = _places(table["snr_db"])
+    handles = draw_error_rates(
+        axes, table.assign(snr_db=table["snr_db"].map(places)), metric=metric
+    )
+    if not handles:
+        raise InputError(f"no receiver of this sweep has any {metric} to plot")
+    if math.inf in places:
+        axes.set_xticks(list(places.values()), [f"{tick:g}" for tick in places])
     axes.set_xlabel("SNR (dB)")
     if title:
         axes.set_title(literal(title), fontsize="medium")
@@ -57,9 +65,8 @@ def plot_sweep(
     rows = math.ceil(len(groups) / columns)
     size = (4.2, 3.4 + 1 / rows) if others else (6.4, 5.4)
     figure, panels = new_figure(rows, columns, panel=size, sharey=True)
-    ticks = sorted(set(table[x]))
-    # Infinity has no place on a scale, so then the values are spaced evenly.
-    places = {tick: n if math.isinf(ticks[-1]) else tick for n, tick in enumerate(ticks)}
+    places = _places(table[x])
+    ticks = list(places)
     handles: list[Line2D] = []
     floors = []
     for axes, (setting, part) in zip(panels, groups, strict=False):
@@ -81,6 +88,12 @@ def plot_sweep(
         figure.suptitle(literal(title), fontsize="medium")
     legend_below(figure, handles, columns=max(columns, 2))
     return figure
+
+
+def _places(values: "pd.Series") -> dict[float, float]:
+    """On an axis, in rising order. Infinity has no place on a scale, so it spaces them evenly."""
+    ticks = sorted(set(values))
+    return {tick: n if math.isinf(ticks[-1]) else tick for n, tick in enumerate(ticks)}
 
 
 def draw_error_rates(
