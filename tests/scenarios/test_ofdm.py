@@ -103,6 +103,9 @@ def test_the_slot_and_the_channel_can_be_swept():
         ({"transmitters": {"oversampling": 0}}, "oversampling must be"),
         ({"channel": {"profile": "TDL-Z"}}, r"\[channel\]: unknown profile"),
         ({"prbs": 4}, r"belongs in \[grid\]"),
+        ({"channel": {"type": "impulse_responses", "antennas": 4}}, "with type .*multipath"),
+        ({"channel": {"type": "rayleigh", "speed_kmh": 4}}, "with type ray or multipath"),
+        ({"plot": "nmse"}, "OFDM sweep does not measure"),
     ],
 )
 def test_mistakes_are_named(tables, words):

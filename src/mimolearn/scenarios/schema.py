@@ -43,6 +43,8 @@ def normal_form(document: Mapping[str, Any]) -> Table:
     if is_ofdm := form.pop("grid") is not None:
         with within("[grid]"):
             form["grid"] = _grid(given["grid"])
+        if "nmse" in form["plot"]:
+            raise InputError("plot has nmse, which an OFDM sweep does not measure")
     for name, model in (OFDM_PLAIN if is_ofdm else PLAIN).items():
         with within(f"[{name}]"):
             if is_ofdm:
@@ -87,24 +89,24 @@ def _listed(given: Any) -> list[Any]:
     return given if isinstance(given, list) else [given] if given else []
 
 
-def _checked(table: Any, model: Model) -> Table:
-    return t.validated(model, _known(table, model.model_fields))
+def _checked(table: Any, model: Model, is_ofdm: bool = False) -> Table:
+    return t.validated(model, _known(table, model.model_fields, is_ofdm))
 
 
-def _known(table: Any, keys: Collection[str]) -> Table:
+def _known(table: Any, keys: Collection[str], is_ofdm: bool = False) -> Table:
     """The table in its usual spelling; an error with a hint if it has another key."""
     values = t.respelt(table, keys)
     for key, value in values.items():
         if key not in keys:
             hint = suggestion(key, keys)
-            if home := _home(key):
+            if home := _home(key, is_ofdm):
                 hint = f"it belongs {home}" + (f", or {hint}" if "?" in hint else "")
             kind = "table" if isinstance(value, Mapping) else "key"
             raise InputError(f"unknown {kind} {key!r}; {hint}")
     return values
 
 
-def _home(key: str) -> str | None:
+def _home(key: str, is_ofdm: bool) -> str | None:
     """Where a key belongs."""
     for name, model in PLAIN.items():
         if spelling(key, ["snr_db"] if name == "sweep" else model.model_fields):
@@ -112,8 +114,8 @@ def _home(key: str) -> str | None:
     if spelling(key, INTERFERER.model_fields):
         return "in [[interferer]]"
     for name, header in (("channel", "[{}]"), ("amplifier", "[{}]"), ("receivers", "[[{}]]")):
-        parts = parts_for(name)
-        owners = [p.name for p in parts if spelling(key, part_model(name, p, False).model_fields)]
+        parts = parts_for(name, is_ofdm)
+        owners = [p.name for p in parts if spelling(key, part_model(name, p, is_ofdm).model_fields)]
         if owners and not spelling(key, ["type"]):
             types = f" with type {' or '.join(owners)}" if len(owners) < len(parts) else ""
             return f"in {header.format(name)}{types}"
@@ -136,7 +138,7 @@ def _part(name: str, table: Any, is_ofdm: bool) -> Table:
         keys = dict.fromkeys(
             key for part in parts for key in part_model(name, part, is_ofdm).model_fields
         )
-        _known(values, keys)  # a misspelt `type` is the likelier cause
+        _known(values, keys, is_ofdm)  # a misspelt `type` is the likelier cause
         raise InputError(f"type is missing; choose from {names}")
     others = _names(parts_for(name, not is_ofdm)) - _names(parts)
     if other := spelling(str(values["type"]), others):
@@ -144,9 +146,9 @@ def _part(name: str, table: Any, is_ofdm: bool) -> Table:
         raise InputError(f"type {other!r} is for {waveform} [grid]; choose from {names}")
     part = catalogue.find(choices, str(values["type"]), "type")
     values["type"] = part.name
-    return (
-        _checked(values, part_model(name, part, is_ofdm)) if part.path else _known(values, ["type"])
-    )
+    if not part.path:
+        return _known(values, ["type"], is_ofdm)
+    return _checked(values, part_model(name, part, is_ofdm), is_ofdm)
 
 
 def _names(parts: tuple[Part, ...]) -> set[str]:
