@@ -163,6 +163,19 @@ def real_number(
     return float(value)
 
 
+def carrier_frequency(value: Any) -> float:
+    """In MHz or GHz it would pass for a channel that holds still at any speed."""
+    if positive_number(value, "carrier_hz") < 1e6:
+        raise InputError(f"carrier_hz is in Hz, such as 3.5e9, and at least 1e6, got {value}")
+    return float(value)
+
+
+def refuse_class(part: Any, name: str) -> None:
+    """A class is callable too, and would take the samples for its settings."""
+    if isinstance(part, type):
+        raise InputError(f"{name} must be an instance, such as {part.__name__}(...), not the class")
+
+
 def positive_number(value: Any, name: str, *, most: float = math.inf) -> float:
     if real_number(value, name, most=most) <= 0:
         raise InputError(f"{name} must be positive, got {value}")

@@ -113,6 +113,8 @@ ONES = np.ones((2, 3, 2, 4))
     [
         (lambda: ml.MultipathChannel(2, 2, "CDL-F"), "unknown profile"),
         (lambda: ml.MultipathChannel(2, 2, speed_kmh=-1), "speed_kmh"),
+        (lambda: ml.MultipathChannel(2, 2, carrier_hz=3.5), "carrier_hz is in Hz"),
+        (lambda: ml.RayChannel(2, 2, carrier_hz=28_000), "carrier_hz is in Hz"),
         (lambda: ml.MultipathChannel(2, 2, powers_db=[0]), "needs delays_s"),
         (lambda: ml.MultipathChannel(2, 2, "TDL-A", delays_s=[0]), "replaces profile"),
         (lambda: ml.MultipathChannel(2, 2, delays_s=[0, -1]), "negative"),

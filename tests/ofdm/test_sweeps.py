@@ -205,3 +205,28 @@ def test_sizes_that_cannot_fit_are_refused_at_once():
     for run in (lambda: uplink.start(0), lambda: ml.simulate(uplink, ZF, 0)):
         with pytest.raises(ml.InputError, match=r"300000 antennas.*GB of memory"):
             run()
+
+
+def test_a_receiver_that_knows_one_slot_is_refused(small_grid):
+    uplink = ofdm.Uplink(grid=small_grid(), channel=ml.RayleighChannel(4, 2))
+    truth = uplink.start(10, 0).transmit().truth
+    for receiver in (ofdm.InformedEP(truth.grid, truth), ZeroForcing(truth)):
+        with pytest.raises(ml.InputError, match="holds the truth of one slot"):
+            ml.simulate(uplink, {"rx": receiver}, 10, trials=1)
+
+
+def test_a_narrowband_uplink_points_an_ofdm_receiver_to_its_own(small_grid):
+    uplink = ml.Uplink(constellation=ml.qam(16), channel=ml.RayleighChannel(4, 2))
+    with pytest.raises(ml.InputError, match=r"needs an ofdm\.Uplink"):
+        ml.simulate(uplink, {"rx": ofdm.LMMSE(small_grid())}, 10, trials=1)
+
+
+@pytest.mark.parametrize(
+    "part", [{"amplifier": ml.Saleh}, {"amplifier": [None, ml.Rapp]}, {"front_end": ml.FrontEnd}]
+)
+def test_either_uplink_refuses_a_class_for_a_part(small_grid, part):
+    channel = ml.RayleighChannel(4, 2)
+    with pytest.raises(ml.InputError, match="not the class"):
+        ofdm.Uplink(grid=small_grid(), channel=channel, **part)
+    with pytest.raises(ml.InputError, match="not the class"):
+        ml.Uplink(constellation=ml.qam(4), channel=channel, **part)

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import RandomSource, as_doubles, positive_number, real_number, whole_number
+from .._checks import RandomSource, as_doubles, carrier_frequency, real_number, whole_number
 from ..errors import InputError
 from ..spelling import spelling, suggestion
 from .fixed import RicianChannel, complex_normal
@@ -86,7 +86,7 @@ class MultipathChannel:
             object.__setattr__(self, name, whole_number(getattr(self, name), name))
         for name in ("delay_spread_s", "speed_kmh"):
             real_number(getattr(self, name), name, least=0)
-        positive_number(self.carrier_hz, "carrier_hz")
+        carrier_frequency(self.carrier_hz)
         if self.angular_spread_deg is not None:
             real_number(self.angular_spread_deg, "angular_spread_deg", least=0)
         given = str(self.profile)

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 import numpy as np
 
 from .. import _kernels
-from .._checks import RandomSource, positive_number, real_number, whole_number
+from .._checks import RandomSource, carrier_frequency, positive_number, real_number, whole_number
 from ..capabilities import acts_as
 from .batches import Batch
 from .draws import FixedDraw, MovingDraw, Timing, known_timing
@@ -49,8 +49,8 @@ class RayChannel:
             object.__setattr__(self, name, whole_number(getattr(self, name), name))
         for name in ("speed_kmh", "angular_spread_deg"):
             real_number(getattr(self, name), name, least=0)
-        for name in ("carrier_hz", "symbol_duration_s"):
-            positive_number(getattr(self, name), name)
+        carrier_frequency(self.carrier_hz)
+        positive_number(self.symbol_duration_s, "symbol_duration_s")
 
     @property
     def doppler_hz(self) -> float:

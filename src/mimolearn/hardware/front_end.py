@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import RandomSource, as_complex, finite, joined, positive_number, real_number
+from .._checks import (
+    RandomSource,
+    as_complex,
+    finite,
+    joined,
+    positive_number,
+    real_number,
+    refuse_class,
+)
 from ..capabilities import offers
 from ..errors import InputError
 from .converter import ADC, BitsLike, checked_bits
@@ -76,6 +84,7 @@ class FrontEnd:
 
 
 def checked_front_end(front_end: Any) -> None:
+    refuse_class(front_end, "front_end")
     if not (front_end is None or offers(front_end, "for_power") or callable(front_end)):
         raise InputError(f"front_end must be a FrontEnd, a callable or None, got {front_end!r}")
 

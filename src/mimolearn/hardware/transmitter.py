@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import as_complex, finite, whole_number
+from .._checks import as_complex, finite, refuse_class, whole_number
 from ..capabilities import offers
 from ..errors import InputError
 
@@ -20,6 +20,8 @@ def per_user_amplifiers(amplifier: Any, users: int) -> list[Any]:
         raise InputError(f"amplifier lists {len(amplifiers)} amplifiers for {users} users")
     if not all(each is None or callable(each) for each in amplifiers):
         raise InputError("amplifier must be a callable, a list with one for each user, or None")
+    for each in amplifiers:
+        refuse_class(each, "amplifier")
     return amplifiers
 
 

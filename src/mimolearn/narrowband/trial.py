@@ -187,7 +187,9 @@ def _checked_receiver(receiver: Any) -> Any:
     if not (
         hasattr(receiver, "fit") and (hasattr(receiver, "detect") or hasattr(receiver, "track"))
     ):
-        raise InputError(f"a receiver needs fit and detect methods, got {type(receiver).__name__}")
+        name = type(receiver).__name__
+        hint = "; an OFDM receiver needs an ofdm.Uplink" if hasattr(receiver, "receive") else ""
+        raise InputError(f"a receiver needs fit and detect methods, got {name}{hint}")
     return receiver
 
 

@@ -18,7 +18,7 @@ from ..simulation.rate import RateMeter
 from ..simulation.streams import Stream, Streams
 from .forecast import forecast_for
 from .grid import Grid
-from .link import Link, Slot
+from .link import Link, Slot, Truth
 from .memory import link_needs, reception_needs
 
 if TYPE_CHECKING:
@@ -40,6 +40,13 @@ class Trial:
         self._cycles = min(slots, len(uplink.grids)) > 1
         if not entry.is_factory:
             receiver = _checked_receiver(entry.receiver, uplink.grids[0])
+            if isinstance(getattr(receiver, "truth", None), Truth):
+                name = type(receiver).__name__
+                raise InputError(
+                    f"this {name} holds the truth of one slot, but a sweep draws others; give a "
+                    "function that makes one from each slot's truth, such as "
+                    "lambda truth: ofdm.InformedEP(truth.grid, truth)"
+                )
             if self._cycles and not hasattr(receiver, "with_grid"):
                 raise InputError(
                     f"the slots cycle through {len(uplink.grids)} grids, but "

@@ -46,7 +46,9 @@ class Entry:
     def __post_init__(self) -> None:
         if isinstance(self.receiver, type):
             name = self.receiver.__name__
-            raise InputError(f"receiver must be an instance, such as {name}(qam), not the class")
+            raise InputError(
+                f"receiver must be an instance or a function of the truth, not the class {name}"
+            )
         if self.front_end != "uplink":
             checked_front_end(self.front_end)
         for name in ("pilot_length", "repilot_length", "refine_length"):
