@@ -213,3 +213,38 @@ def test_an_uplink_sends_the_indices_that_it_is_given():
     sent = uplink.start(30, 0).transmit(indices)
     assert not error_rate(ofdm.LMMSE(sent.grid).receive(sent.received), indices)
     np.testing.assert_array_equal(sent.indices, indices)
+
+
+def test_the_informed_detector_knows_the_carrier_offsets():
+    grid = ofdm.nr_grid(prbs=4, users=3, constellation=QAM)
+    offsets = np.array([0.4, 0.25, 0.3]) / grid.fft_size
+    uplink = ofdm.Uplink(grid=grid, channel=ml.MultipathChannel(8, 3), carrier_offset=offsets)
+    link = uplink.start(25, 0, dtype=np.complex64)
+    for sent in (link.transmit(), link.transmit()):
+        found = ofdm.InformedEP(grid, sent.truth).receive(sent.received)
+        assert not error_rate(found, sent.indices) and found.locked.all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_ports_that_differ_by_one_prefix_of_delay_are_told_apart(seed):
+    grid = ofdm.nr_grid(
+        prbs=6, users=2, constellation=QAM, spacing_hz=60e3, cyclic_prefix="extended"
+    )
+    sent = ofdm.Uplink(grid=grid, channel=ml.MultipathChannel(16, 2)).start(15, seed).transmit()
+    assert not error_rate(ofdm.LMMSE(grid).receive(sent.received), sent.indices)
+
+
+def test_a_strong_users_distorted_pilots_do_not_hide_a_weak_one():
+    grid = ofdm.nr_grid(prbs=6, users=4, constellation=QAM)
+    parts = {"amplifier": ml.Saleh(6), "user_power_db": [0, 20, -5, 10]}
+    sent = (
+        ofdm.Uplink(grid=grid, channel=ml.MultipathChannel(16, 4), **parts).start(15, 1).transmit()
+    )
+    assert error_rate(ofdm.HardwareAwareReceiver(grid).receive(sent.received), sent.indices) < 1e-3
+
+
+def test_a_slot_that_no_receiver_takes_is_refused_before_it_is_sent():
+    grid = ofdm.nr_grid(prbs=273, users=1, constellation=QAM)
+    uplink = ofdm.Uplink(grid=grid, channel=ml.MultipathChannel(600, 1))
+    with pytest.raises(ml.InputError, match="that can be received"):
+        ml.simulate(uplink, {"LMMSE": ofdm.LMMSE(grid)}, 0)

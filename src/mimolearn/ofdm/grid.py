@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -138,6 +139,13 @@ class Grid:
         """Of a user's samples under a unitary inverse FFT, on average over users and data."""
         energy = self.data.sum(axis=1) + np.sum(np.abs(self.pilots) ** 2, axis=1).mean(axis=1)
         return float(energy @ (1 + self.prefix / self.fft_size)) / self.length
+
+    def differs_in(self, other: "Grid") -> str | None:
+        """The first field, of those that a receiver reads, in which the grids differ."""
+        names = ("pilots", "data", "prefix", "transform_precoding", "constellation.order")
+        return next(
+            (n for n in names if not np.array_equal(*map(attrgetter(n), (self, other)))), None
+        )
 
     def elements(self, indices: ArrayLike) -> np.ndarray:
         """From (D, K) indices into the constellation to the (S, F, K) resource elements."""

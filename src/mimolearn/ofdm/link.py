@@ -45,6 +45,8 @@ class Truth:
         Of the amplifiers.
     interference : complex array, shape (N, I), or None
         White samples of unit power pass through it to the antennas.
+    carrier_offset : array, shape (K,)
+        In cycles a sample.
     """
 
     grid: Grid
@@ -52,6 +54,7 @@ class Truth:
     adc: Any
     oversampling: int
     interference: np.ndarray | None
+    carrier_offset: np.ndarray
     quality: SignalQuality
     _send: Callable[[np.ndarray], Output] = field(repr=False)
     _response: Callable[[], np.ndarray] = field(repr=False)
@@ -170,6 +173,7 @@ class Link:
             self.adc,
             uplink.oversampling,
             None if others is None else others.channel * np.sqrt(energy),
+            uplink.per_user("carrier_offset"),
             transmitters.quality(grid, samples, output),
             send,
             partial(self._air.response, grid, self.time),

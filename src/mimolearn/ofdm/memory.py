@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..capabilities import offers
+from ..errors import InputError
 from ..simulation.entry import Entry
 from ..simulation.memory import Needs, channel_needs, receiver_needs
+from .receivers.base import MOST_SAMPLES
 
 if TYPE_CHECKING:
     from .uplink import Uplink
@@ -47,6 +49,10 @@ def link_needs(uplink: "Uplink", dtype: np.dtype) -> Needs:
 def reception_needs(uplink: "Uplink", entry: Entry) -> Needs:
     grid = max(uplink.grids, key=lambda each: each.length)
     antennas, slot = int(uplink.channel.antennas), f"a slot of {grid.length} samples"
+    if grid.length * antennas > MOST_SAMPLES:
+        raise InputError(
+            f"{slot} on {antennas} antennas is over the {MOST_SAMPLES:,} that can be received"
+        )
     response = len(grid.used) * antennas * grid.users
     needs = {
         f"receiving {slot} on {antennas} antennas": _SAMPLE_BYTES * grid.length * antennas

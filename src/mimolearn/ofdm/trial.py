@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import replace
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -121,9 +120,8 @@ def _checked_receiver(receiver: Any, grid: Grid, *, exactly: bool = False) -> An
         and own is not grid
         and (exactly or not hasattr(receiver, "with_grid"))
     ):
-        for name in ("pilots", "data", "prefix", "transform_precoding", "constellation.order"):
-            if not np.array_equal(*map(attrgetter(name), (own, grid))):
-                raise InputError(f"the receiver's grid and the uplink's differ in their {name}")
+        if name := own.differs_in(grid):
+            raise InputError(f"the receiver's grid and the uplink's differ in their {name}")
     return receiver
 
 

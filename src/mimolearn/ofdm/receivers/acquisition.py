@@ -31,13 +31,25 @@ _MOST_PASSES = 4  # of cancelling inter-carrier interference, each worth 10 dB o
 
 
 def acquire(
-    grid: Grid, received: np.ndarray, carrier_offset: float
+    grid: Grid, received: np.ndarray, carrier_offset: float, distorted: np.ndarray | None = None
 ) -> tuple[FrameModel, Estimates]:
-    """The model of (length, N) samples, and LMMSE estimates of the elements under it."""
+    """The model of (length, N) samples, and LMMSE estimates of the elements under it.
+
+    `distorted` are the (K, S, U) pilots as they left the amplifiers, if that is known.
+    """
     dc = _obvious_dc(grid, received)
     common = common_offset(grid, received - dc, carrier_offset)
     common = carrier_offset if common is None else common
-    best = _attempt(FrameModel(grid, received, Windows(grid, 0, common), dc), None)
+
+    def attempt(offsets: np.ndarray | None) -> _Attempt:
+        model = FrameModel(grid, received, Windows(grid, 0, common), dc)
+        pilots = model.elements.pilots
+        model.elements.pilots = pilots if distorted is None else distorted
+        found = _attempt(model, offsets)
+        model.elements.pilots = pilots
+        return found
+
+    best = attempt(None)
     # Pilots can mistake an offset for another user, or for its alias, and then confirm it. So the
     # offsets that the data shows are tried too, and one that all users share.
     tried = [best.offsets]
@@ -49,8 +61,7 @@ def acquire(
             shares and best.is_clear
         ):
             tried.append(offsets)
-            other = _attempt(FrameModel(grid, received, Windows(grid, 0, common), dc), offsets)
-            best = min(best, other, key=lambda each: np.log(each.variance).sum())
+            best = min(best, attempt(offsets), key=lambda each: np.log(each.variance).sum())
     return best.model, best.estimates
 
 
@@ -232,7 +243,7 @@ def _learn_interference(model: FrameModel, counted: np.ndarray) -> None:
                 received -= others @ model.interferers.transpose(0, 2, 1)
             motion = model.motion(model.channel.rungs)
             sums = Sums.of(sent, received, model.noise.weight(counted), motion)
-            profile = model.channel.profile + 0.1 / sums.elements
+            profile = model.channel.profile + 0.1 / sums.elements * basis.piloted
             model.channel = basis.fit(
                 sums, profile, 3, distortion=model.distortion(counted), earlier=model.channel
             )

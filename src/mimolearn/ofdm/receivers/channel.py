@@ -23,6 +23,7 @@ _SKIRT = 4  # taps beyond the prefix: a path between two taps spreads over its n
 _LEAST_DETERMINED = 0.1  # a tap that the data determines less than this is dropped, for speed
 _FAINT_MODE = 0.03  # the same for a tap's later modes, which are not learned one by one
 _DECAY = 2.0  # of the typical profile's logarithm, over the longest delay
+_ALIAS = 0.7  # the correlation that an exact alias keeps halfway between two taps
 _MOST_LEVERAGE = 0.9  # keeps leave-one-out corrections finite
 _POOLED_TAPS = 12  # a variance is pooled with its neighbours' until about this many taps show it
 
@@ -100,7 +101,19 @@ class DelayBasis:
         # reading: soon after the frame's start.
         outside = np.maximum(-self.delays, self.delays - grid.guard).clip(0) / spacing
         typical = np.exp(-_DECAY * np.abs(self.delays) / self.delays[-1]) / (1 + outside) ** 2
-        self.typical_profile = typical / typical.sum()
+        self.piloted = self._unaliased(grid, _SKIRT * spacing)
+        self.typical_profile = typical * self.piloted / (typical @ self.piloted)
+
+    def _unaliased(self, grid: Grid, skirt: float) -> np.ndarray:
+        """The delays that pilots may be fitted with: all, unless aliases lie within one prefix."""
+        pilots, count = grid.pilots[:, grid.used].transpose(1, 0, 2), len(self.delays)
+        gram = np.abs(self.to_delays(pilots.conj().transpose(0, 2, 1) @ pilots, count))
+        size = np.sqrt(gram[count // 2].diagonal())
+        aliased = np.max(gram / np.outer(size, size), axis=(1, 2)) > _ALIAS
+        aliased[count // 2 - 1 : count // 2 + 2] = False
+        period = np.abs(self.delays[aliased]).min(initial=np.inf)
+        early = min(skirt, period / 4)
+        return (self.delays >= -early) & (self.delays < period - early) | np.isinf(period)
 
     def to_delays(self, values: np.ndarray, count: int) -> np.ndarray:
         """Match values on the subcarriers, the first axis, with `count` delays about zero."""

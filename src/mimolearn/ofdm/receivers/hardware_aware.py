@@ -1,5 +1,6 @@
 """The recommended OFDM receiver."""
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -17,10 +18,11 @@ from .base import Receiver, Reception
 from .converters import NEGLIGIBLE_ROUNDING, Converters, bussgang
 from .frame import FrameModel
 from .propagation import MOST_ROUNDS, Propagation
-from .spikes import despite_spikes
+from .spikes import badness, despite_spikes
 from .symbols import Estimates
 
 _MEMORY = 0.9  # what a frame leaves of the earlier ones' evidence: amplifiers drift as they warm
+_POOR_SER, _CLEAR_SER = 0.05, 0.005  # users this far apart differ in more than their luck
 _LEAST_THERMAL = 0.2  # of the linear receiver's noise, as a start for that before the converters
 
 
@@ -85,7 +87,23 @@ class HardwareAwareReceiver(Receiver):
     def _as_it_is(
         self, received: ArrayLike, carrier_offset: float
     ) -> tuple[Reception, Propagation]:
-        model, linear, converters = self._acquire(received, carrier_offset)
+        found, propagation = first = self._attempt(received, carrier_offset, None)
+        # A strong user's distorted pilots can swamp a weak one's. Once its amplifier is known, the
+        # channels are worth learning again.
+        poor = ~found.locked | (found.predicted_ser > _POOR_SER)
+        known = (
+            found.amplifiers.coefficients.any(axis=1) & (found.predicted_ser < _CLEAR_SER) & ~poor
+        )
+        if not (poor.any() and known.any()):
+            return first
+        second = self._attempt(received, carrier_offset, propagation.distorted_pilots(known))
+        chosen = min(first, second, key=lambda each: badness(each[0]))
+        return replace(chosen[0], linear_symbols=found.linear_symbols), chosen[1]
+
+    def _attempt(
+        self, received: ArrayLike, carrier_offset: float, distorted: np.ndarray | None
+    ) -> tuple[Reception, Propagation]:
+        model, linear, converters = self._acquire(received, carrier_offset, distorted)
         propagation = Propagation(model, linear, converters, self.evidence_)
         estimates = propagation.run(self.rounds)
         amplifiers = propagation.transmitters.amplifiers
@@ -95,17 +113,17 @@ class HardwareAwareReceiver(Receiver):
         return found, propagation
 
     def _acquire(
-        self, received: ArrayLike, carrier_offset: float
+        self, received: ArrayLike, carrier_offset: float, distorted: np.ndarray | None
     ) -> tuple[FrameModel, Estimates, Converters | None]:
         samples, live = self._checked(received, carrier_offset)
         known_bias(self.adc, len(live))
         samples, cells = samples.compress(live, axis=1), Cells.of(self.adc, len(live))
         if cells is None:
-            return *acquire(self.grid, samples, carrier_offset), None
+            return *acquire(self.grid, samples, carrier_offset, distorted), None
         cells = cells.at(live)
         cells.require_levels(samples)
         stand_ins, rounding = bussgang(cells, samples)
-        model, linear = acquire(self.grid, stand_ins, carrier_offset)
+        model, linear = acquire(self.grid, stand_ins, carrier_offset, distorted)
         if np.max(rounding / model.noise.variance) < NEGLIGIBLE_ROUNDING:
             return model, linear, None
         model.noise.sample_var = model.noise.sample_var + rounding

@@ -26,6 +26,7 @@ from .windows import Windows
 _LOST_POWER = 1e-8  # of the channel's, in the modes over time that are left out
 _PROBE_SYMBOLS = 24  # that the amplifiers are measured with, at least
 _PROBE_STEPS = 6
+_MOST_OFFSET = 0.9  # subcarriers: at a whole one, a window's mean says nothing of the channel
 _LEAST_MISFIT = 1e-7  # the table of gains is no finer
 
 
@@ -33,7 +34,7 @@ class InformedEP(Receiver):
     """A reference: `HardwareAwareReceiver`'s rounds, given the true channel and amplifiers.
 
     The amplifiers are measured with known symbols and no noise, and put into the same model. Echoes
-    beyond the prefix and inter-carrier interference count as noise, whose variance is learned.
+    beyond the prefix and changes within a symbol count as noise, whose variance is learned.
 
     Parameters
     ----------
@@ -45,7 +46,7 @@ class InformedEP(Receiver):
         super().__init__(grid)
         if not hasattr(truth, "amplify"):
             raise InputError(f"truth must be that of an OFDM slot, got {type(truth).__name__}")
-        if not np.array_equal(truth.grid.pilots, grid.pilots):
+        if grid.differs_in(truth.grid):
             raise InputError("truth is of a slot with another grid; use truth.grid")
         self.truth, self.rounds = truth, whole_number(rounds, "rounds", most=MOST_ROUNDS)
 
@@ -57,16 +58,25 @@ class InformedEP(Receiver):
             raise InputError(
                 f"received has {antennas} antennas but truth has {truth.response.shape[2]}"
             )
+        if np.abs(truth.carrier_offset).max() * grid.fft_size > _MOST_OFFSET:
+            raise InputError(
+                f"InformedEP takes carrier offsets of up to {_MOST_OFFSET} subcarriers"
+            )
         adc = truth.adc if isinstance(truth.adc, ADC) else None
         dc, cells = known_bias(adc, antennas), Cells.of(adc, antennas)
         stand_ins, rounding = (samples, 0 * dc.real) if cells is None else bussgang(cells, samples)
-        model, probe = FrameModel(grid, stand_ins, Windows(grid, 0, 0.0), dc), _probe(grid, truth)
-        model.channel = _channel(
-            truth.response, probe.gain, np.maximum(truth.noise_var, LEAST_NOISE * model.power)
+        windows = Windows(grid, 0, float(np.median(truth.carrier_offset)))
+        model, probe = FrameModel(grid, stand_ins, windows, dc), _probe(grid, truth)
+        rate = truth.carrier_offset - windows.carrier_offset
+        model.oscillators = Oscillators(grid, model.elements, windows.times, rate)
+        # The response holds each offset's mean over a window; the model keeps the offsets apart.
+        phase = (
+            model.oscillators.tracks[0].T
+            + 2 * np.pi * windows.carrier_offset * windows.times[:, None]
         )
-        model.oscillators = Oscillators(
-            grid, model.elements, model.windows.times, np.zeros(grid.users)
-        )
+        turns = np.exp(1j * phase) * np.sinc(truth.carrier_offset * grid.fft_size)
+        noise_var = np.maximum(truth.noise_var, LEAST_NOISE * model.power)
+        model.channel = _channel(truth.response / turns[:, None, None], probe.gain, noise_var)
         model.noise.variance = model.channel.noise_var
         model.noise.sample_var = model.noise.sample_var + rounding
         if truth.interference is not None:
@@ -125,9 +135,10 @@ def _probe(grid: Grid, truth: Any) -> _Probe:
 def _channel(response: np.ndarray, gain: np.ndarray, noise_var: np.ndarray) -> Channel:
     """An (S, U, N, K) response, times the transmitters' linear gain, in its own modes over time."""
     symbols, subcarriers, _, users = response.shape
-    courses = response.reshape(symbols, -1).astype(complex, copy=False).view(float)
+    courses = np.ascontiguousarray(response.reshape(symbols, -1), complex).view(float)
     powers, shapes = np.linalg.eigh(courses @ courses.T)
     shapes = shapes[:, powers >= _LOST_POWER * powers[-1]][:, ::-1] * np.sqrt(symbols)
+    shapes *= np.where(shapes.sum(axis=0) < 0, -1, 1)
     modes = (shapes.T @ courses / symbols).view(complex).reshape(-1, *response.shape[1:])
     modes = np.ascontiguousarray(modes.transpose(1, 3, 0, 2) * gain.T[..., None, None])
     none, rungs = np.zeros(0), np.zeros(users, int)

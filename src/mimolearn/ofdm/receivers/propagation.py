@@ -10,7 +10,7 @@ from .amplifiers import OVERSAMPLINGS, TERMS, Amplifiers, Evidence, regress
 from .converters import Converters
 from .equalizer import Streams
 from .frame import FrameModel
-from .memory import better_memory
+from .memory import better_memory, distortion_of
 from .motion import FIRST_GUESS
 from .symbols import OUTLIER, Estimates
 from .transmitters import Transmitters
@@ -95,6 +95,13 @@ class Propagation:
             return own.plus(earlier)
         unchanged = own.plus(earlier).best()[1] >= own.best()[1] + earlier.best()[1]
         return own.plus(earlier.scaled(unchanged))
+
+    def distorted_pilots(self, users: np.ndarray) -> np.ndarray:
+        """The (K, S, U) pilots, with what the amplifiers of these `users` are thought to add."""
+        elements, transmitters = self.model.elements, self.transmitters
+        added = distortion_of(self.model.grid, transmitters.amplifiers, transmitters.symbols[0])
+        where = users[:, None, None] & elements.pilots.any(axis=2, keepdims=True) & ~elements.data
+        return elements.pilots + added * where
 
     def _outputs(self, leaves_one_out: bool) -> Estimates:
         """What the antennas say of each output, as if the channel had been fitted without it."""

@@ -22,7 +22,7 @@ def despite_spikes(receive: Callable[[ArrayLike], Result], received: ArrayLike) 
     Both are tried, because equal pilots or data on many subcarriers make a spike that belongs.
     """
     plain = receive(received)
-    if _badness(plain[0]) < _HARMLESS_SER:
+    if badness(plain[0]) < _HARMLESS_SER:
         return plain
     samples = as_complex(received, "received")
     centred = samples - np.median(samples.real, axis=0) - 1j * np.median(samples.imag, axis=0)
@@ -31,8 +31,8 @@ def despite_spikes(receive: Callable[[ArrayLike], Result], received: ArrayLike) 
     if not 0 < loud.mean() < _MOST_BLANKED:
         return plain
     blanked = receive(samples - centred * loud[:, None])
-    return min(plain, blanked, key=lambda result: _badness(result[0]))
+    return min(plain, blanked, key=lambda result: badness(result[0]))
 
 
-def _badness(found: Reception) -> float:
+def badness(found: Reception) -> float:
     return float(np.sum(found.predicted_ser + ~found.locked))
