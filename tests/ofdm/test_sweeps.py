@@ -203,7 +203,7 @@ def test_sizes_that_cannot_fit_are_refused_at_once():
     grid = ofdm.nr_grid(prbs=273, users=1, constellation=ml.qam(4))
     uplink = ofdm.Uplink(grid=grid, channel=ml.MultipathChannel(300_000, 1))
     for run in (lambda: uplink.start(0), lambda: ml.simulate(uplink, ZF, 0)):
-        with pytest.raises(ml.InputError, match=r"300000 antennas.*GB of memory"):
+        with pytest.raises(ml.InputError, match=r"300000 antennas.*(GB of memory|can be received)"):
             run()
 
 

@@ -119,9 +119,9 @@ def _checked_receiver(receiver: Any, grid: Grid, *, exactly: bool = False) -> An
         isinstance(own, Grid)
         and own is not grid
         and (exactly or not hasattr(receiver, "with_grid"))
+        and (name := own.differs_in(grid))
     ):
-        if name := own.differs_in(grid):
-            raise InputError(f"the receiver's grid and the uplink's differ in their {name}")
+        raise InputError(f"the receiver's grid and the uplink's differ in their {name}")
     return receiver
 
 
