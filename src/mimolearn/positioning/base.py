@@ -1,6 +1,7 @@
 """What every localizer shares: validation, readings not heard, shapes and the score."""
 
 import copy
+import datetime
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Self
@@ -118,7 +119,7 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
             raise InputError("fit requires y to be passed, but the target y is None")
         rss = self._as_rss(X, training=True)
         with checking("y"):
-            positions = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
+            positions = check_array(unmasked(y), dtype=np.float64, ensure_2d=False, input_name="y")
         if positions.shape[:1] != rss.shape[:1]:
             raise InputError(f"X has {len(rss)} rows but y has shape {positions.shape}")
         for name, values in (("X", rss), ("y", positions)):
@@ -170,6 +171,7 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
         return result, cov
 
     def _as_rss(self, X: ArrayLike, *, training: bool) -> Doubles:
+        X = unmasked(X)
         with checking("X"):
             shape = np.shape(X) if hasattr(X, "shape") else np.asarray(X).shape
         if len(shape) != 2:
@@ -204,8 +206,8 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
 class FloorLocalizer(BaseLocalizer):
     """A localizer that also names the floor.
 
-    A subclass writes `_learn_floors`, `_locate` and `_locate_floors`. They see floors as indices
-    into `floors_`, all zero if none were given.
+    A subclass writes `fit`, which begins with `_started`, and `_locate` and `_floor_probabilities`.
+    They see floors as indices into `floors_`, all zero if none were given.
 
     Attributes
     ----------
@@ -215,32 +217,50 @@ class FloorLocalizer(BaseLocalizer):
 
     floors_: NDArray[Any] | None
 
-    def fit(self, X: ArrayLike, y: ArrayLike, floor: ArrayLike | None = None) -> Self:
-        """Learn from RSS `X`, shape (n, M), in dB with NaN for "not heard".
-
-        `y` holds positions in metres, shape (n, d) or (n,), and `floor` each row's floor, as
-        numbers or as strings.
-        """
-        fitted = copy.copy(self)  # so that a failed or interrupted fit changes nothing
-        rss, offsets, rows = fitted._training_set(X, y)
-        fitted.floors_, levels = None, np.zeros(len(rss), np.intp)
-        if floor is not None:
-            labels = _as_floor_labels(floor, len(rows))[rows]
-            fitted.floors_, levels = np.unique(labels, return_inverse=True)
-        fitted._learn_floors(rss, offsets, levels, fitted._generator())
-        self.__dict__ = fitted.__dict__
-        return self
-
     def predict_floor(self, X: ArrayLike) -> NDArray[Any]:
         """Return each row's floor, shape (n,), as one of the labels given to `fit`.
 
         A row that hears no antenna known from training has no floor: NaN among numbers, which
         then are doubles, and None among strings, which then are objects.
         """
+        return self._likeliest_floors(self.predict_floor_proba(X))
+
+    def predict_floor_proba(self, X: ArrayLike) -> Doubles:
+        """Return each row's probability of each of `floors_`, shape (n, floors).
+
+        A row that hears no antenna known from training is NaN.
+        """
         rss, rows = self._queries(X)
+        probabilities = np.full((len(rows), len(self._known_floors())), np.nan)
+        probabilities[rows] = self._floor_probabilities(rss)
+        return probabilities
+
+    @abstractmethod
+    def _floor_probabilities(self, rss: Doubles) -> Doubles: ...
+
+    def _started(
+        self, X: ArrayLike, y: ArrayLike, floor: ArrayLike | None
+    ) -> tuple[Self, Doubles, Doubles, Indices, Mask]:
+        """A copy to fit, its RSS, offsets and floors, and which of X's rows they are.
+
+        Fitting a copy means that a failed or interrupted fit changes nothing.
+        """
+        fitted = copy.copy(self)
+        rss, offsets, rows = fitted._training_set(X, y)
+        fitted.floors_, levels = None, np.zeros(len(rss), np.intp)
+        if floor is not None:
+            labels = as_labels(floor, "floor", len(rows))[rows]
+            fitted.floors_, levels = np.unique(labels, return_inverse=True)
+        return fitted, rss, offsets, levels, rows
+
+    def _known_floors(self) -> NDArray[Any]:
         if self.floors_ is None:
             raise InputError("predict_floor needs a model fitted with floor=...")
-        labels = self.floors_[self._locate_floors(rss)]
+        return self.floors_
+
+    def _likeliest_floors(self, probabilities: Doubles) -> NDArray[Any]:
+        rows = ~np.isnan(probabilities[:, 0])
+        labels = self._known_floors()[probabilities[rows].argmax(axis=1)]
         if rows.all():
             return labels
         numeric = labels.dtype.kind != "U"
@@ -248,24 +268,29 @@ class FloorLocalizer(BaseLocalizer):
         floors[rows] = labels
         return floors
 
-    @abstractmethod
-    def _learn_floors(
-        self, rss: Doubles, offsets: Doubles, levels: Indices, rng: np.random.Generator
-    ) -> None:
-        """Set the fitted attributes, by assignment only: an earlier fit shares the old values."""
 
-    @abstractmethod
-    def _locate_floors(self, rss: Doubles) -> Indices: ...
-
-
-def _as_floor_labels(floor: ArrayLike, n_rows: int) -> NDArray[Any]:
-    given = np.asarray(floor, dtype=object)
+def as_labels(values: ArrayLike, name: str, n_rows: int) -> NDArray[Any]:
+    """One label a row, all numbers or all strings. Dates become strings."""
+    given = np.asarray(unmasked(values), dtype=object)
     if given.shape != (n_rows,):
-        raise InputError(f"X has {n_rows} rows but floor has shape {given.shape}")
-    if all(isinstance(label, str) for label in given):
+        raise InputError(f"X has {n_rows} rows but {name} has shape {given.shape}")
+    # NaT, the missing date, is the one that differs from itself.
+    if all(isinstance(label, str | datetime.date) and label == label for label in given):
         return given.astype(str)
-    with checking("floor"):
+    with checking(name):
         labels = np.array(given.tolist())
     if labels.dtype.kind not in "biuf" or not np.isfinite(labels).all():
-        raise InputError("floor must be all numbers or all strings, with no label missing")
+        raise InputError(f"{name} must be all numbers or all strings, with no label missing")
     return labels
+
+
+def unmasked(values: Any) -> Any:
+    """`values` with NaN for what is masked, in a masked array or in a list of masked rows."""
+    if isinstance(values, list | tuple) and any(np.ma.isMaskedArray(row) for row in values):
+        return [unmasked(row) for row in values]
+    if not np.ma.is_masked(values):
+        return values
+    kind = values.dtype.kind
+    return values.astype(
+        values.dtype if kind in "fc" else float if kind in "biu" else object
+    ).filled(np.nan)

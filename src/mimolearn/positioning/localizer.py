@@ -1,15 +1,16 @@
 """The default localizer: a blend of methods, weighted by validation on the training data."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._checks import Doubles
 from .._threads import one_blas_thread
 from ..errors import InputError
 from ..state import FLOORS, LIVE_ANTENNAS, Array, DictOf, Fields, Number, OneOf, Sizes, saved
-from .base import Estimates, FloorLocalizer, Indices
+from .base import Estimates, FloorLocalizer, Indices, as_labels
 from .ensemble.blend import CUES, ESTIMATES, Blend, Stack, floor_weights
 from .ensemble.candidates import Forest, LocalGP, Neighbours, Prediction
 from .ensemble.ellipses import Ellipses
@@ -22,6 +23,8 @@ LEAST_WEIGHT = 0.04  # a method with less in every case of the validation is dro
 BATCH_PAIRS = 2_000_000  # queries times training rows, which bounds the memory of a prediction
 BATCH_QUERIES = 1000
 MAX_FLOORS = 100
+
+Progress = Callable[[float], object]
 
 
 class Validation(NamedTuple):
@@ -72,9 +75,49 @@ class Localizer(FloorLocalizer):
     def __init__(self, *, random_state: Any = 0) -> None:
         self.random_state = random_state
 
-    def _learn_floors(
-        self, rss: Doubles, offsets: Doubles, levels: Indices, rng: np.random.Generator
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        floor: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        progress: Progress | None = None,
+    ) -> Self:
+        """Learn from RSS `X`, shape (n, M), in dB with NaN for "not heard".
+
+        Parameters
+        ----------
+        y : array, shape (n, d) or (n,)
+            Positions in metres.
+        floor : array, shape (n,), of numbers or of strings
+        groups : array, shape (n,), of numbers or of strings
+            Each row's walk, device or day. Validation holds out whole groups.
+        progress : callable
+            Is called now and then with the fraction of the fit that is done, last with 1.
+        """
+        if progress is not None and not callable(progress):
+            raise InputError(f"progress must be a function of the fraction done, got {progress!r}")
+        report = progress or (lambda fraction: None)
+        fitted, rss, offsets, levels, rows = self._started(X, y, floor)
+        group = None
+        if groups is not None:
+            group = np.unique(as_labels(groups, "groups", len(rows))[rows], return_inverse=True)[1]
+        report(0.0)
+        fitted._learn(rss, offsets, levels, group, report)
+        self.__dict__ = fitted.__dict__
+        report(1.0)
+        return self
+
+    def _learn(
+        self,
+        rss: Doubles,
+        offsets: Doubles,
+        levels: Indices,
+        groups: Indices | None,
+        report: Progress,
     ) -> None:
+        rng = self._generator()
         if levels.max() >= MAX_FLOORS:
             raise InputError(f"floor has {levels.max() + 1} labels; the limit is {MAX_FLOORS}")
         # Rounding takes away the last digits, which depend on the origin and would steer the trees.
@@ -86,7 +129,7 @@ class Localizer(FloorLocalizer):
         with one_blas_thread():
             radio_map = MapCandidate(scans, None, seed=int(rng.integers(2**31)))
             settings = radio_map.model.settings_
-            names = self._choose(_validate(scans, settings, rng), scans, step)
+            names = self._choose(_validate(scans, groups, settings, rng, report), scans, step)
             others = fit_candidates([n for n in names if n != RADIO_MAP], scans, settings, rng)
         self.candidates_ = {name: others.get(name, radio_map) for name in names}
         self.batch_ = int(np.clip(BATCH_PAIRS // len(rss), 1, BATCH_QUERIES))
@@ -139,11 +182,11 @@ class Localizer(FloorLocalizer):
                 cov[rows] = self.ellipses_(stack, weights)
         return offsets, cov
 
-    def _locate_floors(self, rss: Doubles) -> Indices:
-        levels = np.empty(len(rss), np.intp)
+    def _floor_probabilities(self, rss: Doubles) -> Doubles:
+        votes = np.empty((len(rss), len(self._known_floors())))
         for rows, stack in self._stacks(rss):
-            levels[rows] = (self.floor_weights_ @ stack.floors).argmax(axis=1)
-        return levels
+            votes[rows] = (self.floor_weights_ @ stack.floors).clip(0)
+        return votes / votes.sum(axis=1, keepdims=True)
 
     def _stacks(self, rss: Doubles) -> Iterator[tuple[slice, Stack]]:
         for start in range(0, len(rss), self.batch_):
@@ -163,11 +206,19 @@ class Localizer(FloorLocalizer):
         return model
 
 
-def _validate(scans: Scans, settings: MapSettings, rng: np.random.Generator) -> Validation:
+def _validate(
+    scans: Scans,
+    groups: Indices | None,
+    settings: MapSettings,
+    rng: np.random.Generator,
+    report: Progress,
+) -> Validation:
     names = names_for(scans)
     answers: dict[str, list[Prediction]] = {name: [] for name in names}
     rows, cases = [], []
-    for fold in folds(scans, rng):
+    planned = list(folds(scans, rng, groups))
+    for number, fold in enumerate(planned):
+        report((number + 1) / (len(planned) + 3))
         batches = np.array_split(fold.rss, 1 + len(fold.rss) * len(scans.rss) // BATCH_PAIRS)
         for name, candidate in fit_candidates(names, fold.kept, settings, rng).items():
             answers[name] += [candidate(batch) for batch in batches if len(batch)]

@@ -37,7 +37,7 @@ class Fold(NamedTuple):
     cases: Indices
 
 
-def folds(scans: Scans, rng: np.random.Generator) -> Iterator[Fold]:
+def folds(scans: Scans, rng: np.random.Generator, given: Indices | None = None) -> Iterator[Fold]:
     """Hold out single places, then patches of neighbouring places at two sizes.
 
     Scans along a track are near-copies, so only patches show how a method does off the track.
@@ -45,7 +45,7 @@ def folds(scans: Scans, rng: np.random.Generator) -> Iterator[Fold]:
     first, place = scans.places()
     count = len(first)
     needed = int(np.clip(np.ceil(ENOUGH_PLACES * PARTS / count), LEAST_FOLDS, PARTS))
-    plans = [(place, needed)]
+    plans = [(place if given is None else given, needed)]
     for patches, least_places in PATCHES.values():
         seeds = rng.choice(first, max(1, min(patches, count // least_places)), replace=False)
         plans.append((KDTree(scans.offsets[seeds]).query(scans.offsets)[1], needed // 2))

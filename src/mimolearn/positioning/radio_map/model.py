@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -103,6 +103,17 @@ class RadioMap(FloorLocalizer):
         self.max_places = max_places
         self.random_state = random_state
 
+    def fit(self, X: ArrayLike, y: ArrayLike, floor: ArrayLike | None = None) -> Self:
+        """Learn from RSS `X`, shape (n, M), in dB with NaN for "not heard".
+
+        `y` holds positions in metres, shape (n, d) or (n,), and `floor` each row's floor, as
+        numbers or as strings.
+        """
+        fitted, rss, offsets, levels, _ = self._started(X, y, floor)
+        fitted._learn(rss, offsets, levels, fitted._generator())
+        self.__dict__ = fitted.__dict__
+        return self
+
     def locate(self, X: ArrayLike) -> Fix:
         """Everything about each query, as doubles; NaN for one that hears no known antenna.
 
@@ -141,8 +152,8 @@ class RadioMap(FloorLocalizer):
         fix = self._fix(rss)
         return fix.position, fix.cov
 
-    def _locate_floors(self, rss: Doubles) -> Indices:
-        return self._fix(rss).floor_probability.argmax(axis=1)
+    def _floor_probabilities(self, rss: Doubles) -> Doubles:
+        return self._fix(rss).floor_probability
 
     def _fix(self, rss: Doubles) -> Fix:
         if self.shadowing_var is not None:
@@ -150,7 +161,7 @@ class RadioMap(FloorLocalizer):
         fix = self.table_.locate(rss, self.shadowing_var, _errors(self.settings_))
         return fix._replace(cov=fix.cov * self.settings_.cov_scale)
 
-    def _learn_floors(
+    def _learn(
         self, rss: Doubles, offsets: Doubles, levels: Indices, rng: np.random.Generator
     ) -> None:
         self._check_settings()
