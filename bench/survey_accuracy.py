@@ -4,92 +4,17 @@ docs/localizer.md lists the files that FOLDER holds. A survey whose files are ab
 """
 
 import argparse
-import json
 import time
-from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from measured_surveys import OTHER_SPLITS, SPLITS
 from scipy import stats
-from scipy.io import netcdf_file
 from scipy.spatial.distance import cdist
 from sklearn.ensemble import ExtraTreesRegressor
 
 from mimolearn import positioning
-
-EARTH_RADIUS_M = 6_371_000
-
-
-class Scans(NamedTuple):
-    rss: np.ndarray
-    xy: np.ndarray
-    floor: np.ndarray | None = None
-
-
-def scans(table, antennas, unheard, position, floor=None):
-    rss = table[antennas].to_numpy(float)
-    floors = table[floor].to_numpy() if floor and table[floor].nunique() > 1 else None
-    return Scans(np.where(np.isin(rss, unheard), np.nan, rss), table[position].to_numpy(), floors)
-
-
-def sod(training, testing, folder):
-    for name in (f"Training_{training}.csv", f"Testing_{testing}.csv"):
-        table = pd.read_csv(folder / "sodindoorloc" / name)
-        antennas = table.filter(regex="^MAC").columns
-        yield scans(table, antennas, [100, -105], ["ECoord", "NCoord"], "FloorID")
-
-
-def uji(folder):
-    for name in ("trainingData.csv.gz", "validationData.csv.gz"):
-        table = pd.read_csv(folder / "ujiindoorloc" / name)
-        antennas = table.filter(regex="^WAP").columns
-        yield scans(table, antennas, [100], ["LONGITUDE", "LATITUDE"], "FLOOR")
-
-
-def powder(split, folder):
-    def listed(*names):
-        files = [folder / "powder-frs" / f"{name}.json" for name in names]
-        times = [time for file in files for time in json.loads(file.read_text())]
-        return pd.to_datetime(table.timestamp).isin(pd.to_datetime(times))
-
-    table = pd.read_csv(folder / "powder-frs" / "single_tx.csv")
-    fixed = [name for name in table if not name.startswith(("timestamp", "bus", "tx_"))]
-    parallel_m = EARTH_RADIUS_M * np.cos(np.radians(40.765))
-    table["east"] = parallel_m * np.radians(table.tx_y_coord + 111.84)
-    table["north"] = EARTH_RADIUS_M * np.radians(table.tx_x_coord - 40.765)
-    for rows in (~listed(split, "november", "indoor", "off_campus", "unused"), listed(split)):
-        yield scans(table[rows], fixed, [-101], ["east", "north"])
-
-
-def techtile(folder):
-    name = "csi_EXP003__EXP005__EXP006__EXP007__EXP008__EXP009.nc"
-    with netcdf_file(folder / "techtile-csi" / name, mmap=False) as file:
-        real, imag, x, y = (
-            file.variables[key][:].astype(float)
-            for key in ("csi_real", "csi_imag", "rover_x", "rover_y")
-        )
-    rss = 20 * np.log10(np.hypot(real, imag)).reshape(x.size, -1)
-    xy = np.column_stack([x.ravel(), y.ravel()])
-    complete = np.flatnonzero(np.isfinite(np.hstack([rss, xy])).all(axis=1))
-    for rows in (np.delete(complete, np.s_[4::5]), complete[4::5]):
-        yield Scans(rss[rows], xy[rows])
-
-
-SPLITS = {
-    "CETC331": partial(sod, "CETC331", "CETC331"),
-    "HCXY": partial(sod, "HCXY_AP_Avg", "HCXY_AP"),
-    "SYL": partial(sod, "SYL_AP_Avg", "SYL_AP"),
-    "POWDER-random": partial(powder, "random_test"),
-    "POWDER-grid": partial(powder, "grid_test"),
-    "UJIIndoorLoc": uji,
-}
-OTHER_SPLITS = {
-    "HCXY-scans": partial(sod, "HCXY_AP_30", "HCXY_AP"),
-    "POWDER-november": partial(powder, "november"),
-    "Techtile": techtile,
-}
 
 
 def five_neighbours(distances, xy):
@@ -123,7 +48,9 @@ def measure(train, test, seed):
     row = {name: mean_error(estimates) for name, estimates in baselines(train, test).items()}
     best = min(row.values())
     start = time.perf_counter()
-    model = positioning.Localizer(random_state=seed).fit(train.rss, train.xy, floor=train.floor)
+    model = positioning.Localizer(random_state=seed).fit(
+        train.rss, train.xy, floor=train.floor, groups=train.track
+    )
     seconds = time.perf_counter() - start
     estimates, cov = model.predict(test.rss, return_cov=True)
     located = ~np.isnan(estimates[:, 0])
