@@ -93,11 +93,16 @@ LOCALIZERS = (
     Part("recgp", "positioning.gp.recgp.RecGP"),
     Part("gp", "positioning.gp.standard.StandardGP"),
 )
+TRACKERS = (Part("tracker", "positioning.tracker.Tracker"),)
 
 
 def models() -> dict[str, Part]:
     """What `save` and `load` take, by its name in a file, such as "narrowband/mmse"."""
-    families = {"narrowband": RECEIVERS, "ofdm": OFDM_RECEIVERS, "positioning": LOCALIZERS}
+    families = {
+        "narrowband": RECEIVERS,
+        "ofdm": OFDM_RECEIVERS,
+        "positioning": LOCALIZERS + TRACKERS,
+    }
     return {f"{family}/{part.name}": part for family, parts in families.items() for part in parts}
 
 

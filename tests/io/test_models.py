@@ -159,7 +159,9 @@ def test_each_catalogued_model_has_a_fixture():
 
 
 def test_every_catalogued_receiver_and_localizer_can_be_saved():
-    lists = [v for k, v in vars(catalogue).items() if k.endswith(("RECEIVERS", "LOCALIZERS"))]
+    lists = [
+        v for k, v in vars(catalogue).items() if k.endswith(("RECEIVERS", "LOCALIZERS", "TRACKERS"))
+    ]
     assert {part for parts in lists for part in parts} == set(catalogue.models().values())
 
 

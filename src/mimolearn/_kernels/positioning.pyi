@@ -84,3 +84,46 @@ def map_moments(
     best_offsets: _Floats,
 ) -> None: ...
 def invert_triangle(lower: _Doubles) -> None: ...
+def filter_tracks(
+    motions: _Doubles,
+    variances: _Doubles,
+    mobility: _Doubles,
+    density: float,
+    steps: _Doubles,
+    mode_weights: _Doubles,
+    mode_means: _Doubles,
+    mode_roots: _Doubles,
+    weights: _Doubles,
+    means: _Doubles,
+    covs: _Doubles,
+    evidence: _Doubles,
+    jumps: _Doubles,
+    positions: _Doubles,
+    position_covs: _Doubles,
+) -> None: ...
+def smooth_tracks(
+    parameters: _Doubles,
+    variances: _Doubles,
+    mobility: _Doubles,
+    density: float,
+    steps: _Doubles,
+    mode_weights: _Doubles,
+    mode_means: _Doubles,
+    mode_roots: _Doubles,
+    weights: _Doubles,
+    means: _Doubles,
+    covs: _Doubles,
+    new: NDArray[np.uint8],
+    jumps: _Doubles,
+    positions: _Doubles,
+    position_covs: _Doubles,
+) -> None: ...
+def filter_chain(
+    likelihoods: _Doubles,
+    stays: _Doubles,
+    prior: _Doubles,
+    before: _Doubles,
+    out: _Doubles,
+    evidence: _Doubles,
+) -> None: ...
+def smooth_chain(stays: _Doubles, prior: _Doubles, probabilities: _Doubles) -> None: ...

@@ -10,6 +10,7 @@ from .localizer import Localizer
 from .radio_map.model import RadioMap
 from .simulated.bounds import cramer_rao_bound, fisher_information
 from .simulated.propagation import DistributedAntennas, PathLoss
+from .tracker import Tracker
 
 __all__ = [
     "DistributedAntennas",
@@ -22,6 +23,7 @@ __all__ = [
     "RecGP",
     "StandardGP",
     "Subspace",
+    "Tracker",
     "cramer_rao_bound",
     "fisher_information",
 ]

@@ -284,6 +284,13 @@ def as_labels(values: ArrayLike, name: str, n_rows: int) -> NDArray[Any]:
     return labels
 
 
+def as_row(scan: ArrayLike) -> Any:
+    """One scan as a table of one row. pandas' names are kept."""
+    if np.ndim(scan) != 1:
+        raise InputError(f"scan must be 1-D, one value an antenna, got shape {np.shape(scan)}")
+    return scan.to_frame().T if hasattr(scan, "to_frame") else [scan]
+
+
 def unmasked(values: Any) -> Any:
     """`values` with NaN for what is masked, in a masked array or in a list of masked rows."""
     if isinstance(values, list | tuple) and any(np.ma.isMaskedArray(row) for row in values):

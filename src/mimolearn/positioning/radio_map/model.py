@@ -11,7 +11,7 @@ from scipy.special import chdtri, softmax
 from ..._checks import Doubles, real_number, whole_number
 from ...errors import InputError
 from ...state import Maybe, Number, Setting, saved
-from ..base import Estimates, FloorLocalizer, Indices
+from ..base import Estimates, FloorLocalizer, Indices, as_row
 from .field import Field, PriorMean, Smoothness, silence_means_weak, tune
 from .places import Places, cell_labels, pool
 from .search import BLOCK, IMPOSSIBLE, Fix, MapTable, error_model
@@ -134,10 +134,7 @@ class RadioMap(FloorLocalizer):
         The floors are None if `fit` was given none. Like the covariance, the posterior is widened
         by `settings_.cov_scale`, so on a measured survey its mean is not quite `predict`'s.
         """
-        if np.ndim(scan) != 1:
-            raise InputError(f"scan must be 1-D, one value an antenna, got shape {np.shape(scan)}")
-        row: Any = scan.to_frame().T if hasattr(scan, "to_frame") else [scan]  # keeps pandas' names
-        rss, _ = self._queries(row)
+        rss, _ = self._queries(as_row(scan))
         if not len(rss):
             raise InputError("scan hears no antenna known from training")
         table = self.table_
