@@ -39,9 +39,29 @@ def likelihood_gradient(
     vectors: _Doubles,
     gradient: _Doubles,
 ) -> None: ...
-def shared_strength(queries: _Doubles, references: _Doubles, out: _Doubles) -> None: ...
-def shared_differences(
-    queries: _Doubles, references: _Doubles, counts: _Doubles, sums: _Doubles, squares: _Doubles
+def nearest_references(
+    queries: _Doubles,
+    query_sizes: _Doubles,
+    starts: _Indices,
+    hearers: _Indices,
+    levels: _Doubles,
+    sizes: _Doubles,
+    comparison: int,
+    mismatch_weight: float,
+    mismatch_square: float,
+    scratch: _Doubles,
+    rows: _Indices,
+    distances: _Doubles,
+) -> None: ...
+def heard_scores(
+    strengths: _Floats,
+    table: _Floats,
+    offset_var: float,
+    power: float,
+    width: float,
+    scratch: _Floats,
+    even: _Floats,
+    weighted: _Floats,
 ) -> None: ...
 def gaps_within_groups(
     rows: _Doubles, groups: NDArray[np.intp], squared: bool, out: _Doubles

@@ -4,45 +4,51 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .._checks import Doubles
 from .._threads import one_blas_thread
 from ..errors import InputError
-from ..state import FLOORS, LIVE_ANTENNAS, Array, DictOf, Fields, Number, OneOf, Sizes, saved
-from .base import Estimates, FloorLocalizer, Indices, as_labels
+from ..state import FLOORS, LIVE_ANTENNAS, Array, DictOf, Fields, OneOf, Sizes, saved
+from .base import Estimates, FloorLocalizer, Indices, Mask, as_labels
 from .ensemble.blend import CUES, ESTIMATES, Blend, Stack, floor_weights
-from .ensemble.candidates import Forest, LocalGP, Neighbours, Prediction
+from .ensemble.candidates import Forest, LocalGP, MedianNeighbours, Neighbours
 from .ensemble.ellipses import Ellipses
-from .ensemble.holdout import BLEND_CASES, CASES, folds
-from .ensemble.roster import CUE_SOURCE, RADIO_MAP, MapCandidate, fit_candidates, names_for
+from .ensemble.heard_map import HeardMap
+from .ensemble.holdout import ASKED, CASES
+from .ensemble.roster import CUE_SOURCE, DEFAULT_WEIGHTS, MapCandidate, fit_candidates
 from .ensemble.scans import Scans
-from .radio_map.model import MapSettings
+from .ensemble.validation import BATCH_QUERIES, Validation, validate
 
 LEAST_WEIGHT = 0.04  # a method with less in every case of the validation is dropped
-BATCH_PAIRS = 2_000_000  # queries times training rows, which bounds the memory of a prediction
-BATCH_QUERIES = 1000
+VALIDATION_SPAN = (0.15, 0.85)  # about where the validation starts and ends in the time of a fit
 MAX_FLOORS = 100
 
 Progress = Callable[[float], object]
 
 
-class Validation(NamedTuple):
-    """Each candidate's prediction for the held-out queries, and those queries' rows and cases."""
+class HeldOut(NamedTuple):
+    """Training rows as located by models that never saw their group; NaN for the other rows."""
 
-    predictions: dict[str, Prediction]
-    rows: Indices
-    cases: Indices
+    positions: Doubles  # (n, d)
+    cov: Doubles  # (n, d, d)
+    floor_proba: Doubles  # (n, floors)
 
 
 @saved(
     candidates_=DictOf(
-        OneOf(radio_map=MapCandidate, neighbours=Neighbours, local_gp=LocalGP, forest=Forest)
+        OneOf(
+            radio_map=MapCandidate,
+            heard_map=HeardMap,
+            neighbours=Neighbours,
+            median_neighbours=MedianNeighbours,
+            local_gp=LocalGP,
+            forest=Forest,
+        )
     ),
     blend_=Blend,
     floor_weights_=Array(float, ESTIMATES),
     ellipses_=Ellipses,
-    batch_=Number(int, least=1, most=BATCH_QUERIES),
     weights_=DictOf(float),
     validated_error_=float,
     validated_errors_=DictOf(float),
@@ -96,61 +102,81 @@ class Localizer(FloorLocalizer):
         progress : callable
             Is called now and then with the fraction of the fit that is done, last with 1.
         """
-        if progress is not None and not callable(progress):
-            raise InputError(f"progress must be a function of the fraction done, got {progress!r}")
-        report = progress or (lambda fraction: None)
+        self.cross_fit(X, y, floor, groups=groups, progress=progress)
+        return self
+
+    def cross_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        floor: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        asked: Mask | None = None,
+        progress: Progress | None = None,
+    ) -> HeldOut:
+        """`fit`, and locate the rows marked in `asked` while their groups are held out."""
+        report = reporter(progress)
         fitted, rss, offsets, levels, rows = self._started(X, y, floor)
-        group = None
-        if groups is not None:
-            group = np.unique(as_labels(groups, "groups", len(rows))[rows], return_inverse=True)[1]
+        if levels.max() >= MAX_FLOORS:
+            raise InputError(f"floor has {levels.max() + 1} labels; the limit is {MAX_FLOORS}")
+        labels = None if groups is None else as_labels(groups, "groups", len(rows))[rows]
+        wanted = np.zeros(len(rss), bool) if asked is None else asked[rows]
         report(0.0)
-        fitted._learn(rss, offsets, levels, group, report)
+        # The number of threads would steer the searches by rounding.
+        with one_blas_thread():
+            validation = fitted._learn(rss, offsets, levels, labels, wanted, report)
+            held_out = fitted._held_out(validation, rows)
         self.__dict__ = fitted.__dict__
         report(1.0)
-        return self
+        return held_out
 
     def _learn(
         self,
         rss: Doubles,
         offsets: Doubles,
         levels: Indices,
-        groups: Indices | None,
+        groups: NDArray[Any] | None,
+        asked: Mask,
         report: Progress,
-    ) -> None:
+    ) -> Validation:
         rng = self._generator()
-        if levels.max() >= MAX_FLOORS:
-            raise InputError(f"floor has {levels.max() + 1} labels; the limit is {MAX_FLOORS}")
         # Rounding takes away the last digits, which depend on the origin and would steer the trees.
         spread = float(offsets.std(axis=0).max())
         step = 2.0 ** np.floor(np.log2(np.clip(spread / 4000, 1e-6, 0.01)))
         offsets = np.round(offsets / step) * step + 0.0
         scans = Scans(rss, offsets, levels, int(levels.max()) + 1, self.fill_value_)
-        # The number of threads would steer the searches by rounding.
-        with one_blas_thread():
-            radio_map = MapCandidate(scans, None, seed=int(rng.integers(2**31)))
-            settings = radio_map.model.settings_
-            names = self._choose(_validate(scans, groups, settings, rng, report), scans, step)
-            others = fit_candidates([n for n in names if n != RADIO_MAP], scans, settings, rng)
-        self.candidates_ = {name: others.get(name, radio_map) for name in names}
-        self.batch_ = int(np.clip(BATCH_PAIRS // len(rss), 1, BATCH_QUERIES))
+        radio_map = MapCandidate(scans, None, seed=int(rng.integers(2**31)))
+        first, last = VALIDATION_SPAN
+        validation = validate(
+            scans,
+            groups,
+            asked,
+            radio_map.model.settings_,
+            rng,
+            lambda done: report(first + (last - first) * done),
+        )
+        names = self._choose(validation.take(validation.cases != ASKED), scans, step)
+        self.candidates_ = fit_candidates(names, scans, radio_map, rng)
+        return validation
 
     def _choose(self, validation: Validation, scans: Scans, resolution: float) -> list[str]:
         """Fit the blend, the floor's vote and the ellipses; return the methods that they need."""
         truth, levels = scans.offsets[validation.rows], scans.levels[validation.rows]
-        dimensions = truth.shape[1]
         cases = {CASES[case]: validation.cases == case for case in np.unique(validation.cases)}
-        near = (validation.cases < BLEND_CASES) | (validation.cases.min() >= BLEND_CASES)
+
+        def variants(names: list[str]) -> list[int]:
+            return [validation.predictions[name].estimates.shape[1] for name in names]
 
         def fit_blend(names: list[str]) -> tuple[Stack, Doubles]:
-            stack = Stack.gather([validation.predictions[name] for name in names], dimensions)
-            seen = Stack(*(field[near] for field in stack))
-            self.blend_ = Blend(seen, truth[near], validation.cases[near])
-            self.floor_weights_ = floor_weights(seen.floors, levels[near])
+            stack, sizes = validation.stack(names, truth.shape[1]), variants(names)
+            default = np.repeat(np.divide([DEFAULT_WEIGHTS[name] for name in names], sizes), sizes)
+            self.blend_ = Blend(stack, truth, validation.cases, default, validation.units)
+            self.floor_weights_ = floor_weights(stack.floors, levels)
             return stack, self.blend_.weights(stack)
 
         def by_method(weights: Doubles, names: list[str]) -> Doubles:
-            sizes = [validation.predictions[name].estimates.shape[1] for name in names]
-            return np.add.reduceat(weights, np.cumsum([0, *sizes[:-1]]), axis=-1)
+            return np.add.reduceat(weights, np.cumsum([0, *variants(names)[:-1]]), axis=-1)
 
         names = list(validation.predictions)
         _, weights = fit_blend(names)
@@ -164,13 +190,31 @@ class Localizer(FloorLocalizer):
 
         shares = zip(names, by_method(weights.mean(axis=0), names).tolist(), strict=True)
         self.weights_ = dict(sorted(shares, key=lambda share: -share[1]))
-        errors = np.linalg.norm(stack.mean(weights) - truth, axis=1)
-        self.validated_error_ = float(errors.mean())
-        self.validated_errors_ = {case: float(errors[rows].mean()) for case, rows in cases.items()}
+        errors, fair = np.linalg.norm(stack.mean(weights) - truth, axis=1), validation.fair
+        self.validated_error_ = float(errors[fair].mean())
+        self.validated_errors_ = {
+            case: float(errors[rows].mean()) for case, rows in cases.items() if fair[rows].all()
+        }
         self.method_errors_ = {
-            name: _best_error(each, truth) for name, each in validation.predictions.items()
+            name: _best_error(each.estimates[fair], truth[fair])
+            for name, each in validation.predictions.items()
         }
         return names
+
+    def _held_out(self, validation: Validation, rows: Mask) -> HeldOut:
+        asked, n, d = validation.take(validation.cases == ASKED), len(rows), len(self.centroid_)
+        stack = asked.stack(list(self.candidates_), d)
+        weights, where = self.blend_.weights(stack), np.flatnonzero(rows)[asked.rows]
+        shapes = ((n, d), (n, d, d), (n, stack.floors.shape[2]))
+        found = HeldOut(*(np.full(shape, np.nan) for shape in shapes))
+        found.positions[where] = self.centroid_ + stack.mean(weights)
+        found.cov[where] = self.ellipses_(stack, weights)
+        found.floor_proba[where] = self._vote(stack)
+        return found
+
+    def _vote(self, stack: Stack) -> Doubles:
+        votes = (self.floor_weights_ @ stack.floors).clip(0)  # a local GP's can be negative
+        return votes / votes.sum(axis=1, keepdims=True)
 
     def _locate(self, rss: Doubles, return_cov: bool) -> Estimates:
         offsets = np.empty((len(rss), len(self.centroid_)))
@@ -185,12 +229,12 @@ class Localizer(FloorLocalizer):
     def _floor_probabilities(self, rss: Doubles) -> Doubles:
         votes = np.empty((len(rss), len(self._known_floors())))
         for rows, stack in self._stacks(rss):
-            votes[rows] = (self.floor_weights_ @ stack.floors).clip(0)
-        return votes / votes.sum(axis=1, keepdims=True)
+            votes[rows] = self._vote(stack)
+        return votes
 
     def _stacks(self, rss: Doubles) -> Iterator[tuple[slice, Stack]]:
-        for start in range(0, len(rss), self.batch_):
-            rows = slice(start, start + self.batch_)
+        for start in range(0, len(rss), BATCH_QUERIES):
+            rows = slice(start, start + BATCH_QUERIES)
             predictions = [candidate(rss[rows]) for candidate in self.candidates_.values()]
             yield rows, Stack.gather(predictions, len(self.centroid_))
 
@@ -206,36 +250,12 @@ class Localizer(FloorLocalizer):
         return model
 
 
-def _validate(
-    scans: Scans,
-    groups: Indices | None,
-    settings: MapSettings,
-    rng: np.random.Generator,
-    report: Progress,
-) -> Validation:
-    names = names_for(scans)
-    answers: dict[str, list[Prediction]] = {name: [] for name in names}
-    rows, cases = [], []
-    planned = list(folds(scans, rng, groups))
-    for number, fold in enumerate(planned):
-        report((number + 1) / (len(planned) + 3))
-        batches = np.array_split(fold.rss, 1 + len(fold.rss) * len(scans.rss) // BATCH_PAIRS)
-        for name, candidate in fit_candidates(names, fold.kept, settings, rng).items():
-            answers[name] += [candidate(batch) for batch in batches if len(batch)]
-        rows.append(fold.rows)
-        cases.append(fold.cases)
-    predictions = {name: _joined(parts) for name, parts in answers.items()}
-    return Validation(predictions, np.concatenate(rows), np.concatenate(cases))
+def reporter(progress: Progress | None) -> Progress:
+    if progress is not None and not callable(progress):
+        raise InputError(f"progress must be a function of the fraction done, got {progress!r}")
+    return progress or (lambda fraction: None)
 
 
-def _joined(predictions: list[Prediction]) -> Prediction:
-    fields: list[Any] = [
-        None if parts[0] is None else np.concatenate(parts)
-        for parts in zip(*predictions, strict=True)
-    ]
-    return Prediction(*fields)
-
-
-def _best_error(prediction: Prediction, truth: Doubles) -> float:
-    misses = prediction.estimates[..., : truth.shape[1]] - truth[:, None]
+def _best_error(estimates: Doubles, truth: Doubles) -> float:
+    misses = estimates[..., : truth.shape[1]] - truth[:, None]
     return float(np.linalg.norm(misses, axis=2).mean(axis=0).min())

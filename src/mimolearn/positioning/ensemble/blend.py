@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize, nnls
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 
 from ..._checks import Doubles
 from ...state import Array, Size, saved
@@ -13,7 +13,9 @@ from .candidates import Prediction
 from .distances import TINY
 
 BIAS_PENALTY = 1e-4
-SLOPE_PENALTY = 2e-3
+# The slopes' penalty is the first, plus the second over the number of units that were held out.
+SLOPE_PENALTIES = (2e-3, 0.2)
+DIVERGENCE_PENALTY = 0.015  # the share of the error that a nat from the default weights must save
 MEDIAN_STEPS = 4
 ESTIMATES, CUES = Size("estimates"), Size("cues")
 
@@ -72,9 +74,15 @@ class Blend:
 
     The distance is each estimate's from their weighted geometric median, so a negative `trust` lets
     the others outvote one that has gone astray.
+
+    Validation cannot show how later devices differ, so the weights pay for their Kullback-Leibler
+    divergence from a `default`. `units` counts the independent things held out, such as walks: a
+    few can pin down only gentle slopes.
     """
 
-    def __init__(self, stack: Stack, truth: Doubles, cases: Indices) -> None:
+    def __init__(
+        self, stack: Stack, truth: Doubles, cases: Indices, default: Doubles, units: int
+    ) -> None:
         misses = stack.positions - truth[:, None]
         errors = np.linalg.norm(misses, axis=2)
         # Each case counts by its error relative to its best estimate's, or the hardest would rule.
@@ -83,9 +91,11 @@ class Blend:
             best[case] = errors[cases == case].mean(axis=0).min()
         misses /= (best[cases] + 1e-3 * errors.mean() + TINY)[:, None, None]
         constant = np.ones((len(truth), 1))
-        self.prior = softmax(_least_error(misses, constant, np.zeros_like(errors))[0][0])
+        penalty = SLOPE_PENALTIES[0] + SLOPE_PENALTIES[1] / units
+        biases = _least_error(misses, constant, np.zeros_like(errors), default, penalty)[0]
+        self.prior = softmax(biases[0])
         self.standardize = Standardizer(stack.cues)
-        self.slopes, self.trust = _least_error(misses, *self._inputs(stack))
+        self.slopes, self.trust = _least_error(misses, *self._inputs(stack), default, penalty)
 
     def weights(self, stack: Stack) -> Doubles:
         """Shape (n, estimates); each row sums to 1."""
@@ -104,25 +114,36 @@ class Blend:
         return cues, np.log(gaps)
 
 
-def _least_error(misses: Doubles, cues: Doubles, log_distance: Doubles) -> tuple[Doubles, float]:
+def _least_error(
+    misses: Doubles, cues: Doubles, log_distance: Doubles, default: Doubles, slope_penalty: float
+) -> tuple[Doubles, float]:
     """Slopes (cues, estimates), whose first row is the bias, and the trust."""
-    shape = (cues.shape[1], misses.shape[1])
-    penalties = np.full(shape[0] * shape[1] + 1, SLOPE_PENALTY)
+    shape, log_default = (cues.shape[1], misses.shape[1]), np.log(default / default.sum())
+    penalties = np.full(shape[0] * shape[1] + 1, slope_penalty)
     penalties[: shape[1]] = penalties[-1] = BIAS_PENALTY
+    misses = np.ascontiguousarray(misses.transpose(2, 0, 1))
 
     def loss(parameters: Doubles) -> tuple[float, Doubles]:
-        weights = softmax(
-            cues @ parameters[:-1].reshape(shape) + parameters[-1] * log_distance, axis=1
-        )
-        miss = weights[:, None] @ misses
-        error = np.sqrt((miss**2).sum(axis=2) + 1e-4)
-        pulls = weights * ((misses @ miss.transpose(0, 2, 1))[..., 0] - (error**2 - 1e-4)) / error
+        logits = cues @ parameters[:-1].reshape(shape) + parameters[-1] * log_distance
+        log_weights = log_softmax(logits + log_default, axis=1)
+        weights, gains = np.exp(log_weights), log_weights - log_default
+        divergence = np.einsum("ne,ne->n", weights, gains)[:, None]
+        miss = np.einsum("ne,dne->dn", weights, misses)
+        square = (miss**2).sum(axis=0)[:, None]
+        error = np.sqrt(square + 1e-4)
+        pulls = (np.einsum("dne,dn->ne", misses, miss) - square) / error
+        pulls = weights * (pulls + DIVERGENCE_PENALTY * (gains - divergence))
         gradient = np.append(cues.T @ pulls, (pulls * log_distance).sum()) / len(cues)
-        return error.mean() + penalties @ parameters**2 / 2, gradient + penalties * parameters
+        value = np.mean(error + DIVERGENCE_PENALTY * divergence)
+        return value + penalties @ parameters**2 / 2, gradient + penalties * parameters
 
+    # Straying from the other estimates is never a merit, so the trust is not above 0.
+    bounds = [(-np.inf, np.inf)] * (len(penalties) - 1) + [(-np.inf, 0.0)]
     start = np.zeros(len(penalties))
-    found = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 80}).x
-    return found[:-1].reshape(shape), float(found[-1])
+    found = minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": 60}).x
+    slopes = found[:-1].reshape(shape)
+    slopes[0] += log_default
+    return slopes, float(found[-1])
 
 
 def floor_weights(votes: Doubles, levels: Indices) -> Doubles:

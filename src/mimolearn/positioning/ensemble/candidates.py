@@ -26,12 +26,16 @@ from .scans import Disturbance, Scans, strengths
 NEIGHBOURS = 24
 # Each variant's number of neighbours, and the power of 1 / distance that weights them.
 WEIGHTINGS = ((3, 1), (NEIGHBOURS, 8), (12, 1))
+CLOSENESS_POWER = 8
+MEDIAN_STEPS = 6
+MEDIAN_SOFTNESS = 0.3  # of the mean distance: nearer points are averaged, not chosen between
 GP_NOISE_SHARE = 0.02
-TREES = 40
+TREES = 20
+TREE_FEATURES = 24  # the most antennas tried at a split, which sets the cost
 TREE_ROWS = (3000, 8000)  # least and most, counting disturbed copies
 TREE_COPIES = 8
 TREE_DISTURBANCE = Disturbance(noise_db=3.0, offset_db=3.0, loss=0.5)
-_TARGETS = Size("coordinates and floors")
+TARGETS = Size("coordinates and floors")
 _TREES, _NODES = Size("trees"), Size("tree nodes")
 
 
@@ -53,35 +57,41 @@ def scatter(points: Doubles, weights: Doubles) -> Doubles:
     return (weights[..., None] * deviations).transpose(0, 2, 1) @ deviations
 
 
+def median_weights(points: Doubles, weights: Doubles) -> Doubles:
+    """Weights (n, k) whose mean of points (n, k, d) is near their weighted geometric median."""
+    found = weights
+    for _ in range(MEDIAN_STEPS):  # Weiszfeld's iteration
+        gaps = np.linalg.norm(points - found[:, None] @ points, axis=2)
+        found = weights / (gaps + MEDIAN_SOFTNESS * (weights * gaps).sum(1, keepdims=True) + TINY)
+        found /= found.sum(axis=1, keepdims=True)
+    return found
+
+
 @saved(
-    distance=Distance, targets=Array(float, ROWS, _TARGETS), dimensions=COORDINATES, gives_cues=bool
+    distance=Distance, targets=Array(float, ROWS, TARGETS), dimensions=COORDINATES, gives_cues=bool
 )
 class Neighbours:
     """Weighted means of the nearest scans; with `gives_cues`, also a misfit and a covariance."""
 
     def __init__(self, scans: Scans, metric: str, gives_cues: bool = False) -> None:
-        self.distance = Distance(metric, scans.rss, scans.fill_value)
+        self.distance = Distance(metric, scans.heard, scans.fill_value)
         self.targets = scans.targets
         self.dimensions = scans.offsets.shape[1]
         self.gives_cues = gives_cues
 
     def __call__(self, rss: Doubles) -> Prediction:
-        distances = self.distance(rss)
-        count = min(NEIGHBOURS, len(self.targets))
-        nearest = np.argpartition(distances, count - 1, axis=1)[:, :count]
-        distances = np.take_along_axis(distances, nearest, axis=1) + TINY
-        order = np.lexsort((nearest, distances))
-        nearest = np.take_along_axis(nearest, order, axis=1)
-        distances = np.take_along_axis(distances, order, axis=1)
+        nearest, distances = self.distance.nearest(rss, min(NEIGHBOURS, len(self.targets)))
+        distances += TINY
         weights = self._weights(nearest, distances)
         weights /= weights.sum(axis=2, keepdims=True)
         targets = self.targets[nearest]
         if not self.gives_cues:
             return Prediction(weights @ targets)
         cov = scatter(targets[..., : self.dimensions], weights.mean(axis=1))
-        return Prediction(
-            weights @ targets, np.column_stack([distances[:, 0], distances.mean(axis=1)]), cov
-        )
+        return Prediction(weights @ targets, self._misfit(rss, nearest, distances), cov)
+
+    def _misfit(self, rss: Doubles, nearest: Indices, distances: Doubles) -> Doubles:
+        return np.column_stack([distances[:, 0], distances.mean(axis=1)])
 
     def _weights(self, nearest: Indices, distances: Doubles) -> Doubles:
         """Shape (n, variants, neighbours)."""
@@ -93,6 +103,26 @@ class Neighbours:
     def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
         require(len(fields["distance"].sizes) == sizes[ROWS] > 0, "the neighbours do not add up")
         return assembled(cls, fields)
+
+
+class MedianNeighbours(Neighbours):
+    """The nearest scans' weighted mean, and their geometric median.
+
+    Where the neighbours lie in two clusters, the median picks one and the mean falls between.
+    The misfits are the distance to the nearest scan, and two signs of another device: the ratio of
+    the number of antennas heard to the neighbours', and that ratio or its inverse if greater.
+    """
+
+    def _misfit(self, rss: Doubles, nearest: Indices, distances: Doubles) -> Doubles:
+        heard = np.count_nonzero(rss > self.distance.fill_value, axis=1)
+        ratio = (heard + 1) / (self.distance.counts[nearest].mean(axis=1) + 1)
+        return np.column_stack([distances[:, 0], ratio, np.maximum(ratio, 1 / ratio)])
+
+    def _weights(self, nearest: Indices, distances: Doubles) -> Doubles:
+        weights = (distances[:, :1] / distances) ** CLOSENESS_POWER
+        weights /= weights.sum(axis=1, keepdims=True)
+        points = self.targets[nearest, : self.dimensions]
+        return np.stack([weights, median_weights(points, weights)], axis=1)
 
 
 class LocalGP(Neighbours):
@@ -118,7 +148,7 @@ class LocalGP(Neighbours):
     children=Array(np.int32, _NODES, 2),
     features=Array(np.int32, _NODES),
     thresholds=Array(float, _NODES),
-    values=Array(float, _NODES, _TARGETS),
+    values=Array(float, _NODES, TARGETS),
 )
 class Forest:
     """Extremely randomised trees, as flat node arrays."""
@@ -151,7 +181,10 @@ class Forest:
         spread = float(scans.offsets.std(axis=0).max()) or 1.0
         units = np.repeat([spread, 4.0], [scans.offsets.shape[1], scans.n_floors])
         grown = ExtraTreesRegressor(
-            TREES, max_features=0.3, min_samples_leaf=2, random_state=rng.integers(2**31)
+            TREES,
+            max_features=int(np.clip(0.3 * rss.shape[1], 1, TREE_FEATURES)),
+            min_samples_leaf=2,
+            random_state=rng.integers(2**31),
         )
         grown.fit(tree_inputs(rss, scans.fill_value), scans.targets[rows] / units)
         return cls(grown, units, scans.fill_value)

@@ -1,35 +1,39 @@
-"""Validation queries from training data alone: held-out places, disturbed at several levels."""
+"""Validation queries from training data alone: held-out scans, disturbed at several levels."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from ..._checks import Doubles
 from ..base import Indices, Mask
 from .scans import Disturbance, Scans
+from .walks import find_walks
 
+DEAFER = Disturbance(noise_db=3.0, offset_db=4.0, loss=0.0, deafness=0.5)
 DISTURBANCES = {
     "as surveyed": Disturbance(noise_db=0.0, offset_db=0.0, loss=0.0),
     "1 dB of noise": Disturbance(noise_db=1.0, offset_db=0.0, loss=0.0),
     "2.5 dB of noise": Disturbance(noise_db=2.5, offset_db=0.0, loss=0.3),
     "another device": Disturbance(noise_db=4.0, offset_db=4.0, loss=0.6),
+    "a less sensitive device": DEAFER,
     "changed antennas": Disturbance(noise_db=2.5, offset_db=2.0, loss=0.3, change=0.2),
 }
+HOLD_OUTS = PLACES, SMALL_PATCHES, LARGE_PATCHES, GROUPS = range(4)
+_NAMES = ("places", "small patches", "large patches", "groups")
+CASES = [f"{held} held out, {how}" for held in _NAMES for how in DISTURBANCES]
+ASKED = -1  # the case of rows that the caller wants located, which take no part in the fit
 # How many patches cover the survey, and how many places each must average.
-PATCHES = {"small patches": (100, 3), "large patches": (40, 6)}
-CASES = [f"{held} held out, {how}" for held in ("places", *PATCHES) for how in DISTURBANCES]
-# Most queries lie near the survey. Large patches only show how far the ellipses must reach.
-BLEND_CASES = 2 * len(DISTURBANCES)
+PATCHES = {SMALL_PATCHES: (100, 3), LARGE_PATCHES: (40, 6)}
 PARTS = 8  # a fold holds out one part in this many
 LEAST_FOLDS = 4
-QUERY_ROWS = 120  # of each fold, at each disturbance
-ENOUGH_PLACES = 500  # to hold out singly; half as many are held out in patches of each size
+QUERY_ROWS = 100  # of each fold, at each disturbance
+ENOUGH_PLACES = 400  # to hold out singly; half as many are held out in patches of each size
 
 
 class Fold(NamedTuple):
-    """Scans to learn from, and queries. A query's case is an index into `CASES`."""
+    """Scans to learn from, and queries. A query's case is an index into `CASES`, or `ASKED`."""
 
     kept: Scans
     rss: Doubles
@@ -37,46 +41,71 @@ class Fold(NamedTuple):
     cases: Indices
 
 
-def folds(scans: Scans, rng: np.random.Generator, given: Indices | None = None) -> Iterator[Fold]:
-    """Hold out single places, then patches of neighbouring places at two sizes.
+class Split(NamedTuple):
+    """The rows that a fold learns from, those that it may ask about, and what it holds out."""
 
-    Scans along a track are near-copies, so only patches show how a method does off the track.
+    kept: Mask
+    held: Indices
+    hold_out: int
+
+    def fold(self, scans: Scans, asked: Mask, rng: np.random.Generator) -> Fold:
+        # Each place has the same chance to be asked, however many scans were taken there.
+        place = scans.places[1][self.held]
+        chances = 1 / np.bincount(place)[place]
+        size = min(QUERY_ROWS, len(self.held))
+        rows = [self.held[asked[self.held] & (self.hold_out == GROUPS)]]
+        queries, cases = [scans.rss[rows[0]]], [np.full(len(rows[0]), ASKED)]
+        for case, how in enumerate(DISTURBANCES.values(), self.hold_out * len(DISTURBANCES)):
+            rows.append(rng.choice(self.held, size, replace=False, p=chances / chances.sum()))
+            queries.append(scans.disturbed(rows[-1], how, rng))
+            cases.append(np.full(size, case))
+        rss = np.vstack(queries)
+        known = _answerable(~np.isnan(rss), ~np.isnan(scans.rss)[self.kept])
+        return Fold(
+            scans.take(self.kept), rss[known], np.hstack(rows)[known], np.hstack(cases)[known]
+        )
+
+
+def hold_out_of(cases: Indices) -> Indices:
+    return cases // len(DISTURBANCES)
+
+
+def plan(
+    scans: Scans, groups: NDArray[Any] | None, rng: np.random.Generator
+) -> tuple[list[Split], int]:
+    """The splits, and how many independent units the survey has.
+
+    Scans of one walk share a device, a moment and old readings, so whole groups are held out where
+    they are given or can be found. Small patches then show what happens close to the survey.
+    Otherwise single places are held out, and patches of neighbouring places at two sizes.
     """
-    first, place = scans.places()
-    count = len(first)
-    needed = int(np.clip(np.ceil(ENOUGH_PLACES * PARTS / count), LEAST_FOLDS, PARTS))
-    plans = [(place if given is None else given, needed)]
-    for patches, least_places in PATCHES.values():
-        seeds = rng.choice(first, max(1, min(patches, count // least_places)), replace=False)
-        plans.append((KDTree(scans.offsets[seeds]).query(scans.offsets)[1], needed // 2))
-    # Each place has the same chance to be asked, however many scans were taken there.
-    chances = 1 / np.bincount(place)[place]
-    tested = False
-    for scale, (groups, n_folds) in enumerate(plans):
-        parts = rng.permutation(groups.max() + 1)[groups] % PARTS
-        for part in range(n_folds):
-            kept = scans.take(parts != part)
-            held = np.flatnonzero((parts == part) & _answerable(scans.rss, kept))
-            if len(held):
-                tested = True
-                yield _fold(scans, kept, held, chances[held], scale, rng)
-    if not tested:  # one place, or places that share no antenna: nothing can be held out
-        yield _fold(scans, scans, first, np.ones(count), 0, rng)
+    first, place = scans.places
+    heard = ~np.isnan(scans.rss)
+    needed = int(np.clip(np.ceil(ENOUGH_PLACES * PARTS / len(first)), LEAST_FOLDS, PARTS))
+
+    def splits(hold_out: int, labels: Indices, n_folds: int) -> list[Split]:
+        parts = rng.permutation(labels.max() + 1)[labels] % PARTS
+        made = []
+        for kept in (parts != part for part in range(n_folds)):
+            held = np.flatnonzero(~kept & _answerable(heard, heard[kept]))
+            made += [Split(kept, held, hold_out)] * bool(len(held))
+        return made
+
+    def patches(hold_out: int) -> list[Split]:
+        most, least_places = PATCHES[hold_out]
+        seeds = rng.choice(first, max(1, min(most, len(first) // least_places)), replace=False)
+        return splits(hold_out, KDTree(scans.offsets[seeds]).query(scans.offsets)[1], needed // 2)
+
+    if groups is None or (groups == groups[0]).all():
+        groups = find_walks(scans)
+    if groups is not None:
+        labels = np.unique(groups, return_inverse=True)[1]
+        if whole := splits(GROUPS, labels, PARTS):
+            return whole + patches(SMALL_PATCHES), int(labels.max()) + 1
+    made = splits(PLACES, place, needed) + patches(SMALL_PATCHES) + patches(LARGE_PATCHES)
+    # With one place, or places that share no antenna, nothing can be held out.
+    return made or [Split(np.ones(len(place), bool), first, PLACES)], len(first)
 
 
-def _answerable(rss: Doubles, kept: Scans) -> Mask:
-    return np.asarray((~np.isnan(rss) & ~np.isnan(kept.rss).all(axis=0)).any(axis=1))
-
-
-def _fold(
-    scans: Scans, kept: Scans, held: Indices, chances: Doubles, scale: int, rng: np.random.Generator
-) -> Fold:
-    size = min(QUERY_ROWS, len(held))
-    rows, queries = [], []
-    for how in DISTURBANCES.values():
-        rows.append(rng.choice(held, size, replace=False, p=chances / chances.sum()))
-        queries.append(scans.disturbed(rows[-1], how, rng))
-    rss = np.vstack(queries)
-    cases = np.repeat(np.arange(len(rows)) + scale * len(rows), size)
-    asked = _answerable(rss, kept)
-    return Fold(kept, rss[asked], np.concatenate(rows)[asked], cases[asked])
+def _answerable(heard: Mask, heard_in_survey: Mask) -> Mask:
+    return np.asarray((heard & heard_in_survey.any(axis=0)).any(axis=1))

@@ -9,17 +9,28 @@ from scipy.spatial.distance import cdist
 from ..._checks import Doubles
 from ...state import COORDINATES, FLOORS, Array, Fields, Size, Sizes, assembled, require, saved
 from ..radio_map.model import MapSettings, RadioMap
-from .candidates import Candidate, Forest, LocalGP, Neighbours, Prediction
+from .candidates import Candidate, Forest, LocalGP, MedianNeighbours, Neighbours, Prediction
+from .distances import METRICS
+from .heard_map import HeardMap
 from .scans import Scans
 
-RADIO_MAP = "radio map"
-TREES = "trees"
-CUE_SOURCE = "neighbours (linear Sørensen)"  # always kept: its distances show how novel a query is
-METRICS = ("linear Sørensen", "Sørensen", "Euclidean")
-AMONG_SCANS = {f"neighbours ({metric})": metric for metric in (*METRICS, "shared")}
-AMONG_PLACES = {f"pooled neighbours ({metric})": metric for metric in METRICS[:2]}
-LOCAL_GPS = {f"local GP ({metric})": metric for metric in METRICS}
-REPEATS_WORTH_POOLING = 1.5  # scans a place
+RADIO_MAP, HEARD_MAP, TREES = "radio map", "radio map (heard only)", "trees"
+CUE_SOURCE = "neighbours (balanced Sørensen)"  # always kept: it shows how novel a query is
+# Each method's weight before any validation. Those that lean on strong readings, and forgive a
+# device's gain and what it misses, start high. The others win only on scans like the survey's own.
+DEFAULT_WEIGHTS = {
+    RADIO_MAP: 0.06,
+    HEARD_MAP: 2.0,
+    CUE_SOURCE: 2.0,
+    "neighbours (cosine)": 0.5,
+    "neighbours (linear Sørensen)": 0.02,
+    "neighbours (shared)": 0.02,
+    "smoothed neighbours (balanced Sørensen)": 1.5,
+    "local GP (balanced Sørensen)": 1.0,
+    "local GP (linear Sørensen)": 0.02,
+    "local GP (Euclidean)": 0.02,
+    TREES: 0.02,
+}
 
 
 @saved(model=RadioMap, places=Array(float, Size("places"), COORDINATES), n_floors=FLOORS)
@@ -47,26 +58,24 @@ class MapCandidate:
         return assembled(cls, fields)
 
 
-def names_for(scans: Scans) -> list[str]:
-    repeats = len(scans.rss) / len(scans.places()[0])
-    pooled = AMONG_PLACES if repeats >= REPEATS_WORTH_POOLING else {}
-    return [RADIO_MAP, *AMONG_SCANS, *pooled, *LOCAL_GPS, TREES]
-
-
 def fit_candidates(
-    names: Iterable[str], scans: Scans, settings: MapSettings, rng: np.random.Generator
+    names: Iterable[str], scans: Scans, radio_map: MapCandidate, rng: np.random.Generator
 ) -> dict[str, Candidate]:
+    """The methods with these names. `radio_map` has been fitted to the same scans."""
     pooled = scans.pooled()
 
     def fit(name: str) -> Candidate:
-        if name == RADIO_MAP:
-            return MapCandidate(scans, settings, seed=0)
-        if name == TREES:
+        method, _, metric = name.rstrip(")").partition(" (")
+        if method == RADIO_MAP:
+            return HeardMap(scans, radio_map.model) if name == HEARD_MAP else radio_map
+        if method == TREES:
             return Forest.grow(scans, rng)
-        if name in LOCAL_GPS:
-            return LocalGP(pooled, LOCAL_GPS[name])
-        if name in AMONG_PLACES:
-            return Neighbours(pooled, AMONG_PLACES[name])
-        return Neighbours(scans, AMONG_SCANS[name], gives_cues=name == CUE_SOURCE)
+        if method == "local GP":
+            return LocalGP(pooled, metric)
+        if method == "smoothed neighbours":
+            return MedianNeighbours(scans.smoothed(), metric)
+        if METRICS[metric].balance:
+            return MedianNeighbours(scans, metric, gives_cues=name == CUE_SOURCE)
+        return Neighbours(scans, metric, gives_cues=metric == "linear Sørensen")
 
     return {name: fit(name) for name in names}
