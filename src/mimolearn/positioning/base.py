@@ -30,6 +30,7 @@ from ..state import (
     saved,
 )
 from .errors import NotFittedError, checking
+from .modes import Cloud, Modes, modes_of
 
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
@@ -113,6 +114,14 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
     @abstractmethod
     def _locate(self, rss: Doubles, return_cov: bool) -> Estimates: ...
 
+    def _cloud(self, rss: Doubles) -> Cloud | None:
+        """Where each query may be, if the method knows more than a mean and a covariance."""
+        return None
+
+    def _modes_at(self, rss: Doubles) -> Modes:
+        offsets, cov = self._locate(rss, True)
+        return modes_of(offsets, np.asarray(cov), self._cloud(rss))
+
     def _training_set(self, X: ArrayLike, y: ArrayLike) -> tuple[Doubles, Doubles, Mask]:
         """Set the shared attributes; return RSS, offsets, and which of X's rows they are."""
         if y is None:
@@ -157,7 +166,11 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
         self, locate: Callable[[Doubles, bool], Estimates], X: ArrayLike, return_cov: bool
     ) -> Any:
         rss, rows = self._queries(X)
-        offsets, located_cov = locate(rss, return_cov)
+        return self._shaped(X, rows, locate(rss, return_cov), return_cov)
+
+    def _shaped(self, X: ArrayLike, rows: Mask, found: Estimates, return_cov: bool) -> Any:
+        """`predict`'s result, from the estimates for those of X's `rows` that have one."""
+        offsets, located_cov = found
         # Positions given as doubles stay so: at map coordinates a float32 step is half a metre.
         dtype = output_dtype(X) if self.single_precision_ else np.float64
         shape = (len(rows), len(self.centroid_))

@@ -19,6 +19,7 @@ from .ensemble.holdout import ASKED, CASES
 from .ensemble.roster import CUE_SOURCE, DEFAULT_WEIGHTS, MapCandidate, fit_candidates
 from .ensemble.scans import Scans
 from .ensemble.validation import BATCH_QUERIES, Validation, validate
+from .modes import Cloud
 
 LEAST_WEIGHT = 0.04  # a method with less in every case of the validation is dropped
 VALIDATION_SPAN = (0.15, 0.85)  # about where the validation starts and ends in the time of a fit
@@ -231,6 +232,13 @@ class Localizer(FloorLocalizer):
         for rows, stack in self._stacks(rss):
             votes[rows] = self._vote(stack)
         return votes
+
+    def _cloud(self, rss: Doubles) -> Cloud | None:
+        neighbours: Any = self.candidates_.get(CUE_SOURCE)
+        if not hasattr(neighbours, "cloud"):  # a model of format 1
+            return None
+        points, weights = neighbours.cloud(rss)
+        return Cloud(points, weights, self.ellipses_.typical_var / points.shape[2])
 
     def _stacks(self, rss: Doubles) -> Iterator[tuple[slice, Stack]]:
         for start in range(0, len(rss), BATCH_QUERIES):

@@ -20,6 +20,7 @@ from ...state import (
     saved,
 )
 from ..base import Indices
+from ..modes import scatter
 from .distances import TINY, Distance
 from .scans import Disturbance, Scans, strengths
 
@@ -49,12 +50,6 @@ class Prediction(NamedTuple):
 
 class Candidate(Protocol):
     def __call__(self, rss: Doubles) -> Prediction: ...
-
-
-def scatter(points: Doubles, weights: Doubles) -> Doubles:
-    """Covariances (n, d, d) of points (n, k, d) whose weights (n, k) sum to 1."""
-    deviations = points - weights[:, None] @ points
-    return (weights[..., None] * deviations).transpose(0, 2, 1) @ deviations
 
 
 def median_weights(points: Doubles, weights: Doubles) -> Doubles:
@@ -89,6 +84,12 @@ class Neighbours:
             return Prediction(weights @ targets)
         cov = scatter(targets[..., : self.dimensions], weights.mean(axis=1))
         return Prediction(weights @ targets, self._misfit(rss, nearest, distances), cov)
+
+    def cloud(self, rss: Doubles) -> tuple[Doubles, Doubles]:
+        """The nearest scans' positions (n, k, d), and weights that do not single out the first."""
+        nearest, distances = self.distance.nearest(rss, min(NEIGHBOURS, len(self.targets)))
+        weights = ((distances[:, :1] + TINY) / (distances + TINY)) ** (CLOSENESS_POWER / 2)
+        return self.targets[nearest, : self.dimensions], weights / weights.sum(1, keepdims=True)
 
     def _misfit(self, rss: Doubles, nearest: Indices, distances: Doubles) -> Doubles:
         return np.column_stack([distances[:, 0], distances.mean(axis=1)])

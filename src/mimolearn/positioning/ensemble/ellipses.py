@@ -6,10 +6,12 @@ from scipy.special import chdtri, expit
 
 from ..._checks import Doubles
 from ...state import COORDINATES, Array, Number, Size, saved
+from ..modes import scatter
 from .blend import CUES, Stack, Standardizer
-from .candidates import scatter
 
-COVERAGE = 0.9
+# The share of the validation's errors that a 90% ellipse must hold. Later scans differ from the
+# survey in more ways than validation can show, and on measured surveys that costs a few points.
+NOMINAL, COVERAGE = 0.9, 0.92
 TAIL_DEGREES = 5.0  # of the Student-t likelihood: a few wild errors must not set the sizes
 SLOPE_PENALTY = 0.02
 ROUNDNESS = 0.5  # a corridor's scans lie on a line, but its users do not
@@ -88,7 +90,7 @@ class Ellipses:
         start = np.append(np.zeros(n_cues), np.full(shapes.shape[1], -2.0))
         found = minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": 40}).x
         squares = np.einsum("ni,nij,nj->n", misses, np.linalg.inv(adopt(found)), misses)
-        excess = np.log(np.maximum(squares / chdtri(rank, 1 - COVERAGE), 1e-6))
+        excess = np.log(np.maximum(squares / chdtri(rank, 1 - NOMINAL), 1e-6))
         intercept, slopes = _quantile_line(cues, excess)
         self.slopes, self.shares = self.slopes + slopes, self.shares * np.exp(intercept)
 

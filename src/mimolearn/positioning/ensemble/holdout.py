@@ -76,7 +76,8 @@ def plan(
     """The splits, and how many independent units the survey has.
 
     Scans of one walk share a device, a moment and old readings, so whole groups are held out where
-    they are given or can be found. Small patches then show what happens close to the survey.
+    they are given or can be found. Patches then show what the groups do not: queries close to
+    the survey if groups are large, and far from it if they are small.
     Otherwise single places are held out, and patches of neighbouring places at two sizes.
     """
     first, place = scans.places
@@ -101,7 +102,9 @@ def plan(
     if groups is not None:
         labels = np.unique(groups, return_inverse=True)[1]
         if whole := splits(GROUPS, labels, PARTS):
-            return whole + patches(SMALL_PATCHES), int(labels.max()) + 1
+            count = int(labels.max()) + 1
+            small = count > PATCHES[LARGE_PATCHES][0]
+            return whole + patches(LARGE_PATCHES if small else SMALL_PATCHES), count
     made = splits(PLACES, place, needed) + patches(SMALL_PATCHES) + patches(LARGE_PATCHES)
     # With one place, or places that share no antenna, nothing can be held out.
     return made or [Split(np.ones(len(place), bool), first, PLACES)], len(first)

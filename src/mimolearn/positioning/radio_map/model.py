@@ -12,6 +12,7 @@ from ..._checks import Doubles, real_number, whole_number
 from ...errors import InputError
 from ...state import Maybe, Number, Setting, saved
 from ..base import Estimates, FloorLocalizer, Indices, as_row
+from ..modes import Cloud
 from .field import Field, PriorMean, Smoothness, silence_means_weak, tune
 from .places import Places, cell_labels, pool
 from .search import BLOCK, IMPOSSIBLE, Fix, MapTable, error_model
@@ -26,6 +27,7 @@ CANDIDATES_A_PLACE = (10, 150)  # for the roughest maps, and for those exact to 
 HELD_OUT_GAPS = 3  # a held-out patch's side
 LEAST_PATCHES = 16  # fewer are too few to calibrate on
 HELD_OUT_QUERIES = 400
+CLOUD_POINTS = 64
 
 
 @saved(
@@ -151,6 +153,18 @@ class RadioMap(FloorLocalizer):
 
     def _floor_probabilities(self, rss: Doubles) -> Doubles:
         return self._fix(rss).floor_probability
+
+    def _cloud(self, rss: Doubles) -> Cloud:
+        """Candidates at even steps of each posterior's cumulative probability."""
+        table, errors = self.table_, _errors(self.settings_)
+        picks = np.empty((len(rss), CLOUD_POINTS), np.intp)
+        quantiles = (np.arange(CLOUD_POINTS) + 0.5) / CLOUD_POINTS
+        for row, noise_var in enumerate(self._fix(rss).noise_var):
+            scores = table.scores(rss[row : row + 1], np.array([noise_var]), errors)[0]
+            running = np.cumsum(softmax(scores / self.settings_.cov_scale), dtype=float)
+            picks[row] = np.searchsorted(running, quantiles)
+        points = table.points.reshape(-1, len(self.centroid_))[picks]
+        return Cloud(points, np.full(picks.shape, 1 / CLOUD_POINTS), table.cell_sides.max() ** 2)
 
     def _fix(self, rss: Doubles) -> Fix:
         if self.shadowing_var is not None:

@@ -7,7 +7,8 @@ import numpy as np
 
 from ... import _kernels
 from ..._checks import Doubles
-from ...state import Array, Fields, Size, Sizes, assembled, require, saved
+from ...state import Array, Fields, Number, Size, Sizes, assembled, require, saved
+from ..modes import Modes
 from . import chains
 from .motion import AXES, MAX_AXES, Area, Motion
 
@@ -25,11 +26,35 @@ class Fixes(NamedTuple):
     means: Doubles  # (n, modes, d)
     roots: Doubles  # (n, modes, d, d): the covariances' symmetric square roots
 
+    @classmethod
+    def of(cls, modes: Modes, area: Area) -> "Fixes":
+        variances, axes = np.linalg.eigh(area.axes.T @ modes.covs @ area.axes)
+        roots = axes * np.sqrt(variances.clip(area.least_var))[..., None, :] @ axes.swapaxes(2, 3)
+        return cls(modes.weights, modes.means @ area.axes, roots)
+
 
 class Path(NamedTuple):
     positions: Doubles  # (n, d)
     covs: Doubles  # (n, d, d)
     jumps: Doubles  # (n,): the chance that a scan has nothing to do with the one before
+    alone: Doubles  # (n,): the weight of the motion under which none has
+
+
+@saved(scale=Number(float, above=0), lasting=Number(float, least=0))
+class Widening(NamedTuple):
+    """cov = scale * (a path's + lasting * the single scan's), so that ellipses hold the truth.
+
+    Some of a fix's error belongs to the place, and no number of scans there averages it away. The
+    default is for a bank that had no training tracks, and cannot tell that error from motion.
+    """
+
+    scale: float = 1.0
+    lasting: float = 0.35
+
+    def __call__(self, path: Path, fixes: Fixes) -> Doubles:
+        single = np.einsum("nm,nmij->nij", fixes.weights, fixes.roots @ fixes.roots)
+        widened = self.scale * (path.covs + self.lasting * single)
+        return widened + path.alone[:, None, None] * (path.covs - widened)
 
 
 @saved(
@@ -57,6 +82,9 @@ class FilterBank:
     def start(self) -> Belief:
         return Belief(self.prior.copy(), *self._hypotheses(len(self.motions)))
 
+    def follow(self, fixes: Fixes, steps: Doubles, smooth: bool) -> Path:
+        return self.smooth(fixes, steps) if smooth else self.filter(fixes, steps, self.start())[0]
+
     def filter(self, fixes: Fixes, steps: Doubles, belief: Belief) -> tuple[Path, Doubles]:
         """The path given the past, and the motions' probabilities. `belief` moves on in place."""
         path, shares = self._path(len(steps)), np.empty((len(steps), len(self.motions)))
@@ -81,7 +109,9 @@ class FilterBank:
             stays = _stays(steps[rows])
             shares[rows] = chains.filtered(evidence, stays, self.prior, belief.shares)[0]
             belief.shares[:] = shares[rows][-1]
-            path.positions[rows], path.covs[rows], path.jumps[rows] = _mixed(each, shares[rows])
+            each.alone[:] = self.motions[:, -1] == 1
+            for field, values in zip(path, _mixed(each, shares[rows]), strict=True):
+                field[rows] = values
         return path, shares
 
     def smooth(self, fixes: Fixes, steps: Doubles) -> Path:
@@ -100,6 +130,7 @@ class FilterBank:
 
     def smooth_under(self, motion: Doubles, fixes: Fixes, steps: Doubles) -> Path:
         path = self._path(len(steps))
+        path.alone[:] = motion[-1] == 1
         _kernels.positioning.smooth_tracks(
             motion,
             *self.area.for_kernel(),
@@ -119,7 +150,7 @@ class FilterBank:
 
     def _path(self, *shape: int) -> Path:
         d = len(self.area.variances)
-        return Path(np.zeros((*shape, d)), np.zeros((*shape, d, d)), np.zeros(shape))
+        return Path(np.zeros((*shape, d)), np.zeros((*shape, d, d)), *np.zeros((2, *shape)))
 
     @classmethod
     def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
@@ -146,4 +177,4 @@ def _mixed(paths: Path, weights: Doubles) -> Path:
     mean = np.einsum("nm,nmi->ni", weights, paths.positions)
     gaps = paths.positions - mean[:, None]
     covs = np.einsum("nm,nmij->nij", weights, paths.covs + gaps[..., None] * gaps[..., None, :])
-    return Path(mean, covs, (weights * paths.jumps).sum(axis=1))
+    return Path(mean, covs, *((weights * each).sum(axis=1) for each in (paths.jumps, paths.alone)))

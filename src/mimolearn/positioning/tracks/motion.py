@@ -13,11 +13,21 @@ MAX_AXES = 3  # as in the kernel
 FLAT = 1e-4  # an axis with under this share of the longest one's spread does not vary
 FULL_MOBILITY = 0.2  # along an axis with under this share, users are slower in proportion
 # Without training tracks, the times in which a user may cross the survey's spread once.
-CROSSING_SECONDS = np.geomspace(1, 10_000, 11)
-TURN_SECONDS = (5.0, 30.0)
-ERRORS = ((0.5, 0.1), (0.25, 0.5))  # white and persistent variances
+CROSSING_SECONDS = np.geomspace(1, 10_000, 13)
+# And how its fixes may err: the white and persistent variances, and the seconds of persistence.
+ERRORS = ((0.03, 0.2, 20.0), (0.1, 0.2, 5.0), (0.3, 0.3, 5.0), (0.7, 0.1, 5.0))
 
 
+@saved(
+    speed=float,
+    turn_time=float,
+    white_var=float,
+    persistent_var=float,
+    error_time=float,
+    outlier_chance=float,
+    outlier_var=float,
+    jump_chance=float,
+)
 class Motion(NamedTuple):
     """One model of a track. With w white noise, and R a fix's own covariance:
 
@@ -29,13 +39,13 @@ class Motion(NamedTuple):
     """
 
     speed: float  # m/s
-    turn_time: float = 10.0  # s
+    turn_time: float = 30.0  # s
     white_var: float = 0.4
     persistent_var: float = 0.4
     error_time: float = 20.0  # s
     outlier_chance: float = 0.05
     outlier_var: float = 4.0
-    jump_chance: float = 0.002  # at each scan
+    jump_chance: float = 0.003  # at each scan
 
 
 # Every scan stands alone. This model takes over wherever the others explain the fixes worse.
@@ -56,6 +66,11 @@ class Area:
     def spread(self) -> float:
         return float(np.sqrt(self.variances[0]))
 
+    @property
+    def least_var(self) -> float:
+        """No fix counts as more exact than this."""
+        return (FLAT * self.spread) ** 2
+
     def for_kernel(self) -> tuple[Doubles, Doubles, float]:
         """The variances, each axis's share of the speed, and the density of an unrelated fix."""
         mobility = np.minimum(np.sqrt(self.variances) / (FULL_MOBILITY * self.spread), 1)
@@ -66,6 +81,6 @@ class Area:
 def any_motion(area: Area) -> list[Motion]:
     """Motions that span what a user may do, for the scans' own likelihood to choose from."""
     return [
-        Motion(area.spread / crossing, turn, *errors)
-        for crossing, turn, errors in product(CROSSING_SECONDS, TURN_SECONDS, ERRORS)
+        Motion(area.spread / crossing, white_var=white, persistent_var=persistent, error_time=time)
+        for crossing, (white, persistent, time) in product(CROSSING_SECONDS, ERRORS)
     ]

@@ -4,7 +4,7 @@ import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ..._checks import Doubles
 from ...errors import InputError
@@ -41,6 +41,19 @@ class Timeline(NamedTuple):
         """The number of each ordered row's track."""
         return np.cumsum(np.isinf(self.steps)) - 1
 
+    @property
+    def interval(self) -> float:
+        """The median time between a track's scans, or 1 s if there is none."""
+        steps = self.steps[np.isfinite(self.steps) & (self.steps > 0)]
+        return float(np.median(steps)) if len(steps) else 1.0
+
+    def within(self, rows: Mask) -> "Timeline":
+        """The timeline of a table that has only these rows."""
+        kept = rows[self.order]
+        # Each kept row takes in the steps of those dropped before it.
+        steps = np.bincount(np.cumsum(kept) - kept, self.steps)[: kept.sum()]
+        return Timeline((np.cumsum(rows) - 1)[self.order[kept]], steps)
+
     def informed(self, heard: Mask, smooth: bool) -> Mask:
         """Which ordered rows have a heard scan on their track: up to them, unless `smooth`."""
         tracks = self.tracks
@@ -48,7 +61,7 @@ class Timeline(NamedTuple):
             return np.isin(tracks, tracks[heard])
         return np.asarray(np.maximum.accumulate(np.where(heard, tracks, -1)) == tracks)
 
-    def restored(self, values: Doubles) -> Doubles:
+    def restored(self, values: NDArray[Any]) -> NDArray[Any]:
         """Ordered values in the rows' own order."""
         return values[np.argsort(self.order)]
 
