@@ -19,7 +19,7 @@ from .tracks import learning
 from .tracks.filter import Belief, FilterBank, Fixes, Path, Widening
 from .tracks.floors import FloorChain
 from .tracks.held_out import groups_along, refitted, rows_to_learn_from
-from .tracks.motion import UNRELATED, Area, Motion, any_motion
+from .tracks.motion import Area, Motion, any_motion
 from .tracks.timeline import Timeline, as_seconds
 
 LOCALIZER_SHARE = 0.9  # of a fit's time
@@ -253,8 +253,7 @@ class Tracker(FloorLocalizer):
         truth = offsets[rows] @ area.axes
         self.floor_chain_ = FloorChain()
         if not learning.typical_speed(truth, line.steps):
-            motions = [*any_motion(area), UNRELATED]
-            self.motion_, self.bank_ = None, FilterBank(area, motions, np.ones(len(motions)))
+            self.motion_, self.bank_ = None, FilterBank(area, any_motion(area))
             self.causal_widening_ = self.smooth_widening_ = Widening()
             return
         fixes = Fixes.of(modes_of(held.positions[rows], held.cov[rows], None), area)

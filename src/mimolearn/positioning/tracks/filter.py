@@ -10,7 +10,7 @@ from ..._checks import Doubles
 from ...state import Array, Fields, Number, Size, Sizes, assembled, require, saved
 from ..modes import Modes
 from . import chains
-from .motion import AXES, MAX_AXES, Area, Motion
+from .motion import AXES, MAX_AXES, Area, Motion, Option
 
 SLOTS = 6  # hypotheses under each motion
 SWITCH_CHANCE = 1e-3  # that a user changes to another motion at a scan
@@ -42,19 +42,19 @@ class Path(NamedTuple):
 
 @saved(scale=Number(float, above=0), lasting=Number(float, least=0))
 class Widening(NamedTuple):
-    """cov = scale * (a path's + lasting * the single scan's), so that ellipses hold the truth.
+    """Enlarges a path's covariance to at least `lasting` times the single scan's, then scales it.
 
     Some of a fix's error belongs to the place, and no number of scans there averages it away. The
     default is for a bank that had no training tracks, and cannot tell that error from motion.
     """
 
     scale: float = 1.0
-    lasting: float = 0.35
+    lasting: float = 0.45
 
     def __call__(self, path: Path, fixes: Fixes) -> Doubles:
-        single = np.einsum("nm,nmij->nij", fixes.weights, fixes.roots @ fixes.roots)
-        widened = self.scale * (path.covs + self.lasting * single)
-        return widened + path.alone[:, None, None] * (path.covs - widened)
+        single = np.einsum("nm,nmij->n", fixes.weights, fixes.roots**2)  # the traces
+        factors = self.scale * np.maximum(1, self.lasting * single / np.einsum("nii->n", path.covs))
+        return (factors + path.alone * (1 - factors))[:, None, None] * path.covs
 
 
 @saved(
@@ -72,12 +72,24 @@ class Belief(NamedTuple):
     covs: Doubles
 
 
-@saved(area=Area, motions=Array(float, _MOTIONS, len(Motion._fields)), prior=Array(float, _MOTIONS))
+@saved(
+    answers=Array(np.int64, _MOTIONS),
+    area=Area,
+    motions=Array(float, _MOTIONS, len(Motion._fields)),
+    prior=Array(float, _MOTIONS),
+)
 class FilterBank:
-    """A Gaussian-sum filter for each motion, and a Markov chain over which motion holds."""
+    """A Gaussian-sum filter for each motion, and a Markov chain over which motion holds.
 
-    def __init__(self, area: Area, motions: Sequence[Motion], prior: Doubles) -> None:
+    The motion that predicts the next fix best need not be the one that estimates positions best.
+    So a motion's probability goes to the estimate of the one that `answers` names for it.
+    """
+
+    def __init__(self, area: Area, options: Sequence[Option]) -> None:
+        motions = [option.motion for option in options]
+        prior = np.array([option.prior for option in options])
         self.area, self.motions, self.prior = area, np.array(motions, float), prior / prior.sum()
+        self.answers = np.array([motions.index(each.answer or each.motion) for each in options])
 
     def start(self) -> Belief:
         return Belief(self.prior.copy(), *self._hypotheses(len(self.motions)))
@@ -110,14 +122,14 @@ class FilterBank:
             shares[rows] = chains.filtered(evidence, stays, self.prior, belief.shares)[0]
             belief.shares[:] = shares[rows][-1]
             each.alone[:] = self.motions[:, -1] == 1
-            for field, values in zip(path, _mixed(each, shares[rows]), strict=True):
+            for field, values in zip(path, _mixed(each, self._weights(shares[rows])), strict=True):
                 field[rows] = values
         return path, shares
 
     def smooth(self, fixes: Fixes, steps: Doubles) -> Path:
         """The path given every scan."""
         shares = self.filter(fixes, steps, self.start())[1]
-        shares = chains.smoothed(shares, _stays(steps), self.prior)
+        shares = self._weights(chains.smoothed(shares, _stays(steps), self.prior))
         shares[shares < LEAST_SHARE] = 0
         path, total = self._path(len(steps)), np.zeros(len(steps))
         for motion, share in zip(self.motions, shares.T, strict=True):
@@ -144,6 +156,9 @@ class FilterBank:
         )
         return path
 
+    def _weights(self, shares: Doubles) -> Doubles:
+        return shares @ np.eye(len(self.answers))[self.answers]
+
     def _hypotheses(self, count: int) -> tuple[Doubles, Doubles, Doubles]:
         shape = (count, SLOTS, 3 * len(self.area.variances))
         return np.zeros(shape[:2]), np.zeros(shape), np.zeros((*shape, shape[2]))
@@ -157,6 +172,7 @@ class FilterBank:
         """The kernel has room for only so many axes, and divides by times and variances."""
         motion = Motion(*fields["motions"].T)
         positive = (motion.speed, motion.turn_time, motion.error_time, motion.jump_chance)
+        require(np.isin(fields["answers"], range(sizes[_MOTIONS])).all(), "a motion is missing")
         require(sizes[AXES] <= MAX_AXES, "the tracker has too many axes")
         require(
             np.all(np.hstack([*positive, fields["prior"], fields["area"].variances]) > 0)

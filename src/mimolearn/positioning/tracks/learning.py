@@ -8,10 +8,10 @@ from scipy.special import chdtri
 
 from ..._checks import Doubles
 from ..base import Indices
-from ..ensemble.ellipses import COVERAGE, NOMINAL, TAIL_DEGREES
+from ..ensemble.ellipses import TAIL_DEGREES
 from .filter import FilterBank, Fixes, Path, Widening
 from .floors import FloorChain
-from .motion import UNRELATED, Area, Motion
+from .motion import ERRORS, Area, Motion, Option, no_motion
 
 LEAST_STEPS = 20  # fewer say too little about how users move
 # The loss is the logarithm of the mean error, with this share of the ellipses' log-likelihood.
@@ -20,9 +20,9 @@ START_PENALTY = 0.008  # on each parameter's squared log ratio to its start: tra
 SEARCH_STEPS = 8
 MOST_CHANCE = 0.5  # of an outlier, or of a jump
 # Later users may be faster than the survey's: each further motion by this factor, at this prior.
-FASTER, FASTER_PRIOR, UNRELATED_PRIOR = 3.0, 0.02, 0.1
+FASTER, FASTER_PRIOR = 3.0, 0.05
 MOST_MOTIONS = 10
-LASTING_SHARE = 0.1  # of a single scan's covariance, which no number of scans averages away
+LASTING_SHARE = 0.15  # of a single scan's covariance, which no number of scans averages away
 LEAST_SCALE = 0.5
 LONGEST_DWELL = 300.0  # s: a survey that keeps to its floors does not show that users will
 FLOOR_POWERS = (1.0, 0.5)
@@ -59,7 +59,7 @@ def learn_bank(area: Area, tracks: Tracks, interval: float) -> FilterBank:
         )
 
     def loss(logs: Doubles) -> float:
-        bank = FilterBank(area, [motion_at(logs)], np.ones(1))
+        bank = FilterBank(area, [Option(motion_at(logs), 1.0)])
         causal = bank.filter(tracks.fixes, tracks.steps, bank.start())[0]
         smooth = bank.smooth_under(bank.motions[0], tracks.fixes, tracks.steps)
         return (_cost(causal, tracks) + _cost(smooth, tracks)) / 2 + START_PENALTY * logs @ logs
@@ -68,18 +68,23 @@ def learn_bank(area: Area, tracks: Tracks, interval: float) -> FilterBank:
     bounds = [(-5.0, 5.0)] * len(start)
     best = motion_at(minimize(loss, np.zeros(len(start)), bounds=bounds, options=options).x)
     speeds = best.speed * FASTER ** np.arange(1, MOST_MOTIONS)
-    faster = [
-        best._replace(speed=each) for each in speeds if each * interval < FASTER * area.spread
+    speeds = speeds[speeds * interval < FASTER * area.spread]
+    faster = [Option(best._replace(speed=each), FASTER_PRIOR) for each in speeds]
+    # The fit pads the errors, so it predicts fixes loosely. These say sharply that a track goes on.
+    sharp = [
+        Option(best._replace(white_var=white, persistent_var=lasting, error_time=time), 1.0, best)
+        for white, lasting, time in ERRORS[:2]
     ]
-    prior = np.array([1.0, *[FASTER_PRIOR] * len(faster), UNRELATED_PRIOR])
-    return FilterBank(area, [best, *faster, UNRELATED], prior)
+    return FilterBank(area, [Option(best, 1.0), *sharp, *faster, *no_motion()])
 
 
 def learn_widening(path: Path, tracks: Tracks) -> Widening:
-    """The scale at which the 90% ellipses hold the training tracks."""
+    """The scale at which the 50% ellipses hold half of the training tracks' rows.
+
+    A higher quantile would be set by the few tracks whose area, without them, is not surveyed.
+    """
     covs = Widening(1.0, LASTING_SHARE)(path, tracks.fixes)
-    squares = _squares(path.positions - tracks.truth, covs)
-    scale = np.quantile(squares, COVERAGE) / chdtri(covs.shape[1], 1 - NOMINAL)
+    scale = np.median(_squares(path.positions - tracks.truth, covs)) / chdtri(covs.shape[1], 0.5)
     return Widening(max(float(scale), LEAST_SCALE), LASTING_SHARE)
 
 

@@ -50,6 +50,7 @@ class Motion(NamedTuple):
 
 # Every scan stands alone. This model takes over wherever the others explain the fixes worse.
 UNRELATED = Motion(speed=1.0, white_var=1.0, persistent_var=0.0, jump_chance=1.0)
+UNRELATED_PRIOR = 0.05
 
 
 @saved(axes=Array(float, COORDINATES, AXES), variances=Array(float, AXES))
@@ -78,9 +79,26 @@ class Area:
         return self.variances, mobility, float(1 / np.sqrt(12 * self.variances).prod())
 
 
-def any_motion(area: Area) -> list[Motion]:
+class Option(NamedTuple):
+    """A motion in a bank, its prior weight, and any other whose estimate stands for it."""
+
+    motion: Motion
+    prior: float
+    answer: Motion | None = None
+
+
+def any_motion(area: Area) -> list[Option]:
     """Motions that span what a user may do, for the scans' own likelihood to choose from."""
-    return [
+    motions = [
         Motion(area.spread / crossing, white_var=white, persistent_var=persistent, error_time=time)
         for crossing, (white, persistent, time) in product(CROSSING_SECONDS, ERRORS)
     ]
+    return [Option(motion, 1 / len(motions)) for motion in motions] + no_motion()
+
+
+def no_motion() -> list[Option]:
+    """Scans that are no track: spread over the survey, or drawn from a few places in turn."""
+    in_turn = UNRELATED._replace(
+        speed=1e-3, white_var=0.05, persistent_var=0.95, error_time=300.0, jump_chance=0.7
+    )
+    return [Option(UNRELATED, UNRELATED_PRIOR), Option(in_turn, UNRELATED_PRIOR, UNRELATED)]
