@@ -3,18 +3,19 @@
 
 
 def filter_chain(const double[:, ::1] likelihoods, const double[::1] stays, const double[::1] prior,
-                 const double[::1] before, double[:, ::1] out, double[::1] evidence):
+                 const double[::1] before, double[:, ::1] out):
     """Each step's probabilities given the steps so far, going on from those `before` the first."""
     cdef Py_ssize_t t, k
+    cdef double total
     cdef const double* last = &before[0]
     with nogil:
         for t in range(out.shape[0]):
-            evidence[t] = 0
+            total = 0
             for k in range(out.shape[1]):
                 out[t, k] = (stays[t] * last[k] + (1 - stays[t]) * prior[k]) * likelihoods[t, k]
-                evidence[t] += out[t, k]
+                total += out[t, k]
             for k in range(out.shape[1]):
-                out[t, k] /= evidence[t]
+                out[t, k] /= total
             last = &out[t, 0]
 
 

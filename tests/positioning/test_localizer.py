@@ -8,7 +8,15 @@ from scipy.stats import chi2
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from mimolearn.positioning import DistributedAntennas, Localizer
+from mimolearn import InputError
+from mimolearn.positioning import (
+    DistributedAntennas,
+    Localizer,
+    RadioMap,
+    RecGP,
+    StandardGP,
+    Tracker,
+)
 from mimolearn.positioning.ensemble import candidates, holdout
 
 POSITIONS, PLACES = np.random.default_rng(0).uniform(0, 200, (2, 50, 2))
@@ -41,6 +49,66 @@ def test_repeated_scans_do_not_flatter_the_validation(rough_localizers):
     model = Localizer().fit(np.tile(RSS, (5, 1)), np.tile(POSITIONS, (5, 1)))
     error = np.linalg.norm(model.predict(QUERIES) - PLACES, axis=1).mean()
     assert model.validated_errors_["places held out, as surveyed"] > error / 2
+
+
+def walks(seed):
+    """Ten walks, each with a bias of its own at every antenna, which gives its scans away."""
+    rng = np.random.default_rng(seed)
+    xy = (rng.uniform(20, 180, (10, 1, 2)) + rng.normal(0, 2, (10, 12, 2)).cumsum(1)).reshape(-1, 2)
+    walk = np.repeat(np.arange(10), 12)
+    return LAYOUT.rss(xy, shadowing_var=1, rng=rng) + rng.normal(0, 6, (10, 6))[walk], xy, walk
+
+
+def test_holding_out_groups_does_not_flatter(rough_localizers, monkeypatch):
+    monkeypatch.setattr(holdout, "PARTS", 4)
+    (rss, xy, walk), (later, truth, _) = walks(0), walks(1)
+    model = Localizer().fit(rss, xy, groups=[f"walk {each}" for each in walk])
+    error = np.linalg.norm(model.predict(later) - truth, axis=1).mean()
+    assert all(case.startswith("groups held out") for case in model.validated_errors_)
+    assert error / 2 < model.validated_errors_["groups held out, as surveyed"] < 2 * error
+    assert Localizer().fit(rss, xy).validated_errors_["places held out, as surveyed"] < error / 2
+
+
+def test_cross_fit_locates_the_asked_rows_without_their_groups(rough_localizers):
+    rss, xy, walk = walks(0)
+    rss[0] = np.nan
+    model, asked = Localizer(), np.arange(120) < 60
+    held = model.cross_fit(rss, xy, groups=walk, asked=asked)
+    assert_array_equal(np.isfinite(held.positions[:, 0]), asked & (np.arange(120) > 0))
+    assert np.nanmean(abs(held.positions - xy)) > 3 * np.nanmean(abs(model.predict(rss) - xy))
+
+
+def test_progress_rises_to_one_and_an_interrupted_fit_changes_nothing(rough_localizers):
+    seen = []
+    model = Localizer().fit(RSS, POSITIONS, progress=seen.append)
+    assert seen == sorted(seen) and (seen[0], seen[-1]) == (0, 1) and len(seen) > 4
+    before = model.predict(QUERIES)
+    with pytest.raises(ZeroDivisionError):
+        model.fit(RSS[:9], POSITIONS[:9], progress=lambda done: 1 / (done < 0.5))
+    assert_array_equal(model.predict(QUERIES), before)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"groups": [1, 2]}, "50 rows but groups has shape"),
+        ({"groups": [None] * 50}, "groups must be all numbers or all strings"),
+        ({"progress": True}, "progress must be a function"),
+    ],
+)
+def test_bad_options_are_named(options, cause):
+    with pytest.raises(InputError, match=cause):
+        Localizer().fit(RSS, POSITIONS, **options)
+
+
+@pytest.mark.parametrize("kind", [Localizer, RadioMap, RecGP, StandardGP, Tracker])
+def test_a_masked_reading_is_not_heard(rough_localizers, kind):
+    hidden = np.random.default_rng(0).random((20, 6)) < 0.2
+    masked = np.ma.array(np.where(hidden, 100, RSS[:20]).astype(int), mask=hidden)
+    plain = np.where(hidden, np.nan, masked.data)
+    model, expected = kind().fit(masked, POSITIONS[:20]), kind().fit(plain, POSITIONS[:20])
+    for queries in (masked, list(masked)):
+        assert_array_equal(model.predict(queries), expected.predict(plain))
 
 
 def test_moving_the_origin_moves_the_answers(rough_localizers):
@@ -87,6 +155,9 @@ def test_floors_and_rows_that_hear_nothing(rough_localizers):
     assert np.isnan(predicted[:2]).all() and np.isnan(cov[:2]).all()
     assert np.isfinite(predicted[2:]).all()
     assert_array_equal(model.predict_floor(queries), [np.nan, np.nan, *floor[2:50] + 3])
+    chances = model.predict_floor_proba(queries)
+    assert np.isnan(chances[:2]).all() and (chances[2:] >= 0).all()
+    assert_allclose(chances[2:].sum(axis=1), 1)
 
 
 def test_a_measurement_is_no_floor():

@@ -139,11 +139,6 @@ def smooth_tracks(
     position_covs: _Doubles,
 ) -> None: ...
 def filter_chain(
-    likelihoods: _Doubles,
-    stays: _Doubles,
-    prior: _Doubles,
-    before: _Doubles,
-    out: _Doubles,
-    evidence: _Doubles,
+    likelihoods: _Doubles, stays: _Doubles, prior: _Doubles, before: _Doubles, out: _Doubles
 ) -> None: ...
 def smooth_chain(stays: _Doubles, prior: _Doubles, probabilities: _Doubles) -> None: ...

@@ -6,18 +6,14 @@ from ... import _kernels
 from ..._checks import Doubles
 
 
-def filtered(
-    likelihoods: Doubles, stays: Doubles, prior: Doubles, before: Doubles
-) -> tuple[Doubles, Doubles]:
-    """Each step's probabilities (n, states) given the past, and its own likelihood (n,).
+def filtered(likelihoods: Doubles, stays: Doubles, prior: Doubles, before: Doubles) -> Doubles:
+    """Each step's probabilities (n, states) given the past.
 
     `stays` is the chance that the state is kept from the step before; it must be under 1.
     """
-    out, evidence = np.empty(likelihoods.shape), np.empty(len(likelihoods))
-    _kernels.positioning.filter_chain(
-        np.ascontiguousarray(likelihoods), stays, prior, before, out, evidence
-    )
-    return out, evidence
+    out = np.empty(likelihoods.shape)
+    _kernels.positioning.filter_chain(np.ascontiguousarray(likelihoods), stays, prior, before, out)
+    return out
 
 
 def smoothed(probabilities: Doubles, stays: Doubles, prior: Doubles) -> Doubles:

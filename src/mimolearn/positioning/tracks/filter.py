@@ -119,7 +119,7 @@ class FilterBank:
                 each.covs,
             )
             stays = _stays(steps[rows])
-            shares[rows] = chains.filtered(evidence, stays, self.prior, belief.shares)[0]
+            shares[rows] = chains.filtered(evidence, stays, self.prior, belief.shares)
             belief.shares[:] = shares[rows][-1]
             each.alone[:] = self.motions[:, -1] == 1
             for field, values in zip(path, _mixed(each, self._weights(shares[rows])), strict=True):

@@ -36,5 +36,5 @@ class FloorChain(NamedTuple):
         # A scan that starts anew repeats no earlier error, so it counts in full.
         powers = 1 - stays[:, None] * (1 - self.power)
         likelihoods = (np.nan_to_num(votes) + DOUBT * even) ** powers
-        found = chains.filtered(likelihoods, stays, even, even if before is None else before)[0]
+        found = chains.filtered(likelihoods, stays, even, even if before is None else before)
         return chains.smoothed(found, stays, even) if smooth else found

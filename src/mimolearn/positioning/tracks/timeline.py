@@ -1,6 +1,7 @@
 """Rows put in order along their tracks."""
 
 import datetime
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,4 +89,4 @@ def _number(value: Any) -> Any:
         value = value - datetime.datetime(1970, 1, 1, tzinfo=value.tzinfo and datetime.UTC)
     if isinstance(value, datetime.timedelta):
         return value.total_seconds()
-    return np.nan if value is None or value != value else value
+    return value if isinstance(value, Real | str) else np.nan
