@@ -159,3 +159,4 @@ OTHER_SPLITS = {
     "POWDER-november": partial(powder, "november"),
     "POWDER-tracks": partial(powder, "tracks"),
 }
+TRACKED = ("TETAM", "POWDER-tracks", "ILC")

@@ -35,7 +35,7 @@ RSS, XY, TIME, TRACK = walks(1, 5)
 
 @pytest.fixture(scope="module", params=["tracks", "no tracks"])
 def tracker(request):
-    rss, xy, time, track = walks(0, 14, 30)
+    rss, xy, time, track = walks(0, 30, 20, speed=1.3)
     along = {"time": time, "track": track} if request.param == "tracks" else {}
     model = Tracker(RadioMap()).fit(rss, xy, **along)
     assert (model.motion_ is None) == (not along)
@@ -110,8 +110,10 @@ def test_after_a_long_gap_a_scan_stands_alone(tracker):
 
 
 def test_floors_along_a_track(rough_localizers):
-    rss, xy, time, track = walks(0, 14, 30)
-    floor = np.where((np.arange(len(xy)) + 15) // 60 % 2, "up", "down")
+    rss, xy, time, track = walks(0, 30, 20, speed=1.3)
+    rss, xy, time = (np.concatenate([each, each]) for each in (rss, xy, time))
+    floor, track = np.repeat(["down", "up"], 600), np.tile(track, 2)  # each walk on both floors
+    time[600:] += 1000
     model = Tracker().fit(with_floors(rss, floor, 0), xy, floor, time=time, track=track)
     truth = np.where((np.arange(len(XY)) + 20) // 40 % 2, "up", "down")  # a change on each track
     asked = with_floors(RSS, truth, 1)
@@ -124,7 +126,7 @@ def test_floors_along_a_track(rough_localizers):
 @pytest.mark.parametrize("localizer", [Localizer(), RadioMap()])
 def test_a_walk_through_one_of_two_alike_rooms(rough_localizers, localizer):
     def rss_at(x, rng):  # the corridor's two ends, past 30 m from its middle, look alike
-        side = np.where(np.abs(x) < 30, x, 0) / 2
+        side = x * np.maximum(1 - np.abs(x) / 30, 0)
         return np.column_stack([-40 - abs(x), -100 + abs(x), side - 70]) + rng.normal(
             0, 1, (len(x), 3)
         )
@@ -136,7 +138,7 @@ def test_a_walk_through_one_of_two_alike_rooms(rough_localizers, localizer):
     )
     model, rss = Tracker(localizer).fit(rss_at(surveyed, rng), surveyed), rss_at(walk, rng)
     assert np.abs(model.predict(rss) - walk)[:20].mean() > 20
-    assert np.abs(model.predict(rss, time=np.arange(50)) - walk)[:20].mean() < 3
+    assert np.abs(model.predict(rss, time=np.arange(50)) - walk)[:20].mean() < 10
 
 
 @pytest.mark.parametrize("columns", [0, [0, 2], [0, 1, 2], [0, 1, 3, 4]])

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import chdtri
 
 from .._checks import Doubles
 from .._threads import one_blas_thread
 from ..errors import InputError
-from ..state import FLOORS, LIVE_ANTENNAS, Array, DictOf, Fields, OneOf, Sizes, saved
+from ..state import FLOORS, LIVE_ANTENNAS, Array, DictOf, Fields, Maybe, Number, OneOf, Sizes, saved
 from .base import Estimates, FloorLocalizer, Indices, Mask, as_labels
 from .ensemble.blend import CUES, ESTIMATES, Blend, Stack, floor_weights
 from .ensemble.candidates import Forest, LocalGP, MedianNeighbours, Neighbours
@@ -50,6 +51,7 @@ class HeldOut(NamedTuple):
     blend_=Blend,
     floor_weights_=Array(float, ESTIMATES),
     ellipses_=Ellipses,
+    mode_var_=Maybe(Number(float, least=0)),
     weights_=DictOf(float),
     validated_error_=float,
     validated_errors_=DictOf(float),
@@ -188,6 +190,10 @@ class Localizer(FloorLocalizer):
         names = [name for name, keep in zip(names, needed, strict=True) if keep]
         stack, weights = fit_blend(names)
         self.ellipses_ = Ellipses(stack, weights, truth, resolution)
+        # The best quarter of the neighbours' medians are in the right cluster, and show its size.
+        misses = validation.predictions[CUE_SOURCE].estimates[:, -1, : truth.shape[1]] - truth
+        quartile = np.quantile((misses**2).sum(axis=1), 0.25) / chdtri(truth.shape[1], 0.75)
+        self.mode_var_: float | None = float(quartile) + resolution**2
 
         shares = zip(names, by_method(weights.mean(axis=0), names).tolist(), strict=True)
         self.weights_ = dict(sorted(shares, key=lambda share: -share[1]))
@@ -234,11 +240,11 @@ class Localizer(FloorLocalizer):
         return votes
 
     def _cloud(self, rss: Doubles) -> Cloud | None:
-        neighbours: Any = self.candidates_.get(CUE_SOURCE)
-        if not hasattr(neighbours, "cloud"):  # a model of format 1
+        if self.mode_var_ is None:  # a model of format 1
             return None
+        neighbours: Any = self.candidates_[CUE_SOURCE]
         points, weights = neighbours.cloud(rss)
-        return Cloud(points, weights, self.ellipses_.typical_var / points.shape[2])
+        return Cloud(points, weights, self.mode_var_)
 
     def _stacks(self, rss: Doubles) -> Iterator[tuple[slice, Stack]]:
         for start in range(0, len(rss), BATCH_QUERIES):

@@ -47,8 +47,9 @@ def modes_of(means: Doubles, covs: Doubles, cloud: Cloud | None) -> Modes:
     halves /= np.maximum(shares[..., None], 1e-300)
     centres = halves @ points
     spreads = np.stack([scatter(points, halves[:, half]) for half in range(2)], axis=1)
-    spreads += blur * np.eye(points.shape[2])
-    variance = np.einsum("ni,nhij,nj->n", axis, spreads, axis) / 2
+    # The two share a covariance, or along a track the one that is narrower by chance would win.
+    spreads[:] = np.einsum("nh,nhij->nij", shares, spreads)[:, None] + blur * np.eye(len(axis.T))
+    variance = np.einsum("ni,nij,nj->n", axis, spreads[:, 0], axis)
     distant = ((centres[:, 0] - centres[:, 1]) ** 2).sum(axis=1) > LEAST_SEPARATION**2 * variance
     split = distant & (shares[:, 1] > LEAST_WEIGHT)
     for field, values in zip(one, (shares, centres, spreads), strict=True):

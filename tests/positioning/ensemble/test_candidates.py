@@ -116,7 +116,7 @@ def test_smoothing_takes_out_fading_and_keeps_floors_apart():
 
 def test_the_heard_map_follows_its_formula(each_build, rough_localizers):
     scans, asked = survey(readings(0, 30, 14)), readings(1, 3, 14)
-    model = HeardMap(scans, RadioMap().fit(scans.rss, scans.offsets))
+    model = HeardMap(scans, RadioMap().fit(scans.rss, scans.offsets, scans.levels))
     for scan, found in zip(above(asked), model(asked).estimates, strict=True):
         levels = scan[scan > 0, None]
         means, precisions, peaks = model.table[scan > 0].transpose(1, 0, 2)

@@ -15,6 +15,8 @@ from .motion import AXES, MAX_AXES, Area, Motion, Option
 SLOTS = 6  # hypotheses under each motion
 SWITCH_CHANCE = 1e-3  # that a user changes to another motion at a scan
 LEAST_SHARE = 1e-4  # a motion that never has this weight is not worth smoothing
+# The odds between a scan's modes come from the survey's own noise, and repeat along a track.
+MODE_POWER = 1 / 3
 ROWS_AT_ONCE = 1024
 _MOTIONS = Size("motions")
 
@@ -30,7 +32,9 @@ class Fixes(NamedTuple):
     def of(cls, modes: Modes, area: Area) -> "Fixes":
         variances, axes = np.linalg.eigh(area.axes.T @ modes.covs @ area.axes)
         roots = axes * np.sqrt(variances.clip(area.least_var))[..., None, :] @ axes.swapaxes(2, 3)
-        return cls(modes.weights, modes.means @ area.axes, roots)
+        weights = modes.weights**MODE_POWER
+        weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
+        return cls(weights, modes.means @ area.axes, roots)
 
 
 class Path(NamedTuple):

@@ -62,7 +62,8 @@ def learn_bank(area: Area, tracks: Tracks, interval: float) -> FilterBank:
         bank = FilterBank(area, [Option(motion_at(logs), 1.0)])
         causal = bank.filter(tracks.fixes, tracks.steps, bank.start())[0]
         smooth = bank.smooth_under(bank.motions[0], tracks.fixes, tracks.steps)
-        return (_cost(causal, tracks) + _cost(smooth, tracks)) / 2 + START_PENALTY * logs @ logs
+        penalty = START_PENALTY * float(logs @ logs)
+        return (_cost(causal, tracks) + _cost(smooth, tracks)) / 2 + penalty
 
     options = {"maxiter": SEARCH_STEPS, "eps": 1e-3}
     bounds = [(-5.0, 5.0)] * len(start)

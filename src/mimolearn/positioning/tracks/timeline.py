@@ -52,7 +52,7 @@ class Timeline(NamedTuple):
         """The timeline of a table that has only these rows."""
         kept = rows[self.order]
         # Each kept row takes in the steps of those dropped before it.
-        steps = np.bincount(np.cumsum(kept) - kept, self.steps)[: kept.sum()]
+        steps = np.bincount(np.cumsum(kept) - kept, self.steps)[: kept.sum()].astype(float)
         return Timeline((np.cumsum(rows) - 1)[self.order[kept]], steps)
 
     def informed(self, heard: Mask, smooth: bool) -> Mask:
