@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import chdtri
 
 from .._checks import Doubles
 from .._threads import one_blas_thread
@@ -190,10 +189,7 @@ class Localizer(FloorLocalizer):
         names = [name for name, keep in zip(names, needed, strict=True) if keep]
         stack, weights = fit_blend(names)
         self.ellipses_ = Ellipses(stack, weights, truth, resolution)
-        # The best quarter of the neighbours' medians are in the right cluster, and show its size.
-        misses = validation.predictions[CUE_SOURCE].estimates[:, -1, : truth.shape[1]] - truth
-        quartile = np.quantile((misses**2).sum(axis=1), 0.25) / chdtri(truth.shape[1], 0.75)
-        self.mode_var_: float | None = float(quartile) + resolution**2
+        self.mode_var_: float | None = validation.mode_var + resolution**2
 
         shares = zip(names, by_method(weights.mean(axis=0), names).tolist(), strict=True)
         self.weights_ = dict(sorted(shares, key=lambda share: -share[1]))

@@ -13,9 +13,9 @@ from .candidates import Prediction
 from .distances import TINY
 
 BIAS_PENALTY = 1e-4
-# The slopes' penalty is the first, plus the second over the number of units that were held out.
-SLOPE_PENALTIES = (2e-3, 0.2)
-DIVERGENCE_PENALTY = 0.015  # the share of the error that a nat from the default weights must save
+# Each of these is its first value, plus its second over the number of units that were held out.
+SLOPE_PENALTY = (2e-3, 0.2)
+DIVERGENCE_PENALTY = (0.012, 0.1)  # the share of the error that a nat from the default must save
 MEDIAN_STEPS = 4
 ESTIMATES, CUES = Size("estimates"), Size("cues")
 
@@ -77,7 +77,7 @@ class Blend:
 
     Validation cannot show how later devices differ, so the weights pay for their Kullback-Leibler
     divergence from a `default`. `units` counts the independent things held out, such as walks: a
-    few can pin down only gentle slopes.
+    few can pin down only gentle slopes, and stay nearer the default.
     """
 
     def __init__(
@@ -91,11 +91,10 @@ class Blend:
             best[case] = errors[cases == case].mean(axis=0).min()
         misses /= (best[cases] + 1e-3 * errors.mean() + TINY)[:, None, None]
         constant = np.ones((len(truth), 1))
-        penalty = SLOPE_PENALTIES[0] + SLOPE_PENALTIES[1] / units
-        biases = _least_error(misses, constant, np.zeros_like(errors), default, penalty)[0]
+        biases = _least_error(misses, constant, np.zeros_like(errors), default, units)[0]
         self.prior = softmax(biases[0])
         self.standardize = Standardizer(stack.cues)
-        self.slopes, self.trust = _least_error(misses, *self._inputs(stack), default, penalty)
+        self.slopes, self.trust = _least_error(misses, *self._inputs(stack), default, units)
 
     def weights(self, stack: Stack) -> Doubles:
         """Shape (n, estimates); each row sums to 1."""
@@ -115,10 +114,11 @@ class Blend:
 
 
 def _least_error(
-    misses: Doubles, cues: Doubles, log_distance: Doubles, default: Doubles, slope_penalty: float
+    misses: Doubles, cues: Doubles, log_distance: Doubles, default: Doubles, units: int
 ) -> tuple[Doubles, float]:
     """Slopes (cues, estimates), whose first row is the bias, and the trust."""
     shape, log_default = (cues.shape[1], misses.shape[1]), np.log(default / default.sum())
+    slope_penalty, pull = (a + b / units for a, b in (SLOPE_PENALTY, DIVERGENCE_PENALTY))
     penalties = np.full(shape[0] * shape[1] + 1, slope_penalty)
     penalties[: shape[1]] = penalties[-1] = BIAS_PENALTY
     misses = np.ascontiguousarray(misses.transpose(2, 0, 1))
@@ -132,9 +132,9 @@ def _least_error(
         square = (miss**2).sum(axis=0)[:, None]
         error = np.sqrt(square + 1e-4)
         pulls = (np.einsum("dne,dn->ne", misses, miss) - square) / error
-        pulls = weights * (pulls + DIVERGENCE_PENALTY * (gains - divergence))
+        pulls = weights * (pulls + pull * (gains - divergence))
         gradient = np.append(cues.T @ pulls, (pulls * log_distance).sum()) / len(cues)
-        value = np.mean(error + DIVERGENCE_PENALTY * divergence)
+        value = np.mean(error + pull * divergence)
         return value + penalties @ parameters**2 / 2, gradient + penalties * parameters
 
     # Straying from the other estimates is never a merit, so the trust is not above 0.
