@@ -21,7 +21,7 @@ from .ensemble.scans import Scans
 from .ensemble.validation import BATCH_QUERIES, Validation, validate
 from .modes import Cloud
 
-LEAST_WEIGHT = 0.04  # a method with less in every case of the validation is dropped
+LEAST_WEIGHT = 0.02  # a method with less in every case of the validation is dropped
 VALIDATION_SPAN = (0.15, 0.85)  # about where the validation starts and ends in the time of a fit
 MAX_FLOORS = 100
 

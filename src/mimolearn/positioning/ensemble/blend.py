@@ -16,6 +16,7 @@ BIAS_PENALTY = 1e-4
 # Each of these is its first value, plus its second over the number of units that were held out.
 SLOPE_PENALTY = (2e-3, 0.2)
 DIVERGENCE_PENALTY = (0.012, 0.1)  # the share of the error that a nat from the default must save
+SEARCH_STEPS = 200  # a method that starts low needs over 100 to reach the weight that it earns
 MEDIAN_STEPS = 4
 ESTIMATES, CUES = Size("estimates"), Size("cues")
 
@@ -140,7 +141,7 @@ def _least_error(
     # Straying from the other estimates is never a merit, so the trust is not above 0.
     bounds = [(-np.inf, np.inf)] * (len(penalties) - 1) + [(-np.inf, 0.0)]
     start = np.zeros(len(penalties))
-    found = minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": 60}).x
+    found = minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": SEARCH_STEPS}).x
     slopes = found[:-1].reshape(shape)
     slopes[0] += log_default
     return slopes, float(found[-1])
