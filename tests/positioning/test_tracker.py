@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import chi2
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import mimolearn as ml
 from mimolearn.positioning import DistributedAntennas, Localizer, RadioMap, StandardGP, Tracker
@@ -137,8 +138,8 @@ def test_a_walk_through_one_of_two_alike_rooms(rough_localizers, localizer):
         np.arange(55.0, 5, -1),
     )
     model, rss = Tracker(localizer).fit(rss_at(surveyed, rng), surveyed), rss_at(walk, rng)
-    assert np.abs(model.predict(rss) - walk)[:20].mean() > 20
-    assert np.abs(model.predict(rss, time=np.arange(50)) - walk)[:20].mean() < 10
+    alone, followed = (np.abs(model.predict(rss, time=t) - walk)[:20] for t in (None, range(50)))
+    assert np.median(followed) < np.median(alone) / 3 and np.median(alone) > 30
 
 
 @pytest.mark.parametrize("columns", [0, [0, 2], [0, 1, 2], [0, 1, 3, 4]])
@@ -177,3 +178,8 @@ def test_tiny_surveys(rough_localizers, rows):
 def test_bad_input_is_named(tracker, call, cause):
     with pytest.raises(ml.InputError, match=cause):
         call(tracker)
+
+
+@parametrize_with_checks([Tracker(RadioMap())])
+def test_scikit_learn_conventions(rough_localizers, estimator, check):
+    check(estimator)
