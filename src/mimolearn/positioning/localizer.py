@@ -16,7 +16,7 @@ from .ensemble.candidates import Forest, LocalGP, MedianNeighbours, Neighbours
 from .ensemble.ellipses import Ellipses
 from .ensemble.heard_map import HeardMap
 from .ensemble.holdout import ASKED, CASES
-from .ensemble.roster import CUE_SOURCE, DEFAULT_WEIGHTS, MapCandidate, fit_candidates
+from .ensemble.roster import CUE_SOURCE, MapCandidate, default_weights, fit_candidates
 from .ensemble.scans import Scans
 from .ensemble.validation import BATCH_QUERIES, Validation, validate
 from .modes import Cloud
@@ -59,10 +59,10 @@ class HeldOut(NamedTuple):
 class Localizer(FloorLocalizer):
     """A blend of the radio map, nearest neighbours, local GPs and trees.
 
-    Each method is tried on training rows whose places, or whole patches of places, are held out,
+    Each method is tried on training rows whose groups, places or patches of places are held out,
     as they are and with noise, a power offset, lost readings and changed antennas. The weights
-    and the ellipses are fitted to those errors, and follow each query's own residual and its
-    distance from the survey. Methods that earn no weight are dropped.
+    and the ellipses are fitted to those errors, and follow each query's own residual, its distance
+    from the survey and the number of antennas it hears. Methods that earn no weight are dropped.
 
     Parameters
     ----------
@@ -73,7 +73,7 @@ class Localizer(FloorLocalizer):
     weights_ : dict
         Each kept method's mean weight in the validation, largest first.
     validated_error_ : float
-        The blend's mean error in the validation, in metres.
+        The blend's mean error in the validation, in metres; with groups, on those held out.
     validated_errors_ : dict
         The same for each kind of hold-out and disturbance.
     method_errors_ : dict
@@ -158,11 +158,14 @@ class Localizer(FloorLocalizer):
             rng,
             lambda done: report(first + (last - first) * done),
         )
-        names = self._choose(validation.take(validation.cases != ASKED), scans, step)
+        fitting = validation.take(validation.cases != ASKED)
+        names = self._choose(fitting, default_weights(radio_map), scans, step)
         self.candidates_ = fit_candidates(names, scans, radio_map, rng)
         return validation
 
-    def _choose(self, validation: Validation, scans: Scans, resolution: float) -> list[str]:
+    def _choose(
+        self, validation: Validation, defaults: dict[str, float], scans: Scans, resolution: float
+    ) -> list[str]:
         """Fit the blend, the floor's vote and the ellipses; return the methods that they need."""
         truth, levels = scans.offsets[validation.rows], scans.levels[validation.rows]
         cases = {CASES[case]: validation.cases == case for case in np.unique(validation.cases)}
@@ -172,7 +175,7 @@ class Localizer(FloorLocalizer):
 
         def fit_blend(names: list[str]) -> tuple[Stack, Doubles]:
             stack, sizes = validation.stack(names, truth.shape[1]), variants(names)
-            default = np.repeat(np.divide([DEFAULT_WEIGHTS[name] for name in names], sizes), sizes)
+            default = np.repeat(np.divide([defaults[name] for name in names], sizes), sizes)
             self.blend_ = Blend(stack, truth, validation.cases, default, validation.units)
             self.floor_weights_ = floor_weights(stack.floors, levels)
             return stack, self.blend_.weights(stack)

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from ..._checks import Doubles
 from ...state import COORDINATES, FLOORS, Array, Fields, Size, Sizes, assembled, require, saved
-from ..radio_map.model import MapSettings, RadioMap
+from ..radio_map.model import CLEAN_VAR, MapSettings, RadioMap
 from .candidates import Candidate, Forest, LocalGP, MedianNeighbours, Neighbours, Prediction
 from .distances import METRICS
 from .heard_map import HeardMap
@@ -31,6 +31,7 @@ DEFAULT_WEIGHTS = {
     "local GP (Euclidean)": 0.02,
     TREES: 0.02,
 }
+EXACT_MAP_WEIGHT = 1e4  # a map that explains its survey to 1 dB is the true model, or near it
 
 
 @saved(model=RadioMap, places=Array(float, Size("places"), COORDINATES), n_floors=FLOORS)
@@ -56,6 +57,11 @@ class MapCandidate:
         floors = fields["model"].floors_  # they index the blend's floors
         require(np.array_equal(floors, range(sizes[FLOORS])), "the map has an unknown floor")
         return assembled(cls, fields)
+
+
+def default_weights(radio_map: MapCandidate) -> dict[str, float]:
+    exact = radio_map.model.map_var_ <= CLEAN_VAR
+    return DEFAULT_WEIGHTS | ({RADIO_MAP: EXACT_MAP_WEIGHT} if exact else {})
 
 
 def fit_candidates(
