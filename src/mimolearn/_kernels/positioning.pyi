@@ -39,9 +39,29 @@ def likelihood_gradient(
     vectors: _Doubles,
     gradient: _Doubles,
 ) -> None: ...
-def shared_strength(queries: _Doubles, references: _Doubles, out: _Doubles) -> None: ...
-def shared_differences(
-    queries: _Doubles, references: _Doubles, counts: _Doubles, sums: _Doubles, squares: _Doubles
+def nearest_references(
+    queries: _Doubles,
+    query_sizes: _Doubles,
+    starts: _Indices,
+    hearers: _Indices,
+    levels: _Doubles,
+    sizes: _Doubles,
+    comparison: int,
+    mismatch_weight: float,
+    mismatch_square: float,
+    scratch: _Doubles,
+    rows: _Indices,
+    distances: _Doubles,
+) -> None: ...
+def heard_scores(
+    strengths: _Floats,
+    table: _Floats,
+    offset_var: float,
+    power: float,
+    width: float,
+    scratch: _Floats,
+    even: _Floats,
+    weighted: _Floats,
 ) -> None: ...
 def gaps_within_groups(
     rows: _Doubles, groups: NDArray[np.intp], squared: bool, out: _Doubles
@@ -84,3 +104,41 @@ def map_moments(
     best_offsets: _Floats,
 ) -> None: ...
 def invert_triangle(lower: _Doubles) -> None: ...
+def filter_tracks(
+    motions: _Doubles,
+    variances: _Doubles,
+    mobility: _Doubles,
+    density: float,
+    steps: _Doubles,
+    mode_weights: _Doubles,
+    mode_means: _Doubles,
+    mode_roots: _Doubles,
+    weights: _Doubles,
+    means: _Doubles,
+    covs: _Doubles,
+    evidence: _Doubles,
+    jumps: _Doubles,
+    positions: _Doubles,
+    position_covs: _Doubles,
+) -> None: ...
+def smooth_tracks(
+    parameters: _Doubles,
+    variances: _Doubles,
+    mobility: _Doubles,
+    density: float,
+    steps: _Doubles,
+    mode_weights: _Doubles,
+    mode_means: _Doubles,
+    mode_roots: _Doubles,
+    weights: _Doubles,
+    means: _Doubles,
+    covs: _Doubles,
+    new: NDArray[np.uint8],
+    jumps: _Doubles,
+    positions: _Doubles,
+    position_covs: _Doubles,
+) -> None: ...
+def filter_chain(
+    likelihoods: _Doubles, stays: _Doubles, prior: _Doubles, before: _Doubles, out: _Doubles
+) -> None: ...
+def smooth_chain(stays: _Doubles, prior: _Doubles, probabilities: _Doubles) -> None: ...
