@@ -1,5 +1,6 @@
 """The variables of a MATLAB file of any version."""
 
+import math
 import struct
 import zlib
 from collections.abc import Callable, Iterator
@@ -35,12 +36,13 @@ def read_variables(path: Path, *, max_bytes: int, lazy: bool = False) -> dict[st
     """Every array, with MATLAB's axes, and with a struct's fields named ``struct.field``.
 
     Text comes as arrays of str. A struct array or a cell array gives one row an element, if its
-    elements are alike. Anything else, such as a table object or a sparse matrix, is None. A file
-    that would expand past `max_bytes` is refused first.
+    elements are alike. A sparse matrix comes full, if that fits in `max_bytes`. Anything else, such
+    as a table object, is None. A file that would expand past `max_bytes` is refused first.
 
     With `lazy`, nothing is read from a version 7.3 file: its numbers come as `LazyArray`, and its
-    text and cells as None.
+    text and cells as None. So does a sparse matrix of any version.
     """
+    from scipy import sparse
     from scipy.io import loadmat, matlab
 
     expanded = 0
@@ -50,6 +52,15 @@ def read_variables(path: Path, *, max_bytes: int, lazy: bool = False) -> dict[st
         expanded += size
         check_limit(path, expanded, max_bytes)
 
+    def full(value: Any) -> Any:
+        if not sparse.issparse(value):
+            return value
+        size = math.prod(value.shape) * value.dtype.itemsize
+        if lazy or expanded + size > max_bytes:
+            return None
+        count(size)
+        return value.toarray()
+
     with path.open("rb") as file, reading(path, "a MATLAB file"):
         version = matlab.matfile_version(file)[0]
         if version == 2:
@@ -58,7 +69,7 @@ def read_variables(path: Path, *, max_bytes: int, lazy: bool = False) -> dict[st
         else:
             count(_expanded_size(file) if version == 1 else path.stat().st_size)
             tree = {name: _from_scipy(v) for name, v in loadmat(file).items() if name[:2] != "__"}
-        return dict(_flatten("", tree))
+        return {name: _as_array(full(value)) for name, value in _flatten("", tree)}
 
 
 def as_complex(array: np.ndarray) -> np.ndarray:
@@ -91,7 +102,7 @@ def _expanded_size(file: BinaryIO) -> int:
 
 def _from_scipy(value: Any) -> Any:
     if type(value) is not np.ndarray:  # objects and function handles are subclasses
-        return None
+        return value if hasattr(value, "toarray") else None
     if fields := value.dtype.names:
         return _cells(value, lambda each: {field: _from_scipy(each[field]) for field in fields})
     return _cells(value, _from_scipy) if value.dtype.kind == "O" else value
@@ -102,8 +113,10 @@ def _from_hdf5(node: Any, count: Callable[[int], None], lazy: bool, depth: int =
         group = node if isinstance(key, str) else node.file
         return _from_hdf5(group[key], count, lazy, depth + 1)
 
-    if depth > _MAX_DEPTH or {"MATLAB_object_decode", "MATLAB_sparse"} & set(node.attrs):
+    if depth > _MAX_DEPTH or "MATLAB_object_decode" in node.attrs:
         return None
+    if "MATLAB_sparse" in node.attrs:
+        return None if lazy else _sparse(node, count)
     if hasattr(node, "keys"):
         return {name: inner(name) for name in node if name[0] != "#"}
     if node.attrs.get("MATLAB_empty", 0):  # the data are then the shape
@@ -121,6 +134,18 @@ def _from_hdf5(node: Any, count: Callable[[int], None], lazy: bool, depth: int =
     return _cells(values, inner) if is_cells else as_complex(values)
 
 
+def _sparse(group: Any, count: Callable[[int], None]) -> Any:
+    """Compressed columns, with the number of rows as an attribute. All zeros store no data."""
+    from scipy.sparse import csc_array
+
+    count(sum(part.nbytes for part in group.values()))
+    data, rows, starts = (np.ravel(group.get(name, [])) for name in ("data", "ir", "jc"))
+    shape = (int(group.attrs["MATLAB_sparse"]), len(starts) - 1)
+    matrix = csc_array((as_complex(data), rows.astype(int), starts.astype(int)), shape)
+    matrix.check_format()  # an index out of range would write outside the full matrix
+    return matrix
+
+
 def _cells(array: np.ndarray, convert: Callable[[Any], Any]) -> Any:
     """The converted elements as nested lists, or alone if there is one."""
     cells = np.empty(array.shape, object)
@@ -136,11 +161,13 @@ def _flatten(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         for field, inner in value.items():
             yield from _flatten(f"{name}.{field}" if name else field, inner)
     else:
-        yield name, value if isinstance(value, LazyArray) else _as_array(value)
+        yield name, value
 
 
-def _as_array(value: Any) -> np.ndarray | None:
+def _as_array(value: Any) -> Any:
     """An array of numbers or text as it is, or cells stacked with blanks for the empty ones."""
+    if isinstance(value, LazyArray):
+        return value
     if not isinstance(value, list):
         return value if isinstance(value, np.ndarray) and value.dtype.kind in "biufcU" else None
     items = [item.squeeze() for item in map(_as_array, value) if item is not None]

@@ -27,7 +27,7 @@ def read_table(name: PathLike, expected: Expected) -> Table:
     """Read a table in the format that its suffix names, by default as text.
 
     In text and in sheets, the header is the row that holds the most names for which `expected` is
-    true; what is above it is ignored.
+    true; what is above it is ignored. If the first row is data, columns are called 1, 2, 3.
     """
     path, part = split_part(name)
     path.stat()  # one message for an absent file, whichever library would open it

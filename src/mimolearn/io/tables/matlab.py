@@ -16,6 +16,42 @@ from .table import Expected, Table, check_size, from_columns
 Variables = dict[str, NDArray[Any] | None]
 Part = tuple[str, NDArray[Any]]  # what its columns are called, and a vector or matrix
 
+_UNREADABLE = (
+    "Objects, mixed cells and huge sparse matrices are not read: save a table T as "
+    "table2struct(T,'ToScalar',true), and strings as cellstr(S)"
+)
+# The layout in which many indoor surveys are published: each half's RSS, and its labels.
+_DATABASE = {"training": ("trainingMacs", "trainingLabels"), "test": ("testMacs", "testLabels")}
+_HALVES = {"train": "training", "training": "training", "test": "test", "testing": "test"}
+DATABASE_LABELS = ("x", "y", "z", "floor", "building")
+
+
+def read_database(path: Path, choice: str | None) -> dict[str, Table]:
+    """The tables of a `database` struct by half, or the one that `choice` names; else nothing."""
+    if choice is not None and fold(choice) not in ("database", *_HALVES):
+        return {}
+    variables = read_variables(path, max_bytes=tables.MAX_CHARACTERS)
+    halves = {}
+    for half, names in _DATABASE.items():
+        found = [_find(variables, name) for name in names]
+        if any(len(each) != 1 for each in found) or _HALVES.get(fold(choice or ""), half) != half:
+            continue
+        rss, labels = (variables[each[0]] for each in found)
+        source = f"{path}:{half}"
+        if rss is None or labels is None or {rss.ndim, labels.ndim} != {2}:
+            raise _unclear(path, variables, f"{' and '.join(names)} must be matrices")
+        if len(rss) != len(labels) or not 2 <= labels.shape[1] <= len(DATABASE_LABELS):
+            problem = f"{names[1]} must hold {', '.join(DATABASE_LABELS)} for each row of {names[0]}"
+            raise _unclear(path, variables, problem)
+        check_size(source, cells=rss.size + labels.size, columns=rss.shape[1])
+        # Of three or four labels, nothing says whether the third is a height or a floor.
+        known = DATABASE_LABELS if labels.shape[1] == len(DATABASE_LABELS) else ("x", "y")
+        columns = [f"rss{number}" for number in range(1, rss.shape[1] + 1)] + list(known)
+        columns += [f"label{number}" for number in range(len(known) + 1, labels.shape[1] + 1)]
+        table = from_columns(source, columns, [*rss.T, *labels.T])
+        halves[half] = replace(table, widths={"rss": rss.shape[1]})
+    return halves
+
 
 def read_matlab_table(path: Path, choice: str | None, expected: Expected) -> Table:
     """Put variables side by side: those in `choice`, or all if they plainly form one table.
@@ -61,7 +97,10 @@ def read_matlab_table(path: Path, choice: str | None, expected: Expected) -> Tab
         else:
             names.extend(f"{name}{number}" for number in range(1, width + 1))
             widths[fold(name)] = width
-    return replace(from_columns(source, names, columns), widths=widths)
+    inside = f".{fold(choice)}." if choice else "."
+    unread = [name for name, a in variables.items() if a is None and inside in f".{fold(name)}"]
+    notes = (f"variables not read: {listing(unread)}. {_UNREADABLE}",) if unread else ()
+    return replace(from_columns(source, names, columns), widths=widths, notes=notes)
 
 
 def _find(variables: Variables, name: str) -> list[str]:
@@ -121,9 +160,6 @@ def _unclear(path: Path, variables: Variables, problem: str) -> InputError:
         f"Choose as in {path}:STRUCT or {path}:rss=MATRIX,position=MATRIX, "
         "whose columns are then rss1, rss2, ... and position1, position2, ..."
     )
-    if any(array is None for array in variables.values()):
-        message += (
-            " Objects and sparse matrices are not read: save a table T as "
-            "table2struct(T,'ToScalar',true), strings as cellstr(S), and a sparse A as full(A)"
-        )
+    if unread := [name for name, array in variables.items() if array is None]:
+        message += f" It also has {listing(unread)}. {_UNREADABLE}"
     return InputError(message)

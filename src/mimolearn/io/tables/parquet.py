@@ -45,4 +45,10 @@ def read_parquet_table(path: Path) -> Table:
             if not re.fullmatch(r"__index_level_\d+__", name)
         ]
         table = table.select(kept)
-        return from_columns(str(path), table.column_names, map(values, table.columns))
+        names, columns = table.column_names, list(map(values, table.columns))
+        # pandas stores an index that counts evenly as its ends alone.
+        for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+            if isinstance(index, dict) and index["name"] not in (None, *names):
+                names.append(str(index["name"]))
+                columns.append(index["start"] + index["step"] * np.arange(layout.num_rows))
+        return from_columns(str(path), names, columns)

@@ -37,6 +37,9 @@ class Table:
     decimal_comma: bool = False  # the format says that 1,234 is a fraction
     widths: dict[str, int] = field(default_factory=dict)  # of matrices whose columns we numbered
     from_arrays: bool = False  # so no row is there only for the layout
+    numbered: bool = False  # it has no header, so its columns are called 1, 2, 3
+    beside: "Table | None" = None  # another file's table, whose columns are the last of these
+    notes: tuple[str, ...] = ()  # what could not be read
 
     def find(self, names: Sequence[str]) -> list[int | None]:
         """The column of each name, where there is one."""
@@ -50,13 +53,22 @@ class Table:
         return [matches[0] if matches else None for matches in found]
 
     def select(self, rows: NDArray[np.bool_]) -> "Table":
-        return replace(self, columns=[each[rows] for each in self.columns], lines=self.lines[rows])
+        columns = [each[rows] for each in self.columns]
+        beside = self.beside and self.beside.select(rows)
+        return replace(self, columns=columns, lines=self.lines[rows], beside=beside)
+
+    @property
+    def own_width(self) -> int:
+        """How many columns are this file's own."""
+        return len(self.names) - (len(self.beside.names) if self.beside else 0)
 
     def require_rows(self) -> None:
         if not len(self.lines):
             raise InputError(f"{self.source} has no rows under its header")
 
-    def where(self, row: int) -> str:
+    def where(self, row: int, column: int = 0) -> str:
+        if self.beside and column >= self.own_width:
+            return self.beside.where(row)
         return f"{self.source}, {'row' if self.from_arrays else 'line'} {self.lines[row]}"
 
     def shown(self, row: int, column: int) -> str:
@@ -69,8 +81,8 @@ class Table:
 
     def cell_error(self, row: int, column: int, problem: str) -> InputError:
         """An error that says where a cell is and what it holds."""
-        cell = self.shown(row, column)[:40]
-        return InputError(f"{self.where(row)}, column {self.names[column]}: {cell!r} {problem}")
+        cell, name = self.shown(row, column)[:40], self.names[column]
+        return InputError(f"{self.where(row, column)}, column {name}: {cell!r} {problem}")
 
     def empty_cells(self, column: int) -> NDArray[np.bool_]:
         """Where a column holds nothing, or only dashes."""
@@ -78,6 +90,22 @@ class Table:
             return np.isnan(cells)
         codes, distinct = pd.factorize(cells)
         return np.array([not cell.strip(" \t-") for cell in distinct], dtype=bool)[codes]
+
+    def empty_rows(self) -> NDArray[np.bool_]:
+        empty = np.ones(len(self.lines), dtype=bool)
+        for column in range(len(self.names)):
+            if empty.any():
+                empty &= self.empty_cells(column)
+        return empty
+
+    def texts(self, column: int) -> NDArray[np.object_]:
+        """A column as it is written, for names in which 007 is not 7."""
+        codes, distinct = pd.factorize(self.columns[column])  # code -1 for NaN
+        if _is_text(distinct):
+            cells = [cell.strip() for cell in distinct]
+        else:
+            cells = [str(cell).removesuffix(".0") for cell in distinct]
+        return np.array([*cells, ""], dtype=object)[codes]
 
     def distinct_numbers(self, column: int) -> tuple[NDArray[np.float64], bool]:
         """The finite numbers that occur in a column, sorted, and whether words occur too."""
@@ -134,18 +162,13 @@ def check_size(source: str, *, cells: int = 0, columns: int = 0, expanded_bytes:
     check_limit(source, expanded_bytes, MAX_CHARACTERS)
 
 
-def header_score(names: Sequence[str], expected: Expected) -> tuple[int, int]:
-    """How much a row looks like the header: its expected names first, then its distinct words."""
-    words = {name for name in names if name and numeral(name) is None}
-    return sum(map(expected, filter(None, names))), len(words)
-
-
 def from_rows(
     source: str,
     header: list[str],
     rows: Iterable[tuple[int, list[Any]]],
     *,
     decimal_comma: bool = False,
+    numbered: bool = False,
 ) -> Table:
     """A table from numbered rows of text and numbers. Rows of empty cells are kept."""
     if not any(header):
@@ -158,17 +181,17 @@ def from_rows(
     for line, row in rows:
         if (not cells and _is_units_row(row)) or (len(row) < width and _is_blank(row)):
             continue
-        if len(row) >= width and all(str(row[c]) == name for c, name in enumerate(header)):
-            continue  # the header again, as where files were joined
         if len(row) < width or not _is_blank(row[width:]):
-            raise InputError(
-                f"{source}, line {line}: {len(row)} cells, but the header has {width} names"
-            )
+            first = f"the first row has {width}" if numbered else f"the header has {width} names"
+            raise InputError(f"{source}, line {line}: {len(row)} cells, but {first}")
+        if not numbered and all(str(row[c]) == name for c, name in enumerate(header)):
+            continue  # the header again, as where files were joined
         cells.extend(row[:width])
         lines.append(line)
         check_size(source, cells=len(cells))
     columns = list(map(_as_column, np.array(cells, dtype=object).reshape(-1, width).T))
-    return _refuse_summary(Table(source, header, columns, np.array(lines), decimal_comma))
+    table = Table(source, header, columns, np.array(lines), decimal_comma, numbered=numbered)
+    return _refuse_summary(table)
 
 
 def from_columns(source: str, names: list[str], arrays: Iterable[NDArray[Any]]) -> Table:

@@ -12,7 +12,10 @@ from ...errors import InputError
 from ..damage import reading
 from ..extras import optional
 from .cells import fold, listing
-from .table import HEADER_LINES, Expected, Table, check_size, from_rows, header_score
+from .headers import find_start, read_rows
+from .merged import fill_merged, merged_ranges
+from .pairs import holds_pairs
+from .table import HEADER_LINES, Expected, Table, check_size
 
 
 def read_sheet(path: Path, name: str | None, expected: Expected) -> Table:
@@ -29,14 +32,18 @@ def read_sheet(path: Path, name: str | None, expected: Expected) -> Table:
         if formulas:
             with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
                 _fill_in_results(source, book[title], rows, formulas)
+        fill_merged(source, rows, merged_ranges(path, title))
 
-    head = [list(map(str, row)) for row in rows[:HEADER_LINES]]
-    start = max(range(len(head)), key=lambda row: header_score(head[row], expected))
     # A sheet does not store the empty cells that end a row, and may have remarks beside its table.
-    width = len(rows[start])
-    check_size(source, cells=width * (len(rows) - start - 1))
-    body = ((row + [""] * width)[:width] for row in rows[start + 1 :])
-    return from_rows(source, head[start], enumerate(body, start=start + 2))
+    widest = max(map(len, rows))
+    head = [list(map(str, row)) + [""] * (widest - len(row)) for row in rows[:HEADER_LINES]]
+    start, has_header = find_start(head, expected)
+    skipped = start + has_header
+    listing = any(holds_pairs(cell) for row in head[skipped:] for cell in row)
+    width = len(rows[start]) if has_header and not listing else widest
+    check_size(source, cells=width * (len(rows) - skipped))
+    body = enumerate(((row + [""] * width)[:width] for row in rows[skipped:]), start=skipped + 1)
+    return read_rows(source, head[skipped:], head[start][:width] if has_header else None, body)
 
 
 def _rows(sheet: Any) -> Iterator[Any]:
