@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,7 +11,7 @@ from scipy.special import chdtri, softmax
 from ..._checks import Doubles, real_number, whole_number
 from ...errors import InputError
 from ...state import Maybe, Number, Setting, saved
-from ..base import Estimates, FloorLocalizer, Indices
+from ..base import Estimates, FloorLocalizer, Indices, as_row
 from .field import Field, PriorMean, Smoothness, silence_means_weak, tune
 from .places import Places, cell_labels, pool
 from .search import BLOCK, IMPOSSIBLE, Fix, MapTable, error_model
@@ -103,6 +103,17 @@ class RadioMap(FloorLocalizer):
         self.max_places = max_places
         self.random_state = random_state
 
+    def fit(self, X: ArrayLike, y: ArrayLike, floor: ArrayLike | None = None) -> Self:
+        """Learn from RSS `X`, shape (n, M), in dB with NaN for "not heard".
+
+        `y` holds positions in metres, shape (n, d) or (n,), and `floor` each row's floor, as
+        numbers or as strings.
+        """
+        fitted, rss, offsets, levels, _ = self._started(X, y, floor)
+        fitted._learn(rss, offsets, levels, fitted._generator())
+        self.__dict__ = fitted.__dict__
+        return self
+
     def locate(self, X: ArrayLike) -> Fix:
         """Everything about each query, as doubles; NaN for one that hears no known antenna.
 
@@ -123,10 +134,7 @@ class RadioMap(FloorLocalizer):
         The floors are None if `fit` was given none. Like the covariance, the posterior is widened
         by `settings_.cov_scale`, so on a measured survey its mean is not quite `predict`'s.
         """
-        if np.ndim(scan) != 1:
-            raise InputError(f"scan must be 1-D, one value an antenna, got shape {np.shape(scan)}")
-        row: Any = scan.to_frame().T if hasattr(scan, "to_frame") else [scan]  # keeps pandas' names
-        rss, _ = self._queries(row)
+        rss, _ = self._queries(as_row(scan))
         if not len(rss):
             raise InputError("scan hears no antenna known from training")
         table = self.table_
@@ -141,8 +149,8 @@ class RadioMap(FloorLocalizer):
         fix = self._fix(rss)
         return fix.position, fix.cov
 
-    def _locate_floors(self, rss: Doubles) -> Indices:
-        return self._fix(rss).floor_probability.argmax(axis=1)
+    def _floor_probabilities(self, rss: Doubles) -> Doubles:
+        return self._fix(rss).floor_probability
 
     def _fix(self, rss: Doubles) -> Fix:
         if self.shadowing_var is not None:
@@ -150,7 +158,7 @@ class RadioMap(FloorLocalizer):
         fix = self.table_.locate(rss, self.shadowing_var, _errors(self.settings_))
         return fix._replace(cov=fix.cov * self.settings_.cov_scale)
 
-    def _learn_floors(
+    def _learn(
         self, rss: Doubles, offsets: Doubles, levels: Indices, rng: np.random.Generator
     ) -> None:
         self._check_settings()
