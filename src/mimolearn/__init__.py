@@ -33,6 +33,7 @@ from .simulation import Entry, Result, error_interval, simulate
 if TYPE_CHECKING:
     from .captures import detect
     from .io.models import load, save
+    from .locating import locate
 
 __all__ = [
     "ADC",
@@ -69,6 +70,7 @@ __all__ = [
     "detect",
     "error_interval",
     "load",
+    "locate",
     "psk",
     "qam",
     "save",
@@ -96,6 +98,8 @@ def __getattr__(name: str) -> Any:
         return getattr(importlib.import_module(f"{__name__}.io.models"), name)
     if name == "detect":
         return importlib.import_module(f"{__name__}.captures").detect
+    if name == "locate":
+        return importlib.import_module(f"{__name__}.locating").locate
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version(__name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

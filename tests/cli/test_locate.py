@@ -14,6 +14,7 @@ from mimolearn.positioning import RadioMap
 
 ANTENNAS = np.array([[-2, -2], [22, -2], [-2, 22], [22, 22], [10, 25]])
 METHODS = [part.name for part in catalogue.LOCALIZERS]
+ELLIPSE = ["ellipse_major_m", "ellipse_minor_m", "ellipse_angle_deg"]
 COMMAND = ["locate", "train.csv", "test.csv", "--position", "x,y"]
 
 
@@ -38,7 +39,7 @@ def test_printed_errors_are_those_of_the_written_positions(capsys, tmp_path, met
     assert main([*COMMAND, "--method", method, "--out", "new/out.csv", "--plot", "map.png"]) == 0
     printed = capsys.readouterr()
     out, truth = pd.read_csv("new/out.csv"), pd.read_csv("test.csv")
-    assert list(out) == ["x", "y", "error_m"]
+    assert list(out) == ["x", "y", "error_m", *ELLIPSE, "row"]
     assert np.flatnonzero(out.x.isna()).tolist() == [3]
     errors = np.hypot(out.x - truth.x, out.y - truth.y).dropna()
     expected = [errors.mean(), errors.median(), (errors**2).mean() ** 0.5, errors.quantile(0.9)]
@@ -55,7 +56,7 @@ def test_estimates_repeat_and_do_not_depend_on_the_test_positions(capsys):
     capsys.readouterr()
     assert main([*COMMAND, "--out", "without.csv"]) == 0
     assert not figures(capsys.readouterr().out)
-    assert pd.read_csv("without.csv").equals(pd.read_csv("with.csv")[["x", "y"]])
+    assert pd.read_csv("without.csv").equals(pd.read_csv("with.csv").drop(columns="error_m"))
 
 
 def test_rows_that_the_method_leaves_out_are_counted(capsys):
@@ -68,7 +69,8 @@ def test_rows_that_the_method_leaves_out_are_counted(capsys):
 def test_the_default_method_says_what_it_chose(capsys):
     assert main(COMMAND) == 0
     printed = capsys.readouterr().out
-    assert sum(map(int, re.findall(r"(\d+)% ", printed))) == pytest.approx(100, abs=3)
+    blend = printed.splitlines()[0]
+    assert sum(map(int, re.findall(r"(\d+)% ", blend))) == pytest.approx(100, abs=3)
     assert "validated" in printed and "1 not located" in printed
 
 
@@ -87,7 +89,7 @@ def test_floors_are_learned_written_and_scored(capsys, method, trained, typed):
     assert main([*COMMAND, "--floor", "FLOOR", "--method", method, "--out", "out.csv"]) == 0
     printed = capsys.readouterr()
     out = pd.read_csv("out.csv", dtype=str, keep_default_na=False)
-    assert list(out) == ["x", "y", "floor", "error_m"]
+    assert list(out)[:5] == ["x", "y", "floor", "error_m", "floor_probability"]
     assert out.floor.tolist() == [*trained, trained[0], "", *trained * 4]
     assert "right floor for 10 of 10" in printed.out
     assert "1 with no position or floor, 1 hearing nothing" in printed.err
@@ -121,6 +123,18 @@ def test_degrees_come_out_in_degrees_with_errors_in_metres(capsys):
         (["--method", "magic"], "recgp"),
         (["--floor", "storey"], "no column 'storey'"),
         (["--floor", "X"], "also a position"),
+        (["--floor", "floor", "--building", "floor"], "also given as --floor"),
+        (["--out", "a.geojson"], "GeoJSON needs degrees, from --latlon"),
+        (["--window", "1"], "needs --long"),
+        (["--long", "ap0,ap1", "--window", "0"], "--window must be a positive"),
+        (["--long", "ap0"], "--long takes two column names"),
+        (["--time", "clock"], "no column 'clock'"),
+        (["--causal"], "needs each scan's time"),
+        (["--causal", "--alone"], "--alone follows none"),
+        (["--folds", "3"], "--folds is for cross-validation"),
+        (["--test", "test.csv"], "before each one"),
+        (["--test-positions", "a.csv", "--test-positions", "b.csv"], "one file for each test"),
+        (["--test-positions", "a.csv", "--out", "a.csv"], "overwrite"),
         (["--floor", "floor", "--method", "gp"], "--method localizer"),
     ],
 )
@@ -142,7 +156,7 @@ def test_a_third_coordinate_counts_in_the_error():
     options = ["--position", "x,y,z", "--method", "gp", "--out", "out.csv", "--plot", "map.png"]
     assert main(COMMAND[:3] + options) == 0
     out, truth = pd.read_csv("out.csv"), pd.read_csv("test.csv")
-    assert list(out) == ["x", "y", "z", "error_m"]
+    assert list(out)[:4] == ["x", "y", "z", "error_m"]
     assert_allclose(out.error_m**2, sum((out[axis] - truth[axis]) ** 2 for axis in "xyz"))
 
 
@@ -197,6 +211,8 @@ def test_options_that_contradict_a_model_are_refused(capsys):
         (["--position", "y,x"], "in the order x,y"),
         (["--floor", "floor"], "without floors"),
         (["--method", "gp"], "already trained"),
+        (["--compare"], "already trained"),
+        (["--causal"], "train it with --time"),
         (["--out", "m"], "overwrite"),
         (["train.csv"], "TEST --model FILE"),
     ]:

@@ -21,6 +21,11 @@ def mat73(variables):
         elif isinstance(value, str):
             codes = np.frombuffer(value.encode("utf-16-le"), "<u2")
             node, kind = group.create_dataset(name, data=codes[:, None]), "char"
+        elif hasattr(value, "indptr"):
+            node, kind = group.create_group(name), "double"
+            node.attrs["MATLAB_sparse"], node["jc"] = value.shape[0], value.indptr
+            if value.nnz:
+                node["data"], node["ir"] = value.data, value.indices
         elif value.dtype.kind == "O":
             store = group.file.require_group("#refs#")
             cells = [write(store, str(len(store)), cell).ref for cell in value]

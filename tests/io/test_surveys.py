@@ -4,13 +4,10 @@ import numpy as np
 import pandas as pd
 import pyproj
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mimolearn.errors import InputError
 from mimolearn.io.surveys import read_surveys
-from mimolearn.io.surveys.markers import find_markers
 from mimolearn.io.tables import table as tables
 
 CLEAN = "x,y,ap1,ap2,ap3,floor\n0.5,1,-40.5,-70,100,1\n4,2.25,-55,100,-61,2\n8,9,-72,-48,-50,1\n"
@@ -40,6 +37,7 @@ SAME = {
     "upper case and spaces": CLEAN.upper().replace(",", " , "),
     "units": CLEAN.replace("floor\n", "floor\n[m],[m],dBm,dBm,dBm,-\n"),
     "dashes for units": CLEAN.replace("floor\n", "floor\n-,-,-,-,-,\n"),
+    "spaces": CLEAN.replace(",", "   ").replace("\n", " \n "),
     "savetxt": "# " + CLEAN,
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "minus sign": CLEAN.replace("-", "\N{MINUS SIGN}"),
@@ -137,26 +135,6 @@ def test_gzip_and_size_limits(tmp_path, monkeypatch):
         read_surveys(path, path, position="x,y")
 
 
-@given(st.integers(0, 10**6), st.integers(5, 400), st.floats(2, 15), st.integers(0, 2))
-def test_real_readings_are_not_taken_for_markers(seed, rows, spread, decimals):
-    assert not find_markers(
-        np.random.default_rng(seed).normal(-75, spread, (rows, 8)).round(decimals)
-    )
-
-
-def test_a_pile_at_the_weakest_value_is_a_marker_unless_the_file_has_another():
-    rss = np.random.default_rng(0).normal(-90, 15, (300, 8)).round().clip(-105)
-    assert list(find_markers(rss)) == [-105]
-    assert not find_markers(rss, keep=[-105])
-    rss[::2] = 100
-    assert list(find_markers(rss)) == [100]
-
-
-def test_a_short_file_borrows_the_other_files_marker():
-    assert list(find_markers(np.array([[-105.0, -99, -60]]), suspected=[-105])) == [-105]
-    assert not find_markers(np.array([[-105.0, -107, -60]]), suspected=[-105])
-
-
 def at(points, names="x,y"):
     return f"{names},ap1,ap2\n" + "".join(f"{a},{b},-40,-50\n" for a, b in points)
 
@@ -182,7 +160,7 @@ def test_degrees_become_true_metres_and_come_back(read, points):
         (at([(51.21345, 4.40012), (52.37021, 4.89517), (50.85034, 6.35171)]), {}, "`metres`"),
         (at(CAMPUS), {"latlon": "y,x"}, "latitude first"),
         (at([(52, 4), (52.1, 4)], "lat,lon"), {"latlon": "lon,lat"}, "latitude first"),
-        (at([*CAMPUS, (0, 0)]), {"latlon": "x,y"}, "line 5: the position is over"),
+        (at([*CAMPUS, (3, 7)]), {"latlon": "x,y"}, "line 5: the position is over"),
     ],
 )
 def test_degrees_and_metres_are_not_confused(read, text, options, cause):

@@ -3,6 +3,7 @@ import openpyxl
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from mimolearn.errors import InputError
 from mimolearn.io.surveys import read_surveys
@@ -162,3 +163,43 @@ def test_a_scan_that_hears_nothing_keeps_its_place():
     indented = workbook(a=[[None, *ANTENNAS], [None, -40], [], [None, -50]])
     _, test = read_surveys("s.mat", indented, position="x,y")
     assert_array_equal(test.rss[:, 0], [-40, np.nan, -50])
+
+
+def test_a_parquet_index_that_counts_is_a_column():
+    name = parquet(FRAME.drop(columns="x").set_axis(pd.RangeIndex(2, 14, 3, name="x")))
+    assert read_surveys(name, position="x,y")[0].positions[:, 0].tolist() == [2, 5, 8, 11]
+
+
+def test_merged_cells_hold_for_all_their_rows():
+    rows = [["Hall"], ["x", "y", "RSS"], [None, None, "a", "b"], [1, 2, -40, -50], [None, 3, -60]]
+    book = openpyxl.load_workbook(workbook(a=rows))
+    for cells in ("A1:D1", "A2:A3", "B2:B3", "C2:D2", "A4:A5", "C5:D5"):
+        book["a"].merge_cells(cells)
+    book.save("s.xlsx")
+    survey, _ = read_surveys("s.xlsx")
+    assert survey.positions.tolist() == [[1, 2], [1, 3]]
+    assert survey.rss.tolist() == [[-40, -50], [-60, -60]]
+
+
+@pytest.mark.parametrize("save", [mat7, mat73])
+def test_a_sparse_matrix_is_read_or_named(save):
+    name = save({**PLACES, "ap": sparse.csc_array(np.nan_to_num(RSS))})
+    assert_array_equal(read_surveys(name)[0].rss, RSS)
+    name = save({**VECTORS, "vast": sparse.csc_array((10**9, 3))})
+    assert any("not read: vast" in note for note in read_surveys(name)[0].notes)
+
+
+@pytest.mark.parametrize("save", [mat7, mat73])
+def test_a_database_struct_holds_both_halves(save):
+    labels = np.c_[POSITIONS, np.zeros(4), [0, 1, 0, 1], [7, 7, 8, 8]]
+    macs = np.nan_to_num(RSS, nan=100)
+    halves = {"trainingMacs": macs, "trainingLabels": labels}
+    name = save({"database": halves | {"testMacs": macs[2:3] - 1, "testLabels": labels[2:3]}})
+    for files in ([name], [name, name], [f"{name}:train", f"{name}:test"]):
+        train, test = read_surveys(*files)
+        assert_array_equal(train.rss, RSS)
+        assert_array_equal(test.rss, RSS[2:3] - 1)
+        assert_array_equal(train.positions, POSITIONS)
+        assert train.levels.tolist() == ["7 / 0", "7 / 1", "8 / 0", "8 / 1"]
+    train, test = read_surveys(f"{name}:train", floor="none", building="none")
+    assert test is None and train.levels is None

@@ -69,6 +69,11 @@ def _table_suffix(path: Path) -> str:
     return (path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
 
 
+def _starts_with(path: Path, start: bytes) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(start)) == start
+
+
 def _is_model(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(40)
@@ -81,6 +86,13 @@ MODEL = Kind(
     ".model, or another suffix that names no other format",
     lambda path: path.suffix.lower() not in _FORMATS - {".npz", ".zip"},  # a zip of .npy files
     _is_model,
+)
+GEOJSON_START = '{"type": "FeatureCollection", "generator": "mimolearn"'
+GEOJSON = Kind(
+    "GeoJSON from mimolearn",
+    ".geojson",
+    lambda path: path.suffix.lower() == ".geojson",
+    lambda path: _starts_with(path, GEOJSON_START.encode()),
 )
 PLOT = Kind(
     "a plot",

@@ -17,6 +17,7 @@ import numpy as np
 from ...errors import InputError
 from ..tables.cells import fold, listing, words
 from ..tables.table import Table
+from .markers import CUSTOMARY, SUSPECTS
 
 # The median of an RSS column's distinct values lies between these, in dBm. No receiver hears
 # anything weaker, and the upper bound keeps out basements' floor numbers and small offsets.
@@ -28,6 +29,8 @@ _METADATA_WORD = re.compile(
     r"|orientation|height|altitude|lat|latitude|lon|lng|longitude|[enxyz]?coord|noise|note"
     r"|temp|temperature|channel|frequency|accuracy|gain|mean|average|total)(s|id|times)?|id|[txyz]"
 )
+# As part of a longer name, these are as likely to say where an antenna stands.
+_METADATA_NAME = re.compile(r"walk|track|trajectory|trace|path|route|session|run|day|fingerprint")
 _MAC_ADDRESS = re.compile(r"([0-9a-f]{2}[:-]?){6}")
 _INDEX_NAMES = ("", "unnamed: 0")  # what pandas calls an index that it saved or read back
 
@@ -43,6 +46,7 @@ class Column(NamedTuple):
     content: Content
     metadata_name: bool
     like_a_counter: bool  # several values, none negative, as floors and ids have
+    only_suspects: bool  # one value, such as 0, that may yet prove to mean "not heard"
 
 
 def antenna_columns(
@@ -55,20 +59,22 @@ def antenna_columns(
     table.require_rows()
     free = {index: name for index, name in enumerate(table.names) if index not in taken}
     for pattern in patterns:
-        if not any(_fits(name, pattern) for name in free.values()):
+        if not any(fits(name, pattern) for name in free.values()):
             raise InputError(
                 f"no column of {table.source} fits `rss` {pattern!r}; it has {listing(table.names)}"
             )
     columns = {
         index: _examine(table, index, markers)
         for index, name in free.items()
-        if not patterns or any(_fits(name, pattern) for pattern in patterns)
+        if not patterns or any(fits(name, pattern) for pattern in patterns)
     }
     rss_series = Counter(column.series for column in columns.values() if column.content == "rss")
     main_series = _main_series(rss_series)
     found: dict[Verdict, list[int]] = {"antenna": [], "metadata": [], "unclear": []}
     for index, column in columns.items():
-        if patterns:
+        if table.numbered and column.content in ("text", "numbers") and rss_series:
+            found[_judge_nameless(column, patterns)].append(index)
+        elif patterns:
             found[_judge_picked(column, rss_series, main_series, patterns)].append(index)
         else:
             found[_judge_unaided(column, rss_series, main_series)].append(index)
@@ -79,7 +85,7 @@ def antenna_columns(
         raise InputError(
             f"{table.source}: cannot tell whether these columns are RSS: "
             f"{listing(unclear, limit=30)}. {hint}"
-            "Pick the RSS columns with `rss`, once for each name or glob"
+            "Pick the RSS columns with `rss`, once for each name, glob or range such as 3-20"
         )
     if not found["antenna"]:
         first = [f"{name}={table.shown(0, index)}" for index, name in free.items()]
@@ -88,6 +94,19 @@ def antenna_columns(
             f"the first row has {listing(first) or 'nothing else'}. Name the columns with `rss`"
         )
     return found["antenna"]
+
+
+def looks_like_rss(table: Table, index: int) -> bool:
+    return _examine(table, index, CUSTOMARY).content == "rss"
+
+
+def _judge_nameless(column: Column, patterns: Sequence[str]) -> Verdict:
+    """The verdict on a column that is unlike dBm, in a table with no header to go by."""
+    if any(fits(column.name, pattern) for pattern in patterns if pattern.strip("*")):
+        return "antenna"
+    if column.content == "text":
+        return "metadata"
+    return "antenna" if column.only_suspects else "unclear"
 
 
 def _judge_unaided(column: Column, rss_series: Counter[str], main_series: str | None) -> Verdict:
@@ -132,6 +151,9 @@ def _main_series(rss_series: Counter[str]) -> str | None:
 def _examine(table: Table, index: int, markers: Collection[float]) -> Column:
     values, has_text = table.distinct_numbers(index)
     readings = values[~np.isin(values, list(markers))]
+    others = readings[~np.isin(readings, SUSPECTS)]
+    if (others < STRONGEST_RSS_DBM).any():
+        readings = others
     content: Content = "text" if has_text else "empty"
     if len(readings):
         # Of distinct values, so that a marker that we do not know yet counts only once.
@@ -144,16 +166,21 @@ def _examine(table: Table, index: int, markers: Collection[float]) -> Column:
         content=content,
         metadata_name=_is_metadata_name(name),
         like_a_counter=len(values) > 1 and values[0] >= 0,
+        only_suspects=len(readings) == 1 and not len(others),
     )
 
 
 def _is_metadata_name(name: str) -> bool:
     if _MAC_ADDRESS.fullmatch(fold(name)):
         return False
+    if _METADATA_NAME.fullmatch(fold(name)):
+        return True
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)  # phoneModel is two words
     return fold(name) in _INDEX_NAMES or any(map(_METADATA_WORD.fullmatch, words(spaced)))
 
 
-def _fits(name: str, pattern: str) -> bool:
-    """Whether a name is the pattern itself, brackets and all, or fits it as a glob."""
+def fits(name: str, pattern: str) -> bool:
+    """Whether a name is the pattern itself, brackets and all, or fits it as a glob or a range."""
+    if name.isdecimal() and (ends := re.fullmatch(r"(\d+)-(\d+)", pattern)):
+        return int(ends[1]) <= int(name) <= int(ends[2])
     return fold(name) == fold(pattern) or fnmatchcase(fold(name), fold(pattern))

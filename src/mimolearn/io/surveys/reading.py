@@ -1,174 +1,181 @@
-"""From a pair of tables to RSS and positions that a localizer can use."""
+"""From training and test files to RSS and positions that a localizer can use."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import InputError
-from ..tables.cells import fold, listing
-from ..tables.files import read_table
-from ..writing import PathLike
-from .antenna_columns import antenna_columns
+from ..tables.cells import fold
+from . import agreement, matching
 from .degrees import LocalPlane, look_like_degrees
-from .markers import CUSTOMARY, find_markers
-from .scans import Scans, no_such_column, position_columns
+from .guessing import Columns, Names, guess_layout, with_columns
+from .markers import find_markers
+from .scans import Scans
+from .sources import Paths, as_list, name_of, open_tables
+from .survey import Layout, Survey
 
-Names = str | Sequence[str]  # in one string, commas separate them
 Numbers = float | Collection[float]
 
 
-@dataclass(frozen=True)
-class Layout:
-    """What a training file settles about how test files are read."""
-
-    antennas: tuple[str, ...]
-    position_names: tuple[str, ...]
-    plane: LocalPlane | None = None
-    floor_name: str | None = None
-    floors: tuple[str, ...] = ()
-    unused_columns: tuple[str, ...] = ()
-    widths: dict[str, int] = field(default_factory=dict)  # of matrices without column names
-    missing: tuple[float, ...] = ()
-    keep: tuple[float, ...] = ()
-    markers: tuple[float, ...] = ()  # those that the training file uses
-
-
-@dataclass(frozen=True)
-class Survey:
-    """The scans of one file, in its order.
-
-    Attributes
-    ----------
-    rss : array, shape (n, M)
-        In dB, with NaN for "not heard".
-    positions : array, shape (n, 2) or (n, 3), or None if the file has none
-        In metres, with NaN for a row that has none.
-    antennas, position_names : tuple of str
-        The columns' names, as the training file spells them.
-    plane : LocalPlane or None
-        For a survey in degrees: `positions` are east and north on this plane.
-    notes : tuple of str
-        What the reader took as "not heard", ignored or left out.
-    floors : array of str, shape (n,), or None if the file has none or none were asked for
-        As the training file spells them, with "" for a row that has none.
-    floor_name : str or None
-    layout : Layout
-        What `read_test` needs to read another file in the same way.
-    """
-
-    rss: NDArray[np.float64]
-    positions: NDArray[np.float64] | None
-    floors: NDArray[np.str_] | None
-    notes: tuple[str, ...]
-    layout: Layout
-
-    @property
-    def antennas(self) -> tuple[str, ...]:
-        return self.layout.antennas
-
-    @property
-    def heard_antennas(self) -> NDArray[np.bool_]:
-        """Which antennas have a reading in some row."""
-        return np.asarray(~np.isnan(self.rss).all(axis=0))
-
-    @property
-    def position_names(self) -> tuple[str, ...]:
-        return self.layout.position_names
-
-    @property
-    def plane(self) -> LocalPlane | None:
-        return self.layout.plane
-
-    @property
-    def floor_name(self) -> str | None:
-        return self.layout.floor_name
-
-
 def read_surveys(
-    train: PathLike,
-    test: PathLike | None,
+    train: Paths,
+    test: Paths = None,
     *,
     position: Names | None = None,
     latlon: Names | None = None,
     floor: str | None = None,
+    building: str | None = None,
     rss: str | Sequence[str] = (),
     missing: Numbers = (),
     keep: Numbers = (),
     metres: bool = False,
+    train_positions: Paths = None,
+    test_positions: Paths = None,
+    long: Names | None = None,
+    window: float | None = None,
+    time: str | None = None,
+    track: str | None = None,
+    id: str | None = None,
+    guess_floors: bool = True,
 ) -> tuple[Survey, Survey | None]:
     """Read a training and a test survey onto the same antennas and coordinates.
 
     Training rows that have no position or floor, or hear nothing, are left out. Every test row
-    is kept.
+    is kept. A file with no header has the columns "1", "2", "3"; the name "none" means no column.
 
     Parameters
     ----------
-    train, test : path
-        CSV, TSV, xlsx, Parquet or .mat files; ``FILE:PART`` picks a sheet or variables. `test`
-        needs no positions, and may be None.
-    position, latlon : column names
-        Give one: x, y and perhaps z in metres, or latitude and longitude in degrees.
-    floor : column name, optional
-        Numbers or names, in any letter case. `test` need not have it.
+    train, test : path, or list of paths
+        Text, xlsx, Parquet or .mat files; ``FILE:PART`` picks a sheet or variables. `test` needs
+        no positions. If it is None, a .mat file with a `database` struct gives its own.
+    position, latlon : column names, optional
+        x, y and perhaps z in metres, or latitude and longitude in degrees. By default they are
+        known by their names.
+    floor, building : column name, optional
+        Numbers or names, in any letter case. `test` need not have them.
     rss : glob or globs, optional
-        The RSS columns. By default they are recognised, and doubt is an error.
+        The antennas. By default they are recognised, and doubt is an error.
     missing : numbers, optional
         Values that mean "not heard", besides those that are recognised.
     keep : numbers, optional
         Values that are readings although they look like markers.
     metres : bool
-        `position` is in metres even if it looks like degrees.
+        The positions are in metres even if they look like degrees.
+    train_positions, test_positions : path, or one path for each file, optional
+        Positions in files of their own, row by row. x and y are the first two columns.
+    long : two column names, optional
+        The antenna and its RSS, in a table of one reading a row.
+    window : float, optional
+        With `long`, the seconds over which readings are averaged into a scan.
+    time, id : column name, optional
+        Seconds or dates, and each scan's name. By default they are known by their names.
+    track : column name or "file", optional
+        Each scan's walk, device or day.
+    guess_floors : bool
+        Whether a `database` struct's floors and buildings are used without being named.
     """
-    names = position_names(position, latlon)
+    given = Columns(position, latlon, floor, building, time, track, id, long, window)
     missing, keep = _marker_options(missing, keep)
-    patterns = [rss] if isinstance(rss, str) else list(rss)
-    training, layout = _training_scans(train, names, floor, patterns, missing, keep)
-    testing = None if test is None else _test_scans(test, layout)
+    if not as_list(train):
+        raise InputError("`train` names no file")
+    tables, spare = open_tables(
+        train, train_positions, given.expects, half="training", argument="train_positions"
+    )
+    headers = {fold(name) for table in tables if not table.numbered for name in table.names}
+    test_tables, _ = open_tables(
+        test,
+        test_positions,
+        lambda name: fold(name) in headers or given.expects(name),
+        half="test",
+        argument="test_positions",
+    )
+    test_tables = test_tables or spare
 
-    suspected = {} if testing is None else find_markers(testing.rss, missing=missing, keep=keep)
-    training.blank(find_markers(training.rss, missing=missing, keep=keep, suspected=suspected))
-    training.drop_unusable()
-    if latlon is not None:
-        layout = replace(layout, plane=training.project(None))
-    elif not metres:
-        refuse_degrees(train, training.positions, layout.position_names)
-    return _survey(training, layout), None if testing is None else _test_survey(testing, layout)
+    layout, degrees, notes = guess_layout(tables, test_tables, given, floors=guess_floors)
+    if degrees and metres and latlon is None:
+        raise InputError("`metres` needs `position` X,Y, since these columns are named as degrees")
+    layout = replace(layout, missing=missing, keep=keep)
+    patterns = [rss] if isinstance(rss, str) else list(rss)
+    files, layout = matching.scans_to_learn(tables, layout, patterns)
+    test_files = [matching.scans_to_locate(table, layout) for table in test_tables]
+    layout, more = _cleaned([*files, *test_files], layout)
+
+    source = name_of([table.source for table in tables])
+    points = np.vstack([scans.positions for scans in files])
+    if len(points := points[~np.isnan(points[:, 0])]):
+        corners = (points[:, :2].min(axis=0), points[:, :2].max(axis=0))
+        layout = replace(layout, bounds=tuple((float(x), float(y)) for x, y in corners))
+        if degrees:
+            layout = replace(layout, plane=_projected([*files, *test_files], None, points))
+        elif not metres:
+            refuse_degrees(source, points, layout.position_names)
+
+    training = _usable(matching.joined(files, layout), source)
+    hashes = _hashes(training)
+    layout = replace(
+        layout,
+        floors=_distinct(training.floors),
+        buildings=_distinct(training.buildings),
+        digest=agreement.digest(hashes),
+    )
+    training = replace(training, layout=layout, notes=(*notes, *more, *training.notes))
+    if not test_files:
+        return training, None
+    testing = matching.joined(test_files, layout)
+    return training, _noting_repeats(testing, int(np.isin(_hashes(testing), hashes).sum()))
 
 
 def read_test(
-    test: PathLike, layout: Layout, *, missing: Numbers = (), keep: Numbers = ()
+    test: Paths,
+    layout: Layout,
+    *,
+    missing: Numbers = (),
+    keep: Numbers = (),
+    test_positions: Paths = None,
+    long: Names | None = None,
+    window: float | None = None,
+    time: str | None = None,
+    track: str | None = None,
+    id: str | None = None,
 ) -> Survey:
     """Read a test survey as `read_surveys` would, given the training survey's `layout`.
 
-    `missing` and `keep` add to those of the layout, and overrule them.
+    `missing` and `keep` add to those of the layout. They and the other keywords overrule it.
     """
+    given = Columns(time=time, track=track, id=id, long=long, window=window)
     missing, keep = _marker_options(missing, keep)
     layout = replace(
         layout,
         missing=(*missing, *set(layout.missing).difference(keep)),
         keep=(*keep, *set(layout.keep).difference(missing)),
     )
-    return _test_survey(_test_scans(test, layout), layout)
+    if not as_list(test):
+        raise InputError("`test` names no file")
+    names = [*layout.position_names, *(layout.long or ()), layout.floor_name or ""]
+    if not (layout.long or "" in layout.widths):  # otherwise no header holds them
+        names += layout.antennas
+    known = set(map(fold, names)) - {""}
+    tables, _ = open_tables(
+        test,
+        test_positions,
+        lambda name: fold(name) in known or given.expects(name),
+        half="test",
+        argument="test_positions",
+    )
+    layout, notes = with_columns(layout, tables, given)
+    files = [matching.scans_to_locate(table, layout) for table in tables]
+    notes += _cleaned(files, layout)[1]
+    if layout.plane is not None:
+        _projected(files, layout.plane, np.empty((0, 2)))
+    testing = matching.joined(files, layout)
+    testing = replace(testing, notes=(*notes, *testing.notes))
+    hashes = _hashes(testing)
+    return _noting_repeats(testing, len(hashes) * (agreement.digest(hashes) == layout.digest))
 
 
-def position_names(position: Names | None, latlon: Names | None) -> tuple[str, ...]:
-    """The column names in whichever of the two arguments is given."""
-    if (position is None) == (latlon is None):
-        raise InputError("name the position columns with either `position` X,Y or `latlon` LAT,LON")
-    given = position or latlon or ()
-    names = tuple(name.strip() for name in (given.split(",") if isinstance(given, str) else given))
-    counts = (2, 3) if latlon is None else (2,)
-    if len(names) not in counts or not all(names) or len(set(map(fold, names))) < len(names):
-        raise InputError(
-            "a position needs two different column names, or three in metres, "
-            f"got {','.join(names)!r}"
-        )
-    return names
-
-
-def refuse_degrees(source: PathLike, positions: NDArray[np.float64], names: Sequence[str]) -> None:
+def refuse_degrees(source: object, positions: NDArray[np.float64], names: Sequence[str]) -> None:
     """Stop where errors in degrees would be reported as metres."""
     if look_like_degrees(positions[~np.isnan(positions[:, 0]), :2], names[:2]):
         raise InputError(
@@ -186,83 +193,71 @@ def _marker_options(missing: Numbers, keep: Numbers) -> tuple[tuple[float, ...],
     return tuple(missing[np.isfinite(missing)].tolist()), tuple(keep[np.isfinite(keep)].tolist())
 
 
-def _training_scans(
-    path: PathLike,
-    names: Sequence[str],
-    floor: str | None,
-    patterns: Sequence[str],
-    missing: tuple[float, ...],
-    keep: tuple[float, ...],
-) -> tuple[Scans, Layout]:
-    wanted = set(map(fold, names))
-    table = read_table(path, lambda name: fold(name) in wanted)
-    not_rss = position_columns(table, names)
-    if not not_rss:
-        raise no_such_column(table, names)
-    names = tuple(table.names[column] for column in not_rss)
-    if floor is not None:
-        (floor_column,) = table.find([floor])
-        if floor_column is None:
-            raise no_such_column(table, [floor])
-        if floor_column in not_rss:
-            raise InputError(f"`floor` {floor} is also a position column")
-        floor = table.names[floor_column]
-        not_rss.append(floor_column)
-    markers = (set(CUSTOMARY) - set(keep)) | set(missing)
-    columns = antenna_columns(table, taken=not_rss, patterns=patterns, markers=markers)
-    antennas = tuple(table.names[column] for column in columns)
-    used = {*columns, *not_rss}
-    unused = tuple(name for column, name in enumerate(table.names) if name and column not in used)
+def _cleaned(files: Sequence[Scans], layout: Layout) -> tuple[Layout, list[str]]:
+    """Blank what is not heard and what has no fix, judging by all the files together."""
+    counted = [scans.census() for scans in files]
+    typical = [(each.source, agreement.typical_rss(each, layout.missing)) for each in counted]
+    notes = agreement.check_units([*typical, ("the training file", layout.typical_rss)])
+    found = find_markers(counted, missing=layout.missing, keep=layout.keep, known=layout.markers)
+    lost = agreement.without_fix([scans.positions for scans in files], layout.bounds)
+    for scans, markers, rows in zip(files, found, lost, strict=True):
+        scans.blank(markers)
+        scans.forget_positions(rows)
+    every = tuple(sorted({value for markers in found for value in markers}))
+    return replace(layout, markers=every, typical_rss=typical[0][1]), notes
 
-    scans = Scans(table, antennas, names, floor)
-    scans.spell_floors()
-    scans.note(f"{len(antennas)} RSS columns: {listing(antennas, limit=6)}")
-    if unused:
-        scans.note(f"columns not used: {listing(unused)}")
-    return scans, Layout(
-        antennas,
-        names,
-        floor_name=floor,
-        floors=tuple(np.unique(scans.floors).tolist()),
-        unused_columns=unused,
-        widths=table.widths,
-        missing=missing,
-        keep=keep,
-        markers=tuple(find_markers(scans.rss, missing=missing, keep=keep)),
+
+def _projected(
+    files: Sequence[Scans], plane: LocalPlane | None, points: NDArray[np.float64]
+) -> LocalPlane:
+    """Turn degrees into metres on `plane`, or on a new one in the middle of `points`."""
+    for scans in files:
+        scans.check_degrees()
+    plane = plane or LocalPlane.around(points)
+    for scans in files:
+        scans.project(plane)
+    return plane
+
+
+def _usable(survey: Survey, source: str) -> Survey:
+    """The rows that can be learned from."""
+    layout, needs = survey.layout, "position"
+    placed = np.zeros(len(survey.rss), dtype=bool)
+    if survey.positions is not None:
+        placed = ~np.isnan(survey.positions[:, 0])
+    if layout.floor_name or layout.building_name:
+        placed &= survey.levels is not None and survey.levels != ""
+        needs = "position or floor"
+    usable = placed & ~np.isnan(survey.rss).all(axis=1)
+    if not usable.any():
+        place = "a position" if needs == "position" else "a position with a floor"
+        raise InputError(f"{source}: no row has both {place} and a reading")
+    if usable.all():
+        return survey
+    note = (
+        f"{source}: {(~usable).sum()} of {len(usable)} training rows left out: "
+        f"{(~placed).sum()} with no {needs}, {(placed & ~usable).sum()} hearing nothing"
     )
+    return replace(survey.take(usable), notes=(*survey.notes, note))
 
 
-def _test_scans(path: PathLike, layout: Layout) -> Scans:
-    names = (*layout.antennas, *layout.position_names, layout.floor_name)
-    known = {fold(name) for name in names if name}
-    table = read_table(path, lambda name: fold(name) in known)
-    antennas = set(map(fold, layout.antennas))
-    for name, width in table.widths.items():
-        if f"{name}1" in antennas and layout.widths.get(name, width) != width:
-            raise InputError(
-                f"{table.source}: {name} has {width} columns, and {layout.widths[name]} in "
-                "training; without names, its antennas cannot be matched"
-            )
-    scans = Scans(table, layout.antennas, layout.position_names, layout.floor_name)
-    scans.spell_floors(layout.floors)
-    seen = known | set(map(fold, layout.unused_columns))
-    if new := [name for name in table.names if name and fold(name) not in seen]:
-        scans.note(f"columns not used, as the training file lacks them: {listing(new)}")
-    return scans
+def _hashes(survey: Survey) -> NDArray[np.uint64]:
+    """One for each row that has an error to score."""
+    if survey.positions is None:
+        return np.empty(0, np.uint64)
+    scored = ~np.isnan(survey.positions[:, 0]) & ~np.isnan(survey.rss).all(axis=1)
+    return agreement.row_hashes(survey.rss, survey.positions)[scored]
 
 
-def _test_survey(scans: Scans, layout: Layout) -> Survey:
-    scans.blank(
-        find_markers(scans.rss, missing=layout.missing, keep=layout.keep, suspected=layout.markers)
+def _noting_repeats(testing: Survey, repeats: int) -> Survey:
+    if not repeats:
+        return testing
+    note = (
+        f"{repeats} of {len(testing.rss)} test rows are the same as training rows, so their errors "
+        "are too small. To cross-validate a file, give it once"
     )
-    if layout.plane is not None:
-        scans.project(layout.plane)
-    return _survey(scans, layout)
+    return replace(testing, notes=(*testing.notes, note))
 
 
-def _survey(scans: Scans, layout: Layout) -> Survey:
-    rss = np.full((len(scans.rss), len(layout.antennas)), np.nan)
-    rss[:, scans.present] = scans.rss
-    positions = None if np.isnan(scans.positions).all() else scans.positions
-    floors = scans.floors if (scans.floors != "").any() else None
-    return Survey(rss, positions, floors, tuple(scans.notes), layout)
+def _distinct(labels: NDArray[np.str_] | None) -> tuple[str, ...]:
+    return () if labels is None else tuple(np.unique(labels).tolist())

@@ -41,7 +41,9 @@ def read_database(path: Path, choice: str | None) -> dict[str, Table]:
         if rss is None or labels is None or {rss.ndim, labels.ndim} != {2}:
             raise _unclear(path, variables, f"{' and '.join(names)} must be matrices")
         if len(rss) != len(labels) or not 2 <= labels.shape[1] <= len(DATABASE_LABELS):
-            problem = f"{names[1]} must hold {', '.join(DATABASE_LABELS)} for each row of {names[0]}"
+            problem = (
+                f"{names[1]} must hold {', '.join(DATABASE_LABELS)} for each row of {names[0]}"
+            )
             raise _unclear(path, variables, problem)
         check_size(source, cells=rss.size + labels.size, columns=rss.shape[1])
         # Of three or four labels, nothing says whether the third is a height or a floor.

@@ -124,6 +124,14 @@ class Table:
                 raise self.cell_error(int(np.argmax(codes == code)), column, "is too long a label")
         return np.array(names, dtype=str)[codes]
 
+    def with_settled_commas(self, columns: Sequence[int]) -> "Table":
+        """The table with `decimal_comma`, if a cell of these columns shows that a comma is one."""
+        text = [column for column in columns if _is_text(self.columns[column])]
+        cells = {cell for column in text for cell in pd.unique(self.columns[column])}
+        numerals = [numeral(cell) or "" for cell in cells if "," in cell]
+        settled = any(each and not _MAYBE_THOUSANDS.fullmatch(each) for each in numerals)
+        return replace(self, decimal_comma=self.decimal_comma or settled)
+
     def numbers(self, columns: Sequence[int]) -> NDArray[np.float64]:
         """These columns as numbers, with NaN for blanks. Words are an error."""
         text = [column for column in columns if _is_text(self.columns[column])]

@@ -1,0 +1,72 @@
+"""A column of times as seconds."""
+
+import re
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..tables.cells import numeral, words
+from ..tables.table import Table
+
+_UNITS_A_SECOND = {"ms": 1e3, "us": 1e6, "ns": 1e9}
+# Unix times from 2001 to 2096. In any other unit they lie outside this range.
+_UNIX_SECONDS = (1e9, 4e9)
+_COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])\d{8}(\d{3})?")  # 20190611101430447
+_CLOCK = re.compile(r"\d\d?:\d\d:\d\d([.,]\d+)?")
+_YEAR_LAST = re.compile(r"\d\d?[./-]\d\d?[./-]\d{2,4}\b.*")
+
+
+def unix_unit(values: NDArray[np.float64]) -> str | None:
+    """The unit in which all of these are Unix times, if there is one."""
+    for unit, scale in {"s": 1.0, **_UNITS_A_SECOND}.items():
+        seconds = values / scale
+        if len(values) and ((_UNIX_SECONDS[0] < seconds) & (seconds < _UNIX_SECONDS[1])).all():
+            return unit
+    return None
+
+
+def read_times(table: Table, column: int) -> tuple[NDArray[np.float64], str]:
+    """Each row's time in seconds, and how the column was understood."""
+    texts = table.texts(column)
+    if all(map(_CLOCK.fullmatch, pd.unique(texts))):
+        (date,) = table.find(["date"])
+        texts = ("1970-01-01" if date is None else table.texts(date)) + " " + texts
+    codes, distinct = pd.factorize(texts)
+    if all(map(_COMPACT.fullmatch, distinct)):
+        whole = pd.Series(distinct).str.ljust(17, "0")
+        seconds, form = _seconds(whole, format="%Y%m%d%H%M%S%f")[codes], "dates"
+    elif numeral(distinct[0]):
+        seconds = table.numbers([column])[:, 0]
+        named = [word for word in words(table.names[column]) if word in _UNITS_A_SECOND]
+        form = unix_unit(seconds) or next(iter(named), "s")
+        seconds = seconds / _UNITS_A_SECOND.get(form, 1.0)
+    else:
+        seconds, form = _dates(table, column, pd.Series(distinct))[codes], "dates"
+    for row in np.flatnonzero(~np.isfinite(seconds)).tolist():
+        raise table.cell_error(row, column, "is no time; give seconds, or 2024-01-31 09:30:00")
+    return seconds, form
+
+
+def _dates(table: Table, column: int, texts: pd.Series) -> NDArray[np.float64]:
+    texts = texts.str.replace(r"(?<=:\d\d),(?=\d)", ".", regex=True)
+    if not _YEAR_LAST.fullmatch(texts[0]):
+        seconds = _seconds(texts, format="ISO8601")
+        return _seconds(texts, format="mixed") if np.isnan(seconds).any() else seconds
+    # Told which comes first, pandas still swaps the two in a date that it could not read so.
+    fields = texts.str.extract(r"(\d+)\D(\d+)").astype(float)
+    readings = [
+        _seconds(texts, format="mixed", dayfirst=day_first)
+        for day_first in (True, False)
+        if not (fields[int(day_first)] > 12).any()
+    ]
+    # Within one day the steps are the same either way, and only steps matter.
+    if len(readings) == 1 or (readings and not np.ptp(readings[0] - readings[1]) > 1):
+        return readings[0]
+    problem = "may have the day or the month first; write dates as 2024-01-31"
+    raise table.cell_error(0, column, problem)
+
+
+def _seconds(texts: pd.Series, **options: object) -> NDArray[np.float64]:
+    dates = pd.to_datetime(texts, errors="coerce", utc=True, **options)
+    return (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(float)
