@@ -110,6 +110,21 @@ def test_pairs_beside_other_columns(text):
     assert_array_equal(survey.positions, XY)
 
 
+def test_pairs_in_a_remark_are_no_readings():
+    text = "x,y,a,b,c,remark\n" + joined("1,2 4,2.25 8,9", BARE, "gain=-3 " * 3)
+    assert_array_equal(read_surveys(file(text))[0].rss, RSS)
+
+
+def test_serial_days_and_a_reading_without_its_position():
+    rows = [
+        f"{45000 + n // 2 / 8640},{n // 2},{n // 2 if n else ''},ap{n % 2},-50" for n in range(6)
+    ]
+    name = file("\n".join(["time,x,y,ap,rssi", ",m,m,,dBm", *rows]))
+    survey, _ = read_surveys(name, long="ap,rssi")
+    assert survey.rss.tolist() == [[-50, -50]] * 3
+    assert_allclose(np.diff(survey.times), 10, atol=1e-5)
+
+
 def test_an_empty_line_among_pairs_is_a_silent_scan():
     train = file("x,y,a,b,007\n1,2,-40,-50,-60\n")
     _, test = read_surveys(train, file("A:-1,7:-30\n\nb:-20,z:-3\n\n", "t.txt"))
@@ -193,6 +208,7 @@ def test_several_files_join_on_all_their_antennas():
     "times",
     [
         ("3", "93.5"),
+        ("45000", "45090.5"),
         ("1700000000000", "1700000090500"),
         ("20190611235930000", "20190612000100500"),
         ("2024-03-31T00:59:00+00:00", "2024-03-31 02:00:30.5+01:00"),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ...errors import InputError
 
@@ -27,7 +27,10 @@ def scans_of_rows(
         keys.append(np.floor((rows["seconds"] - start) / window))
         scans, rule = _numbered(keys), f"each window of {window:g} s"
     elif timed or (rows["id"] != "").any():
-        scans = _numbered([*keys, rows["time"], *positions.T])
+        moment = _numbered([*keys, rows["time"]])
+        # A reading with no position belongs to the scan around it.
+        filled = pd.DataFrame(positions).groupby(moment).ffill().groupby(moment).bfill()
+        scans = _numbered([moment, *filled.to_numpy().T])
         rule = f"the rows of one {'time' if timed else 'id'} and position"
     else:
         scans, rule = _by_order(_numbered([*keys, *positions.T]), antenna)
@@ -41,7 +44,7 @@ def scans_of_rows(
     return scans, rule
 
 
-def _numbered(keys: list[pd.Series]) -> Indices:
+def _numbered(keys: list[ArrayLike]) -> Indices:
     frame = pd.DataFrame(dict(enumerate(keys)))
     return frame.groupby(list(frame), sort=False, dropna=False).ngroup().to_numpy(np.intp)
 
@@ -51,7 +54,7 @@ def _by_order(place: Indices, antenna: Indices) -> tuple[Indices, str]:
     if place.max() and np.count_nonzero(np.diff(antenna)) < np.count_nonzero(np.diff(place)):
         # Listed antenna by antenna, as pandas.melt does.
         turn = pd.Series(place).groupby([place, antenna]).cumcount()
-        return _numbered([pd.Series(place), turn]), "each antenna's n-th reading at a position"
+        return _numbered([place, turn]), "each antenna's n-th reading at a position"
     scans = np.empty(len(place), np.intp)
     scan, last = -1, None
     heard: set[int] = set()

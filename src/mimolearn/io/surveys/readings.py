@@ -12,6 +12,10 @@ from ...errors import InputError
 from ..tables.cells import fold
 from ..tables.pairs import holds_pairs, split_pairs
 from ..tables.table import HEADER_LINES, Table, check_size
+from .antenna_columns import looks_like_rss
+
+# Beside this many columns of dBm, pairs are remarks. Two such columns may be negative coordinates.
+LEAST_RSS_COLUMNS = 3
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,8 @@ def pairs_column(table: Table) -> int | None:
         if table.columns[column].dtype.kind == "O":
             cells = [cell for cell in table.columns[column][:HEADER_LINES] if cell.strip()]
             if sum(map(holds_pairs, cells)) > len(cells) / 2:
-                return column
+                rss = sum(looks_like_rss(table, other) for other in range(table.own_width))
+                return column if rss < LEAST_RSS_COLUMNS else None
     return None
 
 

@@ -207,9 +207,11 @@ class Scans:
     def by_scan(self) -> tuple[NDArray[np.float64], NDArray[np.float64], pd.DataFrame]:
         """RSS, positions and labels. A window has the mean position and time of its rows."""
         first = np.unique(self.scan_of_row, return_index=True)[1]
-        positions, rows = self.positions[first], self.rows.iloc[first].reset_index(drop=True)
-        if self.layout.window is not None and len(first) < len(self.rows):
-            positions = pd.DataFrame(self.positions).groupby(self.scan_of_row).mean().to_numpy()
+        rows = self.rows.iloc[first].reset_index(drop=True)
+        points = pd.DataFrame(self.positions).groupby(self.scan_of_row)
+        windowed = self.layout.window is not None
+        positions = (points.mean() if windowed else points.first()).to_numpy()
+        if windowed:
             rows["seconds"] = self.rows["seconds"].groupby(self.scan_of_row).mean()
         rows = rows.assign(file=self.table.source, row=np.arange(1, len(rows) + 1))
         return self.readings.as_matrix(self.scan_of_row), positions, rows

@@ -12,6 +12,10 @@ from ..tables.table import Table
 _UNITS_A_SECOND = {"ms": 1e3, "us": 1e6, "ns": 1e9}
 # Unix times from 2001 to 2096. In any other unit they lie outside this range.
 _UNIX_SECONDS = (1e9, 4e9)
+_SECONDS_A_DAY = 86_400
+# The years 2000 to 2100, as spreadsheets and as MATLAB count days.
+_SERIAL_DAYS = ((36_526, 73_051), (730_486, 767_011))
+_LONGEST_STEP_DAYS = 5e-4  # 43 s. Read as seconds, it would be faster than any receiver reports
 _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])\d{8}(\d{3})?")  # 20190611101430447
 _CLOCK = re.compile(r"\d\d?:\d\d:\d\d([.,]\d+)?")
 _YEAR_LAST = re.compile(r"\d\d?[./-]\d\d?[./-]\d{2,4}\b.*")
@@ -40,12 +44,20 @@ def read_times(table: Table, column: int) -> tuple[NDArray[np.float64], str]:
         seconds = table.numbers([column])[:, 0]
         named = [word for word in words(table.names[column]) if word in _UNITS_A_SECOND]
         form = unix_unit(seconds) or next(iter(named), "s")
+        if form == "s" and _are_days(seconds):
+            seconds, form = seconds * _SECONDS_A_DAY, "days"
         seconds = seconds / _UNITS_A_SECOND.get(form, 1.0)
     else:
         seconds, form = _dates(table, column, pd.Series(distinct))[codes], "dates"
     for row in np.flatnonzero(~np.isfinite(seconds)).tolist():
         raise table.cell_error(row, column, "is no time; give seconds, or 2024-01-31 09:30:00")
     return seconds, form
+
+
+def _are_days(values: NDArray[np.float64]) -> bool:
+    distinct = np.unique(values)
+    in_range = any(low < distinct[0] < distinct[-1] < high for low, high in _SERIAL_DAYS)
+    return in_range and bool(np.median(np.diff(distinct)) < _LONGEST_STEP_DAYS)
 
 
 def _dates(table: Table, column: int, texts: pd.Series) -> NDArray[np.float64]:

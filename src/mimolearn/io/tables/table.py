@@ -22,7 +22,7 @@ MAX_COLUMNS = 20_000
 HEADER_LINES = 100
 
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_UNITS = {"db", "dbm", "m", "deg", "\N{DEGREE SIGN}"}
+_UNITS = {"db", "dbm", "m", "s", "ms", "deg", "\N{DEGREE SIGN}"}
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
