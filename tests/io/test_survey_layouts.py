@@ -184,6 +184,8 @@ def test_one_reading_a_row_is_pointed_out_and_its_size_is_bounded(monkeypatch):
     for options in ({}, {"rss": "rssi"}):
         with pytest.raises(InputError, match="Give `long` ap,rssi"):
             read_surveys(name, **options)
+    assert len(read_surveys(name, long="ap,rssi", rss="rssi", time="none")[0].antennas) == 3
+    assert read_surveys(name, long="ap,rssi", rss="ap[12]", time="none")[0].rss.shape == (3, 2)
     assert read_surveys(name, long="none")[0].antennas == ("rssi",)
     with pytest.raises(InputError, match=r"hears 1.0 of 3 antennas; give `window`"):
         read_surveys(name, long="ap,rssi")

@@ -46,7 +46,7 @@ def scans_to_learn(
         names = scans.readings.antennas
         if columns:
             scans.note(f"{len(names)} RSS columns: {listing(names, limit=6)}")
-        elif patterns:
+        elif patterns and not (layout.long and list(patterns) == [layout.long[1]]):
             names = [name for name in names if any(fits(name, each) for each in patterns)]
         for name in names:
             (antennas if columns else listed).setdefault(antenna_key(name), name)
