@@ -136,7 +136,7 @@ class SionnaLMMSE:
 def sionna_table(given):
     print("| Speed (km/h) | `ofdm.LMMSE`: SNR (dB) | Sionna's |")
     print("|---|---|---|")
-    for speed, snrs in ((120, (-1, 0)), (3, (-2, -1))):
+    for speed, snrs in ((3, (-2, -1)), (120, (-1, 0))):
         receivers = {
             "ours": RECEIVERS["lmmse"],
             "theirs": lambda truth, v=speed: SionnaLMMSE(truth, v),

@@ -11,32 +11,14 @@ import numpy as np
 import pandas as pd
 from measured_surveys import OTHER_SPLITS, SPLITS, TRACKED
 from scipy import stats
-from scipy.spatial.distance import cdist
-from sklearn.ensemble import ExtraTreesRegressor
 
 from mimolearn import positioning
+from mimolearn.positioning.baselines import baselines
 
 
-def five_neighbours(distances, xy):
-    """Weighted by 1 / distance. Ties go to the earlier row; exact matches share all the weight."""
-    nearest = np.argsort(distances, axis=1, kind="stable")[:, :5]
-    distances = np.take_along_axis(distances, nearest, axis=1)
-    weights = np.where(distances[:, :1] == 0, distances == 0, 1 / np.maximum(distances, 1e-300))
-    return np.einsum("nk,nkd->nd", weights / weights.sum(axis=1, keepdims=True), xy[nearest])
-
-
-def baselines(train, test):
-    """Each baseline's estimates. Not heard is 1 dB under the weakest reading of either set."""
-    fill = min(np.nanmin(train.rss), np.nanmin(test.rss)) - 1
-    rows = ~np.isnan(train.rss).all(axis=1)
-    known, asked = (np.nan_to_num(rss - fill) for rss in (train.rss[rows], test.rss))
-    xy = train.xy[rows]
-    trees = ExtraTreesRegressor(100, max_features=0.3, random_state=0).fit(known, xy - xy.mean(0))
-    return {
-        "5 neighbours": five_neighbours(cdist(asked, known), xy),
-        "Sørensen": five_neighbours(cdist(asked**np.e, known**np.e, "braycurtis"), xy),
-        "trees": trees.predict(asked) + xy.mean(0),
-    }
+def baseline_errors(train, test):
+    found = baselines(train.rss, train.xy, test.rss)
+    return {name: mean_error(estimates, test) for name, estimates in found.items()}
 
 
 def mean_error(estimates, test):
@@ -56,7 +38,7 @@ def scored(model, test, **options):
 
 def measure(train, test, seed, grouped=True):
     """One row of the table of single scans, and Localizer's estimates."""
-    row = {name: mean_error(found, test) for name, found in baselines(train, test).items()}
+    row = baseline_errors(train, test)
     best = min(row.values())
     start = time.process_time()
     model = positioning.Localizer(random_state=seed)
@@ -73,7 +55,7 @@ def measure(train, test, seed, grouped=True):
 
 def measure_tracks(train, test, seed, grouped=True):
     """One row of the table of tracks, and the smoothed estimates."""
-    row = {"best baseline": min(mean_error(each, test) for each in baselines(train, test).values())}
+    row = {"best baseline": min(baseline_errors(train, test).values())}
     along = {"time": train.time, "track": train.track} if grouped else {}
     tracker = positioning.Tracker(random_state=seed).fit(train.rss, train.xy, **along)
     row["single scans"] = scored(tracker, test)[1]
