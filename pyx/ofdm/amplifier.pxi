@@ -47,15 +47,14 @@ cdef struct Ring:  # one radius for each sample
     float weight[SAMPLES]
 
 
-cdef inline void curve_at(Ring* ring, const float* series, float knee, float top) noexcept nogil:
+cdef inline void curve_at(Ring* ring, const float* series, float top) noexcept nogil:
     """c(r), by Clenshaw's recurrence."""
     cdef float twice[SAMPLES]
     cdef float last[4][SAMPLES]
-    cdef float r, scale = <float>4 * (top + knee) / top
+    cdef float scale = <float>4 / top
     cdef Py_ssize_t i, term
     for i in range(SAMPLES):
-        r = min(ring.radius[i], top)
-        twice[i] = scale * r / (r + knee) - <float>2
+        twice[i] = scale * min(ring.radius[i], top) - <float>2
         last[0][i] = last[1][i] = last[2][i] = last[3][i] = 0
     for term in range(SERIES // 2):
         for i in range(SAMPLES):
@@ -111,14 +110,14 @@ cdef inline void add_moments(const Ring* ring, const Ring* centre, const float* 
 
 
 def amplifier_posterior(const double[:, ::1] a, const double[::1] v, const double[:, ::1] b,
-                        const double[::1] w, const float[:, ::1] series, float knee, float top,
+                        const double[::1] w, const float[:, ::1] series, float top,
                         const int64_t[::1] nodes, double[:, ::1] mean_u, double[:, ::1] mean_d,
                         double[:, ::1] moments):
     """Posterior means of u and of d = gain(|u|) u, for rows of complex samples.
 
-    A row's gain is a complex Chebyshev `series` in r / (r + knee) for r from 0 to `top`, and holds
-    its last value beyond. Each row of `moments` gets the means over its samples of var(u), var(d)
-    and the complex cov(d, u).
+    A row's gain is a complex Chebyshev `series` for r from 0 to `top`, and holds its last value
+    beyond. Each row of `moments` gets the means over its samples of var(u), var(d) and the
+    complex cov(d, u).
     """
     cdef Ring rings[MOST_NODES]
     cdef Ring centre
@@ -145,13 +144,13 @@ def amplifier_posterior(const double[:, ::1] a, const double[::1] v, const doubl
                     centre.radius[i], turn[0][i], turn[1][i] = size, x / size, y / size
                     x, y = b[row, 2 * (first + i)], b[row, 2 * (first + i) + 1]
                     bx[i], by[i] = x * turn[0][i] + y * turn[1][i], y * turn[0][i] - x * turn[1][i]
-                curve_at(&centre, &series[row, 0], knee, top)
+                curve_at(&centre, &series[row, 0], top)
                 for node in range(nodes[row]):
                     place = (node + 0.5) / nodes[row]
                     for i in range(SAMPLES):
                         low = min(centre.radius[i], reach)
                         rings[node].radius[i] = centre.radius[i] + (place * (low + reach) - low)
-                    curve_at(&rings[node], &series[row, 0], knee, top)
+                    curve_at(&rings[node], &series[row, 0], top)
                     weigh(&rings[node], &centre, bx, by, 1 / v[row], 1 / w[row])
                 memcpy(best, rings[0].exponent, sizeof(best))
                 for node in range(nodes[row]):

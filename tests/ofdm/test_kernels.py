@@ -86,21 +86,19 @@ def test_equalizer_is_the_gaussian_posterior(each_build, noise, antennas, stream
 
 @pytest.mark.parametrize(("v", "w"), [(0.5, 0.2), (0.02, 0.01), (1e-4, 1e-2), (1e-6, 1e-6)])
 def test_amplifier_posterior_is_the_integral_over_the_plane(each_build, noise, v, w):
-    amplifier, slope, radii = plain.saleh(6), 0.3 - 0.1j, np.arange(1, 4001) / 500
+    slope, radii = 0.3 - 0.1j, np.arange(1, 2501) / 500
+    series = np.polynomial.Chebyshev.fit(radii, plain.saleh(6)(radii) / radii - slope, 15, (0, 5))
 
-    def place(r):
-        return 2 * r / (r + 1.5) * (8 + 1.5) / 8 - 1
+    def amplifier(u):
+        return u * (slope + series(np.minimum(np.abs(u), 5)))
 
-    series = np.polynomial.Chebyshev.fit(
-        place(radii), amplifier(radii) / radii - slope, 15, (-1, 1)
-    )
     a = noise(0, 5)
     true = a + v**0.5 * noise(1, 5)
     b = amplifier(true) - slope * true + w**0.5 * noise(2, 5)
     mean_u, mean_d, moments = np.empty((1, 10)), np.empty((1, 10)), np.empty((1, 4))
     _kernels.ofdm.amplifier_posterior(
         a.view(float)[None], np.array([v]), b.view(float)[None], np.array([w]),
-        series.coef.astype(np.complex64).view('f')[None], 1.5, 8, np.array([32]),
+        series.coef.astype(np.complex64).view('f')[None], 5, np.array([32]),
         mean_u, mean_d, moments,
     )  # fmt: skip
     side = np.linspace(-5, 5, 121) * v**0.5

@@ -46,7 +46,6 @@ def amplifier_posterior(
     b: ndarray,
     w: ndarray,
     series: ndarray,
-    knee: float,
     top: float,
     nodes: ndarray,
     mean_u: ndarray,

@@ -21,8 +21,8 @@ from .symbols import Estimates
 GAIN_STEP = 1 / 128  # of the tables over amplitude
 AMPLITUDES = np.arange(0, 5, GAIN_STEP)  # an OFDM sample passes 4 once in ten million
 TERMS, MEMORY_DEGREE = 10, 6
-KNEE, _SERIES = 1.5, 16  # of a gain's series; the kernel expects so many terms
-_PLACES = 2 * AMPLITUDES / (AMPLITUDES + KNEE) * (1 + KNEE / AMPLITUDES[-1]) - 1
+_SERIES = 16  # terms of a gain's Chebyshev series, as the kernel expects
+_PLACES = 2 * AMPLITUDES / AMPLITUDES[-1] - 1
 # A real amplifier acts on the continuous signal, for which twice the FFT's rate is enough. A
 # simulated one, or a digital clipper, may act on the FFT's own samples.
 OVERSAMPLINGS = (1, 2)
@@ -37,7 +37,7 @@ LEAST_EVIDENCE = 4.0  # nats by which a fault must beat clean hardware before it
 def feature_series() -> np.ndarray:
     """The leading modes of a Matérn process, weighted as OFDM excites them.
 
-    Each is a Chebyshev series in r / (r + KNEE), which the kernel evaluates.
+    Each is a Chebyshev series over the `AMPLITUDES`, which the kernel evaluates.
     """
     r = AMPLITUDES[1::8]
     weight = r**3 * np.exp(-(r**2))
@@ -55,7 +55,9 @@ def feature_series() -> np.ndarray:
     variances, vectors = variances[::-1][:TERMS], vectors[:, ::-1][:, :TERMS]
     # Saved coefficients refer to these features, so their signs must not depend on LAPACK.
     table = (columns @ (root[:, None] * vectors) / np.sqrt(variances)).T
-    series = chebyshev.chebfit(_PLACES[1::8], table.T[1::8], _SERIES - 1, w=root).T
+    # Rare amplitudes count a good deal here, or the series would ring at the ends.
+    counted = np.interp(AMPLITUDES, r, np.sqrt(weight + 0.05 * weight.max()))
+    series = chebyshev.chebfit(_PLACES, table.T, _SERIES - 1, w=counted).T
     return series * np.sign(table[:, :1])
 
 

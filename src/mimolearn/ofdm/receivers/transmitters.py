@@ -14,7 +14,7 @@ from scipy import fft
 from ... import _kernels
 from ..._checks import parts
 from ..grid import Grid
-from .amplifiers import AMPLITUDES, KNEE, Amplifiers, Spectrum, feature_series, mirrored
+from .amplifiers import AMPLITUDES, Amplifiers, Spectrum, feature_series, mirrored
 from .symbols import Elements, Estimates
 
 _DAMPING = 0.7  # the share of a new message that is taken
@@ -233,7 +233,7 @@ class Transmitters:
 
         _kernels.ofdm.amplifier_posterior(
             rows(prior.shift / prior.precision), 1 / prior.precision.ravel(), rows(prior.offset),
-            prior.variance.ravel(), rows(series.astype(np.complex64)), KNEE * rms,
+            prior.variance.ravel(), rows(series.astype(np.complex64)),
             AMPLITUDES[-1] * rms, nodes.ravel(), rows(inputs), rows(bends), moments.reshape(-1, 4),
         )  # fmt: skip
         input_var = np.maximum(moments[..., :1], 1e-6 / prior.precision)
