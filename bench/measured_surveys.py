@@ -99,7 +99,7 @@ def um_dsi(folder):
     days = [folder / "um-dsi" / day for day in ("2019-06-11", "2020-02-19")]
     lines = [(day / "rssis.csv").read_text().splitlines() for day in days]
     rows = [dict(pair.split(":") for pair in line.split(",") if pair) for line in chain(*lines)]
-    parts = np.split(pd.DataFrame(rows).to_numpy(float), [len(lines[0])])
+    parts = np.split(pd.DataFrame(rows).sort_index(axis=1).to_numpy(float), [len(lines[0])])
     for day, rss in zip(days, parts, strict=True):
         yield Scans(rss, np.loadtxt(day / "coordinates.csv", delimiter=",")[:, :2])
 
