@@ -13,7 +13,7 @@ Point = tuple[int, str, float]  # the setting's number, the receiver's name and 
 # When a change alters a seed's counts, give it a revision above all of these: for one receiver, or
 # as NUMERICS if it is to another part or to a trial. Trials from before are then run again.
 NUMERICS = 1
-RECEIVER_NUMERICS = {"hardware_aware": 2, "tracking": 2}
+RECEIVER_NUMERICS = {"hardware_aware": 3, "tracking": 2}
 
 
 def numerics(receivers: list[Table]) -> int:
