@@ -47,6 +47,11 @@ def error(estimates, truth=XY):
     return np.linalg.norm(estimates - truth, axis=1).mean()
 
 
+def test_times_in_the_place_of_return_cov_are_refused(tracker):
+    with pytest.raises(ml.InputError, match="give time= and track= by name"):
+        tracker.predict(RSS, TIME)
+
+
 def test_the_past_helps_the_future_helps_more_and_the_ellipses_hold(tracker):
     worse = 0.9 * error(tracker.predict(RSS))
     for smooth in (False, True):

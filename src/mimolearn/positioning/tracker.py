@@ -148,6 +148,8 @@ class Tracker(FloorLocalizer):
         smooth : bool
             If False, each row's estimate uses only that row and the earlier ones.
         """
+        if np.ndim(return_cov):
+            raise InputError("return_cov must be True or False; give time= and track= by name")
         if time is None and track is None:
             return super().predict(X, return_cov)
         line, modes, path, informed = self._follow(X, time, track, smooth)

@@ -38,6 +38,16 @@ def test_a_missing_time_is_refused(time):
         as_seconds(time)
 
 
+def test_days_become_seconds():
+    assert np.diff(as_seconds([datetime.date(2024, 1, day) for day in (1, 2)])) == 86_400
+
+
+@pytest.mark.parametrize("time", [[datetime.time(9)], np.array([1], "m8[M]"), [[1], [1, 2]]])
+def test_what_gives_no_seconds_is_refused(time):
+    with pytest.raises(InputError, match=r"time (must hold|is not valid)"):
+        as_seconds(time)
+
+
 @given(st.lists(st.tuples(st.integers(0, 5), st.sampled_from("abc"), st.booleans()), min_size=1))
 def test_dropping_rows_is_as_if_they_had_never_been_there(rows):
     time, track, kept = map(np.array, zip(*rows, strict=True))

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..._checks import Doubles
 from ...errors import InputError
 from ..base import Indices, Mask, as_labels, unmasked
+from ..errors import checking
 
 
 class Timeline(NamedTuple):
@@ -69,21 +70,29 @@ class Timeline(NamedTuple):
 
 def as_seconds(time: Any) -> Doubles:
     """Seconds from numbers, or from the dates and durations of NumPy, pandas or `datetime`."""
-    given = np.asarray(unmasked(time))
+    with checking("time"):
+        given = np.asarray(unmasked(time))
     if given.dtype.kind == "O":
         given = np.reshape([_number(each) for each in given.flat], given.shape)
     if given.dtype.kind == "M":
         given = given - np.datetime64(0, "s")
-    if given.dtype.kind == "m":
+    if given.dtype.kind == "m" and np.datetime_data(given.dtype)[0] not in ("Y", "M"):
         given = given / np.timedelta64(1, "s")
     if given.dtype.kind not in "iuf":
-        raise InputError("time must hold seconds, dates or durations; convert text to one of these")
+        raise InputError(
+            "time must hold seconds, dates or durations; convert text, times of day, months and "
+            "years to one of these"
+        )
     if not np.isfinite(given).all():
         raise InputError("time holds a missing or infinite value")
     return given.astype(float)
 
 
 def _number(value: Any) -> Any:
+    if isinstance(value, datetime.time):
+        return str(value)  # refused, as text is
+    if type(value) is datetime.date:
+        value = datetime.datetime.combine(value, datetime.time())
     if isinstance(value, datetime.datetime):
         # A date with no zone counts as UTC, as NumPy's do.
         value = value - datetime.datetime(1970, 1, 1, tzinfo=value.tzinfo and datetime.UTC)
