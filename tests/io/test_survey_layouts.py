@@ -237,6 +237,56 @@ def test_doubtful_times_are_refused_only_if_they_were_named(second, cause):
         read_surveys(name, time="time")
 
 
+def times_of(name, cells):
+    rows = "".join(f"{row},2,-40,{cell}\n" for row, cell in enumerate(cells))
+    return read_surveys(file(f"x,y,a,{name}\n{rows}"), time=name.split(",")[0])[0].times
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("uptime_ms", [1_500_000_000, 1_500_060_000]),  # as large as Unix seconds
+        ("elapsedRealtimeNanos", [2 * 10**15, 2 * 10**15 + 60 * 10**9]),  # and as microseconds
+        ("elapsedMs", [0, 60_000]),
+        ("micros", [5, 60_000_005]),
+        ("time", [0, 1_700_000_000_000, 1_700_000_060_000]),  # the clock was not yet set
+        ("time,date", ["23:59,2024-01-01", "00:00,2024-01-02"]),
+        ("time,date", ["11:59:00 PM,2024-01-01", "12:00:00 am,2024-01-02"]),
+        ("time,date", ["23:59:00+01:00,2024-01-01", "00:00:00+01:00,2024-01-02"]),
+    ],
+)
+def test_a_minute_in_any_unit_or_across_midnight(name, cells):
+    assert np.diff(times_of(name, cells))[-1] == pytest.approx(60)
+
+
+def test_minutes_and_seconds_are_not_taken_for_hours_and_minutes():
+    with pytest.raises(InputError, match=r"line 3.*has no hour"):
+        times_of("time", ["14:30", "14:30.4"])
+
+
+@pytest.mark.parametrize("start", [0, 1.7e9])
+@pytest.mark.parametrize("ticks", [1, 2, 3])
+def test_a_reading_on_a_boundary_opens_the_next_window(start, ticks):
+    rows = [f"{k},0,{start + k / 10:.1f},{ap},-{30 + k}\n" for k in range(60) for ap in "ab"]
+    name = file("x,y,time,ap,rssi\n" + "".join(rows))
+    survey, _ = read_surveys(name, long="ap,rssi", window=ticks / 10)
+    assert_allclose(survey.positions[:, 0], np.arange(60).reshape(-1, ticks).mean(axis=1))
+
+
+def test_a_file_that_becomes_one_track_unasked_is_named():
+    train = file("x,y,a,walk,file\n1,2,-40,u,p\n3,4,-50,v,q\n")
+    test = file("a\n-45\n-46\n", "t.csv")
+    assert "t.csv: no column walk" in str(read_surveys(train, test, track="walk")[1].notes)
+    assert "from its column file, rename" in str(read_surveys(train, track="file")[0].notes)
+
+
+def test_a_marker_may_be_text_and_a_column_a_number():
+    name = file("1,2,-40,0\n3,4,-50,-75\n")
+    survey, _ = read_surveys(name, position=(1, 2), rss=range(3, 5), missing="-75", keep="0")
+    assert_array_equal(survey.rss, [[-40, 0], [-50, np.nan]])
+    assert read_surveys(name, position=(1, 2), rss=3, missing="110")[0].layout.missing == (110,)
+
+
 def assert_same(surveys, expected):
     for survey, (rss, xy) in zip(surveys, expected, strict=True):
         assert_array_equal(survey.rss, pd.DataFrame(rss).replace(100, np.nan).astype(float))

@@ -208,6 +208,33 @@ def test_geojson_holds_the_table_and_ids_stay_text(capsys):
     assert "holds something other" in capsys.readouterr().err
 
 
+def test_a_basement_is_text_in_geojson_like_any_floor():
+    table = TRAIN.assign(
+        lat=60 + TRAIN.y / 111e3, lon=25 + TRAIN.x / 56e3, floor=(TRAIN.x > 10) - 1
+    )
+    save(table, table)
+    run("train.csv test.csv --latlon lat,lon --rss ap* --floor floor --out o.geojson")
+    features = json.loads(Path("o.geojson").read_bytes())["features"]
+    assert {each["properties"]["floor"] for each in features} == {"-1", "0"}
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"train": TRAIN}, "path, got DataFrame"),
+        ({"test": np.zeros((3, 5))}, "path, got ndarray"),
+        ({"test": [TEST]}, "path, got DataFrame"),
+        ({"missing": "n/a"}, "`missing` takes numbers"),
+        ({"window": "1"}, "`window` must be a positive number"),
+        ({"seed": -1}, "`seed` must be"),
+        ({"seed": 1.5}, "`seed` must be"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_named(options, cause):
+    with pytest.raises(ml.InputError, match=cause):
+        ml.locate(**{"train": "train.csv"} | options)
+
+
 def test_one_place_cannot_be_cross_validated():
     TRAIN.assign(x=1, y=2).to_csv("train.csv", index=False)
     with pytest.raises(ml.InputError, match="two places or more"):

@@ -124,6 +124,8 @@ def locate(
     cls = localizer_class(method, floors=bool({floor, building} - {None, NONE}))
     if folds is not None and not (isinstance(folds, Integral) and folds >= 2):
         raise InputError(f"`folds` must be a whole number of 2 or more, got {folds!r}")
+    if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
+        raise InputError(f"`seed` must be a whole number of 0 or more, got {seed!r}")
     training, tested = read_surveys(
         train,
         test,

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 
+import numpy as np
 import pandas as pd
 
 from ..kinds import GEOJSON_START
@@ -15,6 +16,9 @@ def as_geojson(found: Locations) -> bytes:
     A row that was not located keeps its place, with no geometry.
     """
     table = found.table()
+    # Labels are text throughout, so that a map's filter treats floor -1 as it does floor 1.
+    for column in np.flatnonzero(table.dtypes == "object"):
+        table.isetitem(column, table.iloc[:, column].map(str))
     seen: Counter[str] = Counter()
     names = []
     for name in table.columns[2:]:  # a user's column may be called like one of ours

@@ -24,7 +24,9 @@ def scans_of_rows(
     timed = bool((rows["time"] != "").any())
     if window is not None:
         start = rows["seconds"].groupby(rows["track"]).transform("min")
-        keys.append(np.floor((rows["seconds"] - start) / window))
+        # A reading on a boundary opens the next window, though 0.3 / 0.1 rounds to under 3.
+        rounding = 4 * np.spacing(rows["seconds"].abs().max())
+        keys.append(np.floor((rows["seconds"] - start + rounding) / window))
         scans, rule = _numbered(keys), f"each window of {window:g} s"
     elif timed or (rows["id"] != "").any():
         moment = _numbered([*keys, rows["time"]])

@@ -6,6 +6,7 @@ Each decision is a note that names the argument which overrules it.
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 
 import numpy as np
 
@@ -60,8 +61,9 @@ class Columns:
             )
         if self.long_names and not _distinct(self.long_names, (2,)):
             raise InputError("`long` takes two column names: the antenna's, then the RSS's")
-        if self.window is not None and not 0 < self.window < np.inf:
-            raise InputError(f"`window` must be a positive number of seconds, got {self.window}")
+        window: object = self.window
+        if window is not None and not (isinstance(window, Real) and 0 < float(window) < np.inf):
+            raise InputError(f"`window` must be a positive number of seconds, got {window!r}")
 
     @property
     def axes(self) -> tuple[str, ...] | None:

@@ -1,6 +1,6 @@
 """From training and test files to RSS and positions that a localizer can use."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -97,7 +97,7 @@ def read_surveys(
     if degrees and metres and latlon is None:
         raise InputError("`metres` needs `position` X,Y, since these columns are named as degrees")
     layout = replace(layout, missing=missing, keep=keep)
-    patterns = [rss] if isinstance(rss, str) else list(rss)
+    patterns = list(map(str, _one_or_more(rss)))
     files, layout = matching.scans_to_learn(tables, layout, patterns)
     test_files = [matching.scans_to_locate(table, layout) for table in test_tables]
     layout, more = _cleaned([*files, *test_files], layout)
@@ -185,12 +185,25 @@ def refuse_degrees(source: object, positions: NDArray[np.float64], names: Sequen
 
 
 def _marker_options(missing: Numbers, keep: Numbers) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    missing, keep = (
-        np.array(list(v) if isinstance(v, Collection) else [v], float) for v in (missing, keep)
-    )
+    missing, keep = _finite_numbers(missing, "missing"), _finite_numbers(keep, "keep")
     if both := set(missing) & set(keep):
         raise InputError(f"{both.pop():g} is given both as `missing` and as `keep`")
-    return tuple(missing[np.isfinite(missing)].tolist()), tuple(keep[np.isfinite(keep)].tolist())
+    return missing, keep
+
+
+def _finite_numbers(given: Numbers, argument: str) -> tuple[float, ...]:
+    try:
+        values = np.array(_one_or_more(given), float)
+    except (TypeError, ValueError):
+        raise InputError(f"`{argument}` takes numbers, got {given!r}") from None
+    return tuple(values[np.isfinite(values)].tolist())
+
+
+def _one_or_more(given: object) -> list[object]:
+    """A text is one value, and not its characters."""
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return list(given)
+    return [] if given is None else [given]
 
 
 def _cleaned(files: Sequence[Scans], layout: Layout) -> tuple[Layout, list[str]]:

@@ -119,9 +119,16 @@ class Scans:
                 rows[role] = pd.Series(read(column), dtype=object)
         if layout.track_name == BY_FILE:
             rows["track"] = table.source
+            if columns["track"] is not None:
+                self.note(
+                    f"the whole file is one track; to take tracks from its column {BY_FILE}, "
+                    "rename that"
+                )
         elif columns["track"] is not None:
             for row in np.flatnonzero(rows["track"] == "").tolist():
                 raise table.cell_error(row, columns["track"], "names no track; fill it in")
+        elif layout.track_name:
+            self.note(f"no column {layout.track_name}, so the whole file is one track")
         rows["seconds"] = np.nan
         if columns["time"] is not None:
             try:

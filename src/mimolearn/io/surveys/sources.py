@@ -1,9 +1,10 @@
 """From the files that a user names to tables, each with its positions beside it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,23 @@ BESIDE = "positions:"  # leads the numbers of a positions file's columns, unlike
 
 
 def as_list(paths: Paths) -> list[PathLike]:
-    return [paths] if isinstance(paths, str | os.PathLike) else list(paths or ())
+    if paths is None:
+        return []
+    names: list[Any] = [paths]
+    # A DataFrame would pass for the list of its columns' names.
+    if (
+        isinstance(paths, Iterable)
+        and not isinstance(paths, str)
+        and getattr(paths, "ndim", 1) == 1
+    ):
+        names = list(paths)
+    for name in names:
+        if not isinstance(name, str | os.PathLike):
+            raise InputError(
+                f"a survey is given by its file's path, got {type(name).__name__}; "
+                "arrays and DataFrames go straight into a localizer's fit"
+            )
+    return names
 
 
 def name_of(sources: Sequence[str]) -> str:

@@ -10,6 +10,11 @@ from ..tables.cells import numeral, words
 from ..tables.table import Table
 
 _UNITS_A_SECOND = {"ms": 1e3, "us": 1e6, "ns": 1e9}
+_UNIT_NAMES = {
+    "ms": re.compile(r"ms|msecs?|millis|milliseconds?"),
+    "us": re.compile(r"us|usecs?|micros|microseconds?"),
+    "ns": re.compile(r"ns|nsecs?|nanos|nanoseconds?"),
+}
 # Unix times from 2001 to 2096. In any other unit they lie outside this range.
 _UNIX_SECONDS = (1e9, 4e9)
 _SECONDS_A_DAY = 86_400
@@ -17,7 +22,8 @@ _SECONDS_A_DAY = 86_400
 _SERIAL_DAYS = ((36_526, 73_051), (730_486, 767_011))
 _LONGEST_STEP_DAYS = 5e-4  # 43 s. Read as seconds, it would be faster than any receiver reports
 _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])\d{8}(\d{3})?")  # 20190611101430447
-_CLOCK = re.compile(r"\d\d?:\d\d:\d\d([.,]\d+)?")
+_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M)?( ?(Z|UTC|[+-]\d\d:?\d\d))?", re.I)
+_NO_HOUR = re.compile(r"\d+:\d\d[.,]\d+")  # 14:30.4, as a spreadsheet shortens 10:14:30.447
 _YEAR_LAST = re.compile(r"\d\d?[./-]\d\d?[./-]\d{2,4}\b.*")
 
 
@@ -33,6 +39,9 @@ def unix_unit(values: NDArray[np.float64]) -> str | None:
 def read_times(table: Table, column: int) -> tuple[NDArray[np.float64], str]:
     """Each row's time in seconds, and how the column was understood."""
     texts = table.texts(column)
+    for text in filter(_NO_HOUR.fullmatch, pd.unique(texts)):
+        row = int(np.argmax(texts == text))
+        raise table.cell_error(row, column, "has no hour; give seconds, or 09:30:00.5")
     if all(map(_CLOCK.fullmatch, pd.unique(texts))):
         (date,) = table.find(["date"])
         texts = ("1970-01-01" if date is None else table.texts(date)) + " " + texts
@@ -42,8 +51,9 @@ def read_times(table: Table, column: int) -> tuple[NDArray[np.float64], str]:
         seconds, form = _seconds(whole, format="%Y%m%d%H%M%S%f")[codes], "dates"
     elif numeral(distinct[0]):
         seconds = table.numbers([column])[:, 0]
-        named = [word for word in words(table.names[column]) if word in _UNITS_A_SECOND]
-        form = unix_unit(seconds) or next(iter(named), "s")
+        # A time since booting can be as large as a Unix time, so the name decides first. A logger
+        # writes 0 until its clock is set.
+        form = _named_unit(table.names[column]) or unix_unit(seconds[seconds > 0]) or "s"
         if form == "s" and _are_days(seconds):
             seconds, form = seconds * _SECONDS_A_DAY, "days"
         seconds = seconds / _UNITS_A_SECOND.get(form, 1.0)
@@ -52,6 +62,11 @@ def read_times(table: Table, column: int) -> tuple[NDArray[np.float64], str]:
     for row in np.flatnonzero(~np.isfinite(seconds)).tolist():
         raise table.cell_error(row, column, "is no time; give seconds, or 2024-01-31 09:30:00")
     return seconds, form
+
+
+def _named_unit(name: str) -> str | None:
+    parts = [*words(name), *words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))]  # elapsedMs
+    return next((u for u, names in _UNIT_NAMES.items() if any(map(names.fullmatch, parts))), None)
 
 
 def _are_days(values: NDArray[np.float64]) -> bool:
