@@ -69,6 +69,15 @@ def test_holding_out_groups_does_not_flatter(rough_localizers, monkeypatch):
     assert Localizer().fit(rss, xy).validated_errors_["places held out, as surveyed"] < error / 2
 
 
+def test_two_groups_alone_do_not_set_the_weights(rough_localizers):
+    plain = Localizer().fit(RSS, POSITIONS)
+    halves = Localizer().fit(RSS, POSITIONS, groups=POSITIONS[:, 0] > np.median(POSITIONS[:, 0]))
+    errors = [
+        np.linalg.norm(each.predict(QUERIES) - PLACES, axis=1).mean() for each in (plain, halves)
+    ]
+    assert errors[1] < 1.15 * errors[0] and halves.validated_error_ > plain.validated_error_
+
+
 def test_cross_fit_locates_the_asked_rows_without_their_groups(rough_localizers):
     rss, xy, walk = walks(0)
     rss[0] = np.nan

@@ -52,6 +52,11 @@ def test_times_in_the_place_of_return_cov_are_refused(tracker):
         tracker.predict(RSS, TIME)
 
 
+def test_unix_milliseconds_are_not_taken_for_seconds(tracker):
+    with pytest.raises(ml.InputError, match="too large for seconds"):
+        tracker.predict(RSS, time=1.7e12 + 1e3 * TIME, track=TRACK)
+
+
 def test_the_past_helps_the_future_helps_more_and_the_ellipses_hold(tracker):
     worse = 0.9 * error(tracker.predict(RSS))
     for smooth in (False, True):

@@ -28,6 +28,7 @@ ASKED = -1  # the case of rows that the caller wants located, which take no part
 PATCHES = {SMALL_PATCHES: (100, 3), LARGE_PATCHES: (40, 6)}
 PARTS = 8  # a fold holds out one part in this many
 LEAST_FOLDS = 4
+ENOUGH_GROUPS = 4  # without one of fewer, too little of the survey is left to stand for all of it
 QUERY_ROWS = 100  # of each fold, at each disturbance
 ENOUGH_PLACES = 400  # to hold out singly; half as many are held out in patches of each size
 
@@ -78,7 +79,7 @@ def plan(
     Scans of one walk share a device, a moment and old readings, so whole groups are held out where
     they are given or can be found. Patches then show what the groups do not: queries close to
     the survey if groups are large, and far from it if they are small.
-    Otherwise single places are held out, and patches of neighbouring places at two sizes.
+    With few groups or none, single places are held out too, and patches at two sizes.
     """
     first, place = scans.places
     heard = ~np.isnan(scans.rss)
@@ -99,13 +100,14 @@ def plan(
 
     if groups is None or (groups == groups[0]).all():
         groups = find_walks(scans)
+    whole: list[Split] = []
     if groups is not None:
         labels = np.unique(groups, return_inverse=True)[1]
-        if whole := splits(GROUPS, labels, PARTS):
-            count = int(labels.max()) + 1
+        whole, count = splits(GROUPS, labels, PARTS), int(labels.max()) + 1
+        if whole and count >= ENOUGH_GROUPS:
             small = count > PATCHES[LARGE_PATCHES][0]
             return whole + patches(LARGE_PATCHES if small else SMALL_PATCHES), count
-    made = splits(PLACES, place, needed) + patches(SMALL_PATCHES) + patches(LARGE_PATCHES)
+    made = whole + splits(PLACES, place, needed) + patches(SMALL_PATCHES) + patches(LARGE_PATCHES)
     # With one place, or places that share no antenna, nothing can be held out.
     return made or [Split(np.ones(len(place), bool), first, PLACES)], len(first)
 

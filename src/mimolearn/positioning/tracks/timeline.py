@@ -12,6 +12,8 @@ from ...errors import InputError
 from ..base import Indices, Mask, as_labels, unmasked
 from ..errors import checking
 
+_MOST_SECONDS = 3e11  # past the year 9999, and under any Unix milliseconds since 1980
+
 
 class Timeline(NamedTuple):
     """The rows in order of track and time, and the seconds from the row before to each.
@@ -85,6 +87,11 @@ def as_seconds(time: Any) -> Doubles:
         )
     if not np.isfinite(given).all():
         raise InputError("time holds a missing or infinite value")
+    if np.any(np.abs(given) > _MOST_SECONDS):
+        raise InputError(
+            f"time holds {np.abs(given).max():.3g}, which is too large for seconds; divide "
+            "milliseconds by 1e3, or nanoseconds by 1e9"
+        )
     return given.astype(float)
 
 
