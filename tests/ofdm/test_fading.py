@@ -248,3 +248,16 @@ def test_a_slot_that_no_receiver_takes_is_refused_before_it_is_sent():
     uplink = ofdm.Uplink(grid=grid, channel=ml.MultipathChannel(600, 1))
     with pytest.raises(ml.InputError, match="that can be received"):
         ml.simulate(uplink, {"LMMSE": ofdm.LMMSE(grid)}, 0)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_flat_channel_on_many_antennas_is_not_taken_to_move_faster(seed):
+    rng, qam = np.random.default_rng(seed), ml.qam(64)
+    grid = ofdm.nr_grid(prbs=4, users=1, constellation=qam)
+    layout = plain.Layout(grid.pilots, grid.data, grid.prefix)
+    sent, samples = plain.transmit(rng, layout, 64)
+    received = plain.fading(rng, samples, 16, 0.013 / grid.fft_size, taps=1)
+    received += plain.noise(rng, layout, received.shape, 21)
+    doppler = acquire(grid, received, 0.0)[0].channel.motion.doppler * grid.fft_size / grid.length
+    assert doppler < 0.02
+    assert not error_rate(ofdm.LMMSE(grid).receive(received), qam.nearest(sent))

@@ -161,18 +161,22 @@ class DelayBasis:
         if earlier is not None:
             shared = min(shape[1], earlier.taps.shape[1])
             start[:, :shared] = earlier.taps[:, :shared]
-        mean = start.reshape(cross.shape)
+        mean, variances = start.reshape(cross.shape), motion.variances.copy()
+        if earlier is not None and distortion is not None and shape[1] > 1:
+            noise = earlier.noise_var if noise_var is None else noise_var
+            within = _within(distortion, noise) if noise_var is None else distortion
+            variances[:, 1:] *= _discount(start[:, 0], noise, within)[:, None]
         for _ in range(updates):
             # The bounds keep a silent user in the model, and a noiseless one well conditioned.
             strongest = profile == profile.max(axis=1, keepdims=True)
             profile = np.clip(profile, strongest * 1e-3 / energy[:, 0], 1e12 / count / energy[:, 0])
-            prior = profile[:, None] * motion.variances[..., None]
+            prior = profile[:, None] * variances[..., None]
             prior[:, 1:] *= prior[:, 1:] * energy[:, 1:] > _FAINT_MODE
             taps = regression.posterior(prior.reshape(-1, count), mean)
             mean, determined = taps.mean, taps.determined.reshape(shape)
             noise = self._residual_var(taps, sums.elements) if noise_var is None else noise_var
-            if distortion is not None and noise_var is None:  # it is part of the residual
-                distortion = distortion * min(1, noise.sum() / (distortion.trace().real + 1e-300))
+            if distortion is not None and noise_var is None:
+                distortion = _within(distortion, noise)
             power = _snr(mean[:: shape[1]], prior[:, 0] > 0, noise, distortion)
             profile = _better_profile(power, determined[:, 0], antennas)
             profile *= (1 + sparsity) * determined[:, 0] / (determined[:, 0] + sparsity + 1e-300)
@@ -204,6 +208,24 @@ def _snr(
         whitened = rows @ np.linalg.inv(distortion + np.diag(noise_var)).T
     snr[fitted] = np.vecdot(rows, whitened).real / len(noise_var)
     return snr
+
+
+def _within(distortion: np.ndarray, residual_var: np.ndarray) -> np.ndarray:
+    """The distortion, cut down to the residual that it is part of."""
+    return distortion * min(1, residual_var.sum() / (distortion.trace().real + 1e-300))
+
+
+def _discount(taps: np.ndarray, noise_var: np.ndarray, distortion: np.ndarray) -> np.ndarray:
+    """By how much more `_snr` discounts each user's (K, D, N) taps than it does other directions.
+
+    With few paths, the distortion lies along the first mode but not along the later ones.
+    """
+    fitted = taps.any(axis=2)
+    plain, whitened = (
+        _snr(taps, fitted, noise_var, each).sum(axis=1) for each in (None, distortion)
+    )
+    usual = np.mean(np.linalg.inv(distortion + np.diag(noise_var)).diagonal().real * noise_var)
+    return np.maximum(usual * plain / (whitened + 1e-300), 1)
 
 
 def _better_profile(power: np.ndarray, determined: np.ndarray, antennas: int) -> np.ndarray:
