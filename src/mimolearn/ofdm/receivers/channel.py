@@ -220,7 +220,7 @@ def _discount(taps: np.ndarray, noise_var: np.ndarray, distortion: np.ndarray) -
 
     With few paths, the distortion lies along the first mode but not along the later ones.
     """
-    fitted = taps.any(axis=2)
+    fitted = np.count_nonzero(taps, axis=2) > 0
     plain, whitened = (
         _snr(taps, fitted, noise_var, each).sum(axis=1) for each in (None, distortion)
     )
