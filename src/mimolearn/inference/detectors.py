@@ -1,6 +1,6 @@
 """Separating the users, given a model: LMMSE, and expectation propagation (EP)."""
 
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -110,9 +110,14 @@ class _Propagation:
     freedom: float
 
     def __init__(self, model: Model, rounds: int) -> None:
-        self.points, self.rounds = parts(model.alphabets.points), rounds
+        self.model, self.points, self.rounds = model, parts(model.alphabets.points), rounds
         self.step = min(_TOTAL_STEP / rounds, 0.5)
         self.axes = 2 * len(self.points)  # of all the streams that are solved for
+
+    @cached_property
+    def enhancement(self) -> np.ndarray:
+        """That of a `LinearDetector` on the same model."""
+        return LinearDetector(self.model).enhancement
 
     def __call__(self, received: np.ndarray) -> Evidence:
         return self.with_gains(received, None)[0]
@@ -159,7 +164,7 @@ class GaussianEP(_Propagation):
 
     def __init__(self, model: Model, rounds: int) -> None:
         super().__init__(model, rounds)
-        self.model, self.freedom = model, max(len(model.channel) - len(self.points), 0)
+        self.freedom = max(len(model.channel) - len(self.points), 0)
         self.matched, self.square_gram = _matched_filter(model)
         self.shift = (self.matched @ parts(model.offset))[:, None]
         self.gram = self.square_gram[_lower_triangle(self.axes)][:, None]

@@ -8,7 +8,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._checks import as_complex, complex_matrix, finite, joined, matrix_shaped, parts, real_number
+from ..._checks import (
+    as_complex,
+    complex_matrix,
+    finite,
+    frozen,
+    joined,
+    matrix_shaped,
+    parts,
+    real_number,
+)
 from ...capabilities import acts_as
 from ...errors import InputError, NotFittedError
 from ...inference.evidence import Detection
@@ -154,6 +163,17 @@ class LinearReceiver(Receiver):
         known = acts_as(self, Receiver, "_llr") or getattr(self, "noise_var_", None) is not None
         llr = (lambda z: self.constellation.llr(joined(z), self.error_var_)) if known else None
         return LinearForm(self.weights_, lambda z: self.constellation.nearest(joined(z)), llr=llr)
+
+
+def given_channel_and_noise(
+    channel: ArrayLike | None, noise_var: float | None
+) -> tuple[np.ndarray | None, float | None]:
+    """What a receiver is told in place of pilots, checked; either may be None."""
+    if noise_var is not None:
+        noise_var = real_number(noise_var, "noise_var", least=0)
+    if channel is None:
+        return None, noise_var
+    return frozen(complex_matrix(channel, "channel", "antennas, users")), noise_var
 
 
 def training_pair(

@@ -5,12 +5,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._checks import complex_matrix, frozen, real_number
 from ...channels.draws import real_form
 from ...errors import InputError
 from ...modulation import Constellation
 from ...state import ANTENNAS, USERS, Array, Maybe, Number, saved
-from .base import LinearReceiver, require_separable, training_pair
+from .base import LinearReceiver, given_channel_and_noise, require_separable, training_pair
 
 _BLOCK_ROWS = 128  # keeps the residual in cache
 
@@ -45,14 +44,9 @@ class _ChannelInverter(LinearReceiver):
         noise_var: float | None = None,
     ) -> None:
         super().__init__(constellation)
-        if noise_var is not None:
-            noise_var = real_number(noise_var, "noise_var", least=0)
-        self.noise_var = noise_var
-        self.channel = None
-        if channel is not None:
-            self.channel = frozen(complex_matrix(channel, "channel", "antennas, users"))
-            if noise_var is not None or not self._uses_noise:
-                self._design(self.channel, noise_var)
+        self.channel, self.noise_var = given_channel_and_noise(channel, noise_var)
+        if self.channel is not None and (self.noise_var is not None or not self._uses_noise):
+            self._design(self.channel, self.noise_var)
 
     def fit(self, received: ArrayLike, pilots: ArrayLike) -> Self:
         """Estimate whichever of the channel and the noise variance was not given."""

@@ -16,9 +16,8 @@ from scipy import fft, ndimage
 from ...inference.pooling import pooled
 from ..grid import Grid
 from .motion import Fading, Motion, own_share
-from .taps import Regression, Taps
+from .taps import LEAST_NOISE, Regression, Taps
 
-LEAST_NOISE = 1e-10  # of an antenna's power: a smaller residual is lost in rounding
 _SKIRT = 4  # taps beyond the prefix: a path between two taps spreads over its neighbours
 _LEAST_DETERMINED = 0.1  # a tap that the data determines less than this is dropped, for speed
 _FAINT_MODE = 0.03  # the same for a tap's later modes, which are not learned one by one
@@ -147,17 +146,16 @@ class DelayBasis:
         `distortion` is the (N, N) covariance of what the users send beyond the regressors. It
         arrives through their channels, and would otherwise pass for paths at every delay.
         Paths that the data cannot tell apart share their power as the profile does, unless some
-        `sparsity` hands it to the likeliest. An `earlier` fit saves time.
+        `sparsity` hands it to the likeliest. An `earlier` fit is the start of the search, and its
+        taps set the `_discount` of the later modes.
         """
         (users, count), motion, antennas = profile.shape, sums.motion, len(sums.energy)
         cross = np.ascontiguousarray(self.to_delays(sums.cross, count).transpose(1, 0, 2))
         by_lag = self.to_delays(sums.gram, 2 * count - 1)
         regression = Regression(by_lag, cross, sums.energy, sums.elements, users)
         shape = (*motion.variances.shape, count)
-        energy, start = (
-            regression.energy.reshape(users, -1, 1),
-            np.zeros((*shape, antennas), complex),
-        )
+        energy = regression.energy.reshape(users, -1, 1)
+        start = np.zeros((*shape, antennas), complex)
         if earlier is not None:
             shared = min(shape[1], earlier.taps.shape[1])
             start[:, :shared] = earlier.taps[:, :shared]

@@ -91,9 +91,8 @@ class HardwareAwareReceiver(Receiver):
         # A strong user's distorted pilots can swamp a weak one's. Once its amplifier is known, the
         # channels are worth learning again.
         poor = ~found.locked | (found.predicted_ser > _POOR_SER)
-        known = (
-            found.amplifiers.coefficients.any(axis=1) & (found.predicted_ser < _CLEAR_SER) & ~poor
-        )
+        clear = found.locked & (found.predicted_ser < _CLEAR_SER)
+        known = clear & found.amplifiers.coefficients.any(axis=1)
         if not (poor.any() and known.any()):
             return first
         second = self._attempt(received, carrier_offset, propagation.distorted_pilots(known))

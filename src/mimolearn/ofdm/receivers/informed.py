@@ -11,9 +11,9 @@ from ...errors import InputError
 from ...hardware import ADC
 from ...inference.cells import Cells, known_bias
 from ..grid import Grid
-from .amplifiers import TERMS, Amplifiers, regress
+from .amplifiers import OVERSAMPLINGS, TERMS, Amplifiers, regress
 from .base import Receiver, Reception
-from .channel import LEAST_NOISE, Channel
+from .channel import Channel
 from .converters import NEGLIGIBLE_ROUNDING, Converters, bussgang
 from .frame import FrameModel
 from .memory import better_memory, distortion_of
@@ -21,6 +21,7 @@ from .motion import Motion
 from .oscillators import Oscillators
 from .propagation import MOST_ROUNDS, Propagation
 from .symbols import Estimates
+from .taps import LEAST_NOISE
 from .windows import Windows
 
 _LOST_POWER = 1e-8  # of the channel's, in the modes over time that are left out
@@ -113,7 +114,8 @@ def _probe(grid: Grid, truth: Any) -> _Probe:
         windows.spectrum(truth.amplify(grid.modulate(each))[windows.rows]) for each in indices
     ]
     output = np.concatenate(outputs, axis=1)[windows.used].T
-    amplifiers = Amplifiers.ideal(grid)._replace(oversampling=min(truth.oversampling, 2))
+    oversampling = min(truth.oversampling, max(OVERSAMPLINGS))
+    amplifiers = Amplifiers.ideal(grid)._replace(oversampling=oversampling)
     for step in range(_PROBE_STEPS + 1):
         modelled = sent + distortion_of(grid, amplifiers, sent)
         gain = np.sum(modelled.conj() * output, axis=1) / (

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ...inference.pooling import pooled
-from .channel import LEAST_NOISE
 from .equalizer import Streams
 from .symbols import OUTLIER, Elements, Estimates, credible
+from .taps import LEAST_NOISE
 
 _MOST_STEP = 10.0  # the factor by which one step may move the antennas' noise
 _LOUD = 2.0  # times the median subcarrier's power; fading seldom passes it

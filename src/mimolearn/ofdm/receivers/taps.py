@@ -10,7 +10,7 @@ from scipy.sparse import csgraph
 # signal. Their effect on its variances is then small, and a few sweeps settle the means.
 _WEAK_COUPLING = 0.4
 _MOST_SWEEPS = 50
-_ROUNDING = 1e-10  # of an antenna's energy: a smaller residual is lost in it
+LEAST_NOISE = 1e-10  # of an antenna's power: a smaller residual is lost in rounding
 _SETTLED = 0.5  # of the noise that the fit takes up: a sweep that moves it less is the last
 
 
@@ -96,7 +96,7 @@ class Regression:
                 # The last term allows for the earlier blocks having been solved before this change.
                 explained = new.conj() * (cross + new / prior[own][:, None]) - change.conj() * fresh
                 residual -= explained.real.sum(axis=0)
-            noise_var = np.maximum(residual, _ROUNDING * self.received + 1e-300) / self.elements
+            noise_var = np.maximum(residual, LEAST_NOISE * self.received + 1e-300) / self.elements
             if not coupled or np.mean(moved / noise_var) <= _SETTLED * determined.sum():
                 break
         return Taps(mean, determined, covariance, residual, later_modes)

@@ -20,7 +20,7 @@ DISTURBANCES = {
     "a less sensitive device": DEAFER,
     "changed antennas": Disturbance(noise_db=2.5, offset_db=2.0, loss=0.3, change=0.2),
 }
-HOLD_OUTS = PLACES, SMALL_PATCHES, LARGE_PATCHES, GROUPS = range(4)
+PLACES, SMALL_PATCHES, LARGE_PATCHES, GROUPS = range(4)
 _NAMES = ("places", "small patches", "large patches", "groups")
 CASES = [f"{held} held out, {how}" for held in _NAMES for how in DISTURBANCES]
 ASKED = -1  # the case of rows that the caller wants located, which take no part in the fit

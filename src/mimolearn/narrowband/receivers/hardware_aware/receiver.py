@@ -265,7 +265,7 @@ class HardwareAwareReceiver(ModelReceiver):
     def _judged(self, received: np.ndarray) -> tuple[Evidence, np.ndarray, Verdict]:
         evidence, alphabets = self._detector(received), self.model_.alphabets
         indices = evidence.indices(alphabets)
-        enhancement = LinearDetector(self.model_).enhancement if self.detector_ == "ep" else 1.0
+        enhancement = self._detector.enhancement if self.detector_ == "ep" else 1.0
         verdict = judged(
             joined(evidence.z),
             indices,

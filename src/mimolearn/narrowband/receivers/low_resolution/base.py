@@ -6,13 +6,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...._checks import complex_matrix, frozen, real_number
 from ....errors import InputError
 from ....hardware import ADC
 from ....inference.cells import Cells, checked_adc, known_bias, likeliest_noise
 from ....modulation import Constellation
 from ....state import ANTENNAS, USERS, Array, Maybe, Number, saved
-from ..base import Receiver, require_separable, training_pair
+from ..base import Receiver, given_channel_and_noise, require_separable, training_pair
 
 LEAST_NOISE = 1e-10  # of the signal's power, which keeps the algebra well conditioned
 
@@ -33,12 +32,10 @@ class ConverterReceiver(Receiver):
         noise_var: float | None = None,
     ) -> None:
         super().__init__(constellation)
-        self.adc, self.channel = checked_adc(adc), None
-        self.noise_var = None if noise_var is None else real_number(noise_var, "noise_var", least=0)
-        if channel is not None:
-            self.channel = frozen(complex_matrix(channel, "channel", "antennas, users"))
-            if not self.channel.any():
-                raise InputError("channel is all zero")
+        self.adc = checked_adc(adc)
+        self.channel, self.noise_var = given_channel_and_noise(channel, noise_var)
+        if self.channel is not None and not self.channel.any():
+            raise InputError("channel is all zero")
         self._use_given()
 
     def with_adc(self, adc: ADC | None) -> Self:
