@@ -15,6 +15,12 @@ common_flags += cc.get_supported_arguments(
   '-ffp-contract=fast',
   # Cython has no restrict, so GCC must be allowed to test many arrays for overlap at run time.
   '--param=vect-max-version-for-alias-checks=40',
+  # Jamming two passes over some lanes together leaves them scalar.
+  '-fno-loop-unroll-and-jam',
+  # Lanes that are cleared by memset stay in memory, not in registers.
+  '-fno-tree-loop-distribute-patterns',
+  # GCC would unroll a loop over 16 lanes before it tries to vectorise it, and then fail to.
+  '--param=max-completely-peel-times=7',
 )
 
 # GCC unrolls a loop over 8 lanes before it tries to vectorise it, and then fails to.

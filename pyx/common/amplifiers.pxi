@@ -13,20 +13,28 @@ def saleh(const floating[::1] x, double drive, double alpha_a, double epsilon_a,
     cdef floating gain_top = alpha_a * drive, gain_slope = epsilon_a * drive * drive
     cdef floating turns_top = alpha_phi * drive * drive / 6.283185307179586
     cdef floating turns_slope = epsilon_phi * drive * drive
-    cdef floating real, imag, power, gain, cosine, sine
-    cdef Py_ssize_t i
-    cdef uint32_t faults = 0
+    cdef floating gain[CHUNK]
+    cdef floating turns[CHUNK]
+    cdef floating real, imag, power, cosine, sine
+    cdef Py_ssize_t first = 0, size, i
+    cdef bint finite = True
     with nogil:
-        for i in range(x.shape[0] // 2):
-            real, imag = x[2 * i], x[2 * i + 1]
-            faults |= not_finite(real) | not_finite(imag)
-            power = power_of(real, imag)
-            gain = gain_top / (<floating>1 + gain_slope * power)
-            cos_sin_of_turns(turns_top * power / (<floating>1 + turns_slope * power), &cosine, &sine)
-            real, imag = gain * real, gain * imag
-            out[2 * i] = real * cosine - imag * sine
-            out[2 * i + 1] = real * sine + imag * cosine
-    return not faults >> 31
+        while first < x.shape[0]:
+            size = min((x.shape[0] - first) // 2, <Py_ssize_t>CHUNK)
+            finite &= is_finite(&x[first], 2 * size)
+            for i in range(size):
+                power = power_of(x[first + 2 * i], x[first + 2 * i + 1])
+                gain[i] = gain_top / (<floating>1 + gain_slope * power)
+                turns[i] = turns_top * power / (<floating>1 + turns_slope * power)
+            for i in range(size):
+                cos_sin_of_turns(turns[i], &cosine, &sine)
+                gain[i], turns[i] = gain[i] * cosine, gain[i] * sine
+            for i in range(size):
+                real, imag = x[first + 2 * i], x[first + 2 * i + 1]
+                out[first + 2 * i] = real * gain[i] - imag * turns[i]
+                out[first + 2 * i + 1] = real * turns[i] + imag * gain[i]
+            first += 2 * size
+    return finite
 
 
 def rapp(const floating[::1] x, double linear_gain, double saturation, double smoothness,

@@ -1,6 +1,8 @@
 """Kernels of the parts and the inference that both waveforms use."""
 
 include "common/inline/elementary.pxi"
+include "common/inline/vectors.pxi"
+include "common/inline/systems.pxi"
 include "common/inline/rounding.pxi"
 include "common/inline/streams.pxi"
 include "common/inline/doppler.pxi"

@@ -9,13 +9,24 @@ cdef inline uint32_t not_finite(floating value) noexcept nogil:
         return (<uint32_t>(bits_of_double(value) >> 32) & <uint32_t>0x7FF00000) + <uint32_t>0x00100000
 
 
-def all_finite(const floating[::1] values):
+cdef inline bint is_finite(const floating* values, Py_ssize_t count) noexcept nogil:
+    cdef uint32_t narrow_faults = 0
+    cdef uint64_t wide_faults = 0
     cdef Py_ssize_t i
-    cdef uint32_t faults = 0
+    for i in range(count):
+        if floating is float:
+            narrow_faults |= bits_of_float(values[i] - values[i])
+        else:
+            wide_faults |= bits_of_double(values[i] - values[i])
+    return not (narrow_faults or wide_faults)
+
+
+def all_finite(const floating[::1] values):
+    cdef bint finite = True
     with nogil:
-        for i in range(values.shape[0]):
-            faults |= not_finite(values[i])
-    return not faults >> 31
+        if values.shape[0]:
+            finite = is_finite(&values[0], values.shape[0])
+    return finite
 
 
 def sigmoid(floating[:, ::1] values, const floating[::1] bias):

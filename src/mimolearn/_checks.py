@@ -137,6 +137,12 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.n
     return spare[skip : skip + size].view(dtype).reshape(shape)
 
 
+def aligned_copy(array: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    copy = aligned_zeros(array.shape, dtype)
+    copy[...] = array
+    return copy
+
+
 def whole_number(value: Any, name: str, least: int = 1, most: int | None = None) -> int:
     """An integer in a range. A float such as 1e6 counts as one."""
     if not isinstance(value, bool) and isinstance(value, Real):

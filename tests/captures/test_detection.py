@@ -38,7 +38,8 @@ def test_arrays_give_what_the_command_writes_and_nothing_is_printed(
     np.testing.assert_array_equal(result.indices, truth)
     assert (result.frame_starts.tolist(), result.locked.tolist()) == ([37], [True] * 3)
     assert result.symbol_errors.tolist() == result.bit_errors.tolist() == [0] * 3
-    np.testing.assert_allclose(result.evm, np.std(result.symbols - QAM.points[truth], 0), rtol=0.02)
+    rms_error = np.sqrt(np.mean(np.abs(result.symbols - QAM.points[truth]) ** 2, axis=0))
+    np.testing.assert_allclose(result.evm, rms_error, rtol=0.02)
     cycles = re.fullmatch(
         r"Carrier offset (.*) cycles a symbol: followed by the receiver", result.notes[-1]
     )[1]

@@ -10,8 +10,8 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import norm, truncnorm
 
 import mimolearn as ml
-from mimolearn import _kernels
 from mimolearn.channels.draws import real_form
+from mimolearn.inference import cells
 from mimolearn.inference.evidence import Alphabets, Evidence
 
 
@@ -38,20 +38,20 @@ def test_decisions_on_distorted_points(each_build, noise, order, precision_rows)
     np.testing.assert_allclose(evidence.llr(Alphabets(points, spread)), np.stack(llr, -1), 0, 1e-10)
 
 
-def cell_scores(low, high, mean, variance):
-    arrays = [np.array([values], float) for values in np.broadcast_arrays(low, high, mean)]
-    slope, curvature = np.empty((2, *arrays[0].shape))
-    _kernels.common.cell_scores(*arrays, np.full(slope.size, variance), slope, curvature)
+def cell_scores(low, high, mean, variance, dtype=float):
+    low, high, mean = (np.array([each], dtype) for each in np.broadcast_arrays(low, high, mean))
+    slope, curvature = cells.cell_scores((low, high), mean, np.full(mean.size, variance))
     return slope[0], curvature[0]
 
 
-def test_cell_scores_are_truncated_normal_moments(each_build):
+@pytest.mark.parametrize(("dtype", "atol"), [(float, 1e-7), (np.float32, 1e-4)])
+def test_cell_scores_are_truncated_normal_moments(each_build, dtype, atol):
     edges = [-1e12, -25, -6, -1, -0.9, 0, 0.3, 2, 9, 1e12]
     low, high = np.array(list(itertools.combinations(edges, 2))).T
-    slope, curvature = cell_scores(2 * low + 1, 2 * high + 1, 1, 4.0)
+    slope, curvature = cell_scores(2 * low + 1, 2 * high + 1, 1, 4.0, dtype)
     mean, variance = truncnorm.stats(low.clip(-80), high.clip(max=80))
-    np.testing.assert_allclose(2 * slope, mean, atol=1e-7)
-    np.testing.assert_allclose(4 * curvature, 1 - variance, atol=1e-6)
+    np.testing.assert_allclose(2 * slope, mean, atol=atol)
+    np.testing.assert_allclose(4 * curvature, 1 - variance, atol=10 * atol)
 
 
 @given(st.floats(-1e9, 1e9), st.floats(1e-9, 1e9), st.floats(1e-12, 1e12))

@@ -1,3 +1,6 @@
+from functools import reduce
+from operator import xor
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -23,18 +26,53 @@ def kernel_noise(key, start, shape, dtype=np.float64):
     return samples
 
 
-@pytest.mark.parametrize(("dtype", "atol"), [(np.float32, 1e-4), (np.float64, 1e-13)])
+def noise_words(rows, columns):
+    low, high = rows.astype(np.uint32), (rows >> np.uint64(32)).astype(np.uint32)
+    word = low + np.arange(1, columns + 1, dtype=np.uint32) * np.uint32(0x9E3779B9)
+    word = (word ^ (word >> 16)) * np.uint32(0x21F0AAAD)
+    word = (word ^ (word >> 15) ^ high) * np.uint32(0x735A2D97)
+    first = word ^ (word >> 15)
+    word = (first ^ low) * np.uint32(0x846CA68B)
+    return first, word ^ (word >> 16)
+
+
+def box_muller(first, second):
+    uniform = ((first >> 1) + (second % 1024 // 2 + 0.5) / 512) / 2**31
+    angle = np.pi * (second.view(np.int32) / 2**32 + first % 2)
+    return np.sqrt(-2 * np.log(uniform)) * np.exp(1j * angle)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("columns", [1, 19, 300])
-def test_streams_match_plain_numpy(each_build, dtype, atol, columns):
-    words = splitmix(splitmix(np.uint64(77), np.arange(-3, 20))[:, None], np.arange(1, columns + 1))
-    radius = np.sqrt(-2 * np.log(((words >> np.uint64(24)) + 0.5) / 2**40))
-    expected = radius * np.exp(2j * np.pi * (words & np.uint64(2**24 - 1)) / 2**24)
+def test_streams_match_plain_numpy(each_build, dtype, columns):
+    rows = splitmix(np.uint64(77), np.arange(-3, 20))[:, None]
+    expected, words = (
+        box_muller(*noise_words(rows, columns)),
+        splitmix(rows, np.arange(1, columns + 1)),
+    )
     np.testing.assert_allclose(
-        kernel_noise(77, -3, words.shape, dtype), expected.view(float), 0, atol
+        kernel_noise(77, -3, words.shape, dtype), expected.view(float), 1e-6, 1e-5
     )
     indices = np.empty(words.shape, np.int64)
     _kernels.common.draw_indices(77, -3, 4, indices)
     np.testing.assert_array_equal(indices, words >> np.uint64(60))
+
+
+def unshifted(word, shift, bits):
+    """The inverse of ``word ^ (word >> shift)``."""
+    return reduce(xor, (word >> each for each in range(0, bits, shift)))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_rarest_words_reach_far_into_the_tail(each_build, dtype):
+    """The generator runs backwards, to a key whose first sample has a uniform number of 2**-41."""
+    low = 0  # with a first word of 0 too, the second is 0
+    word = (0x9E3779B9 ^ 0x9E37) * 0x21F0AAAD % 2**32
+    key = unshifted((word ^ word >> 15) << 32 | low, 31, 64)
+    key = unshifted(key * pow(0x94D049BB133111EB, -1, 2**64) % 2**64, 27, 64)
+    key = unshifted(key * pow(0xBF58476D1CE4E5B9, -1, 2**64) % 2**64, 30, 64)
+    size = np.hypot(*kernel_noise(key, 0, (1, 1), dtype)[0])
+    assert size == pytest.approx(np.sqrt(2 * 41 * np.log(2)), rel=1e-6)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

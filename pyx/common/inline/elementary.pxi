@@ -1,7 +1,7 @@
 # Branch-free exp, log, sine and cosine. A call into libm would keep its loop scalar.
 
 from cython cimport floating
-from libc.math cimport fabs, sqrt, sqrtf
+from libc.math cimport INFINITY, fabs, sqrt, sqrtf
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 

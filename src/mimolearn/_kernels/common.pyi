@@ -2,9 +2,9 @@ from numpy import ndarray
 
 def all_finite(values: ndarray) -> bool: ...
 def sigmoid(values: ndarray, bias: ndarray) -> None: ...
+def quantize(x: ndarray, settings: ndarray, head: int, top: float, out: ndarray) -> bool: ...
 def draw_indices(key: int, start: int, bits: int, out: ndarray) -> None: ...
 def add_noise(samples: ndarray, key: int, start: int, variance: float) -> None: ...
-def quantize(x: ndarray, settings: ndarray, head: int, top: float, out: ndarray) -> bool: ...
 def saleh(
     x: ndarray,
     drive: float,
@@ -45,21 +45,21 @@ def point_llr(
 def point_probabilities(
     z: ndarray, precision: ndarray, points: ndarray, spread: ndarray, out: ndarray, fit: ndarray
 ) -> None: ...
+def cell_edges(
+    read: ndarray, settings: ndarray, open_end: float, low: ndarray, high: ndarray
+) -> None: ...
 def cell_scores(
-    low: ndarray,
-    high: ndarray,
-    mean: ndarray,
-    variance: ndarray,
-    slope: ndarray,
-    curvature: ndarray,
+    low: ndarray, high: ndarray, mean: ndarray, scale: ndarray, slope: ndarray, curvature: ndarray
 ) -> None: ...
 def update_cell_sites(
     low: ndarray,
     high: ndarray,
     mean: ndarray,
-    variance: ndarray,
+    halves: ndarray,
     precision: ndarray,
     shift: ndarray,
+    step: float,
+    signs_only: bool,
 ) -> None: ...
 def propagate(
     gram: ndarray,

@@ -1,20 +1,25 @@
 from numpy import ndarray
 
 def run_link(
-    points: ndarray,
     indices: ndarray,
-    doppler: ndarray,
     time: int,
-    mixing: ndarray,
     noise_key: int,
     address: int,
-    variance: float,
+    points: ndarray,
+    doppler: ndarray,
+    mixing: ndarray,
+    images: ndarray,
+    deviation: ndarray,
     bias: ndarray,
-    per_step: ndarray,
     top: float,
     weights: ndarray,
+    code_weights: ndarray,
+    code_offsets: ndarray,
+    code_scales: ndarray,
     carried: ndarray,
     samples: ndarray,
+    codes: ndarray,
+    keys: ndarray,
     estimates: ndarray,
 ) -> None: ...
 def count_errors(

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy  # its parts load on first use
+from numpy.typing import ArrayLike
 
 from .. import _kernels
 from .._checks import joined, parts
@@ -74,12 +75,19 @@ class Cells(NamedTuple):
         """Whether over half of the converters have at most this resolution."""
         return bool(2 * np.count_nonzero(self.top < 2 ** (bits - 1)) > len(self.top))
 
-    def edges(self, received: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Lower and upper edges of the cells that were read, shape (T, 2N)."""
-        levels = parts(received) / self.step
-        low = np.where(levels < 0.5 - self.top, -_OPEN, levels - 0.5)
-        high = np.where(levels > self.top - 0.5, _OPEN, levels + 0.5)
-        return low * self.step, high * self.step
+    def edges(
+        self, received: np.ndarray, offset: ArrayLike = 0.0, scale: ArrayLike = 1.0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Lower and upper edges of the cells that were read, shape (T, 2N).
+
+        They are moved by a (2N,) `offset` and then scaled, and have the readings' precision.
+        """
+        read = parts(received)
+        settings = np.empty((4, len(self.step)), read.dtype)
+        settings[0], settings[1], settings[2], settings[3] = *self, offset, scale
+        low, high = np.empty((2, *read.shape), read.dtype)
+        _kernels.common.cell_edges(read, settings, _OPEN, low, high)
+        return low, high
 
     def least_noise(self, users: int, order: int) -> np.ndarray:
         """For each antenna, the noise under which few users' symbols meet too few edges to show it.
@@ -130,12 +138,21 @@ class Cells(NamedTuple):
         return cls(fields["step"], np.full(len(fields["step"]), top, float))
 
 
+def cell_scores(
+    edges: tuple[np.ndarray, np.ndarray], mean: np.ndarray, variance: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """First and negated second derivative of each cell's log-probability, in its input's `mean`."""
+    slope, curvature = np.empty((2, *mean.shape), mean.dtype)
+    scale = (variance**-0.5).astype(mean.dtype)
+    _kernels.common.cell_scores(*edges, mean, scale, slope, curvature)
+    return slope, curvature
+
+
 def linearize(
     edges: tuple[np.ndarray, np.ndarray], predicted: np.ndarray, variance: np.ndarray
 ) -> Linearized:
     """`variance`, shape (N,), is that of the converters' complex input about `predicted`."""
-    slope, curvature = np.empty_like(edges[0]), np.empty_like(edges[0])
-    _kernels.common.cell_scores(*edges, parts(predicted), variance.repeat(2) / 2, slope, curvature)
+    slope, curvature = cell_scores(edges, parts(predicted), variance.repeat(2) / 2)
     squares = slope * slope
     # A converter that is always far into saturation says almost nothing; keep that finite.
     least = 1e-3 * 4 * len(slope) / variance

@@ -1,12 +1,13 @@
 """Separating the users, given a model: LMMSE, and expectation propagation (EP)."""
 
 from functools import cache, cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import scipy  # its parts load on first use
 
 from .. import _kernels
-from .._checks import finite, joined, parts
+from .._checks import aligned_zeros, finite, joined, parts
 from ..channels.draws import real_form
 from ..modulation import constellation_of
 from ..state import ANTENNAS, USERS, Array, Fields, Maybe, Sizes, require, saved
@@ -108,6 +109,8 @@ class _Propagation:
 
     block: int
     freedom: float
+    real: type[np.floating] = np.float64  # in which the systems are solved
+    least_share = _LEAST_SHARE
 
     def __init__(self, model: Model, rounds: int) -> None:
         self.model, self.points, self.rounds = model, parts(model.alphabets.points), rounds
@@ -136,7 +139,7 @@ class _Propagation:
         for first in range(0, count, self.block):
             rows = slice(first, first + self.block)
             shape, lanes = (self.axes, len(z[rows])), None
-            sites = np.full(shape, _FIRST_SITE), np.zeros(shape)
+            sites = np.full(shape, _FIRST_SITE, self.real), np.zeros(shape, self.real)
             sites[0][size:] = _PRIOR_PRECISION
             if gains is not None:
                 lanes = np.zeros(shape)
@@ -145,6 +148,19 @@ class _Propagation:
             out = Evidence(z[rows], precision[rows])
             self._run(received[rows], lanes, sites, out, misfit[rows])
         return Evidence(z[:count], precision[:count]), misfit
+
+    def _propagate(
+        self,
+        gram: np.ndarray,
+        matched: np.ndarray,
+        updates: int,
+        sites: Sites,
+        out: Evidence,
+        *joint: np.ndarray,
+    ) -> None:
+        _kernels.common.propagate(
+            gram, matched, self.points, updates, self.step, self.least_share, *sites, *out, *joint
+        )
 
     def _run(
         self,
@@ -186,9 +202,7 @@ class GaussianEP(_Propagation):
                 misfit[:] = self._unexplained(received, matched[:, : len(received)]) / self.freedom
             gram = gram.repeat(len(out.z), axis=1)
             _kernels.common.apply_gains(gains, 1, gram, matched)
-        _kernels.common.propagate(
-            gram, matched, self.points, self.rounds - 1, self.step, _LEAST_SHARE, *sites, *out
-        )
+        self._propagate(gram, matched, self.rounds - 1, sites, out)
 
     def _unexplained(self, received: np.ndarray, matched: np.ndarray) -> np.ndarray:
         """Each row's whitened energy outside the span of the users' channels."""
@@ -201,15 +215,18 @@ class QuantizedEP(_Propagation):
     """EP among the converters' cells, the linear model and the alphabets.
 
     Every channel use weights the antennas differently, so each has its own Gram matrix. Those are
-    built as one matrix product, in single precision; the systems are solved in double. Interferers
-    are solved for as further streams.
+    built as matrix products. Half the sum of an antenna's two weights gives the Hermitian part,
+    and half their difference the symmetric part, which halves the work. They are in single
+    precision, as is nearly all else behind 1 bit, where no evidence is sharp. Interferers are
+    solved for as further streams.
     """
 
-    block = 64
+    block = 128
 
     def __init__(self, model: Model, rounds: int, cells: Cells) -> None:
         super().__init__(model, rounds)
         self.cells, self.offset = cells, parts(model.offset)
+        self.real = np.float32 if cells.signs_only else np.float64
         is_square = constellation_of(model.alphabets.points.shape[1]).is_square
         self.damping = 0 if is_square else _PSK_DAMPING
         self.least_share = _LEAST_SHARE if is_square else _PSK_LEAST_SHARE
@@ -217,12 +234,12 @@ class QuantizedEP(_Propagation):
         streams = model.channel
         if model.interference is not None:
             streams = np.hstack([streams, model.interference.T])
-        self.mixing = (real_form(streams) * self.per_sigma).astype(np.float32)
+        self.mixing = _by_part((real_form(streams) * self.per_sigma).astype(np.float32))
         self.axes = len(self.mixing)
         self.freedom = len(streams) * _INFORMATIVE_SHARE
-        rows, columns = _lower_triangle(self.axes)
-        self.products = self.mixing[rows] * self.mixing[columns]
-        self.multiplicity = np.where(rows == columns, 1, 2).astype(np.float32)[:, None]
+        rows, columns, self.expand, self.collect = _pairing(self.axes)
+        real, imag = np.split(self.mixing[rows] * self.mixing[columns], 2, axis=1)
+        self.products = np.stack([real + imag, real - imag])
 
     def _run(
         self,
@@ -232,38 +249,66 @@ class QuantizedEP(_Propagation):
         out: Evidence,
         misfit: np.ndarray,
     ) -> None:
-        kernels, uses = _kernels.common, len(out.z)
-        cell_state = np.zeros((6, uses, len(self.offset)), "f")
-        low, high, mean, variance, precision, shift = cell_state
-        edges = self.cells.edges(finite(received, "received"))
+        kernels, uses, signs_only = _kernels.common, len(out.z), self.cells.signs_only
+        low, high, mean, halves, precision, shift = aligned_zeros((6, uses, len(self.offset)), "f")
+        edges = self.cells.edges(finite(received, "received"), self.offset, self.per_sigma)
         for target, edge in zip((low, high), edges, strict=True):
-            target[: len(edge)] = (edge - self.offset) * self.per_sigma
+            _by_part(edge, out=target[: len(edge)])
         powers = np.ones((1, self.axes), "f")
         if gains is not None:
             powers = (gains[::2] ** 2 + gains[1::2] ** 2).repeat(2, axis=0).T.astype("f")
-        variance[:] = powers @ self.mixing**2 / _PRIOR_PRECISION
-        joint = np.empty((self.axes, uses), "f"), np.empty((len(self.products), uses), "f")
+        by_half = halves.reshape(uses, 2, -1).swapaxes(0, 1)  # the sums, and the differences
+        by_half[0] = powers @ self.mixing[:, : by_half.shape[2]] ** 2 / _PRIOR_PRECISION
+        joint = [np.empty((size, uses), self.real) for size in (self.axes, self.expand.shape[0])]
         for number in range(self.rounds):
             if number:
                 if gains is not None:
                     kernels.apply_gains(gains, -1, joint[1], joint[0])
-                np.matmul(joint[0].T, self.mixing, out=mean)
-                np.matmul((joint[1] * self.multiplicity).T, self.products, out=variance)
-            kept = self.damping * cell_state[4:] if number and self.damping else None
-            kernels.update_cell_sites(*cell_state.reshape(6, -1))
-            if kept is not None:
-                cell_state[4:] = (1 - self.damping) * cell_state[4:] + kept
-            gram, matched = self.products @ precision.T, self.mixing @ shift.T
+                streams, covariance = (each.astype("f", copy=False) for each in joint)
+                np.matmul(streams.T, self.mixing, out=mean)
+                paired = (self.collect @ covariance).reshape(2, -1, uses)
+                np.matmul(paired.swapaxes(1, 2), self.products, out=by_half)
+            step = 1 - self.damping if number else 1
+            kernels.update_cell_sites(low, high, mean, halves, precision, shift, step, signs_only)
+            gram = self.expand @ (self.products @ by_half.swapaxes(1, 2)).reshape(-1, uses)
+            gram, matched = (a.astype(self.real, copy=False) for a in (gram, self.mixing @ shift.T))
             if gains is not None:
                 kernels.apply_gains(gains, 1, gram, matched)
             updates = 2 if number else 0  # the first cell sites are too rough to decide on
-            kernels.propagate(
-                gram, matched, self.points, updates, self.step, self.least_share,
-                *sites, *out, *joint,
-            )  # fmt: skip
+            self._propagate(gram, matched, updates, sites, out, *joint * (number < self.rounds - 1))
+        if signs_only:  # where few inputs lie near an edge, rounding hides what they say
+            gram, matched, *wide = (each.astype(float) for each in (gram, matched, *sites))
+            self._propagate(gram, matched, 0, (wide[0], wide[1]), out)
         if gains is not None:
             scores = (shift - precision * mean)[: len(received)]
             misfit[:] = np.vecdot(scores, scores) / (precision[: len(received)].sum(axis=1) + 1)
+
+
+def _by_part(rows: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """From interleaved parts to all real ones, and then all imaginary ones."""
+    return np.concatenate([rows[:, ::2], rows[:, 1::2]], axis=1, out=out)
+
+
+@cache
+def _pairing(size: int) -> tuple[np.ndarray, np.ndarray, Any, Any]:
+    """A real form's entry has a partner, with both parts swapped; their sum and difference suffice.
+
+    Gives the row and column of one entry of each pair. Then two sparse matrices: from a Gram
+    matrix's Hermitian and symmetric parts to its packed entries, and from a covariance's back.
+    """
+    rows, columns = _lower_triangle(size)
+    place = np.empty((size, size), int)
+    place[rows, columns] = place[columns, rows] = np.arange(len(rows))
+    partner = place[rows ^ 1, columns ^ 1]
+    own = np.flatnonzero(np.arange(len(rows)) <= partner)
+    rows, columns, partner = rows[own], columns[own], partner[own]
+    sign, share = np.where((rows + columns) % 2, -1, 1), np.where(own == partner, 0.5, 1)
+    pairs = np.arange(2 * len(own)).reshape(2, -1)
+    values = np.concatenate([share, sign * share, share, -sign * share], dtype="f")
+    where = np.tile(np.append(own, partner), 2), pairs.repeat(2, axis=0).ravel()
+    expand = scipy.sparse.csr_array((values, where))
+    halved = np.tile(np.where(rows == columns, 0.5, 1), 2).astype("f")
+    return rows, columns, expand, scipy.sparse.csr_array(expand.T * halved[:, None])
 
 
 Detector = LinearDetector | GaussianEP | QuantizedEP

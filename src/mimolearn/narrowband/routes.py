@@ -7,16 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _kernels
-from .._checks import aligned_zeros, as_contiguous, parts
+from .._checks import as_contiguous
 from ..capabilities import acts_as, offers
 from ..errors import InputError
 from ..simulation.rate import RateMeter, attempt
+from .fused import FusedLink
 from .link import Link
 
 _BLOCK_SAMPLES = 2**17  # received samples that the plain route holds, whatever the data length
 _BLOCK_SYMBOLS = 2**15  # symbols that the fused route holds
-_TILE_BYTES = 192 * 1024  # of samples: the fastest tile in both precisions
 
 
 class Route(NamedTuple):
@@ -90,7 +89,7 @@ def _keeps_llr(receiver: Any) -> bool:
 
 def fused_route(link: Link, receiver: Any, meter: RateMeter | None = None) -> Route | None:
     """One kernel up to the estimates, where every part can say all that it does."""
-    quantizer, paths = link.quantizer_form, link.path_form
+    paths = link.path_form
     if paths is None or not (link.fusable and offers(receiver, "linear_form")):
         return None
     form = receiver.linear_form()
@@ -99,46 +98,18 @@ def fused_route(link: Link, receiver: Any, meter: RateMeter | None = None) -> Ro
         return None
     if form.needs_still and len(paths.doppler):
         return None
-    real = np.finfo(link.dtype).dtype
-    weights, top, shift = form.weights, 0.0, None
-    bias = per_step = np.empty(0)
-    if quantizer is not None:
-        bits, bias, steps = quantizer
-        if bits is None:
-            shift = (bias @ weights).astype(real)
-        else:  # the kernel leaves samples in units of steps
-            weights, per_step = weights * steps[:, None], 1 / steps
-            top = 2 ** (bits - 1) - 0.5
-    points, mixing, bias, per_step, weights = (
-        _aligned(array, real)
-        for array in (parts(link.transmitters.points), paths.mixing, bias, per_step, weights)
-    )
-    tile = min(max(_TILE_BYTES // mixing[0].nbytes // 16 * 16, 32), 256)
-    carried, samples = (aligned_zeros((tile, width), real) for width in mixing.shape)
+    fused = FusedLink(link, form.weights)
     meter = meter or RateMeter(link.constellation, 0)
     llr = form.llr if _keeps_llr(receiver) else None
 
     def step(length: int) -> tuple[np.ndarray, np.ndarray]:
         sent = link.next_indices(length, link.constellation)
-        estimates = np.empty((length, 2 * link.users), real)
-        _kernels.narrowband.run_link(
-            points, sent, paths.doppler, link.time, mixing,
-            link.noise_key, link.row, link.noise_var,
-            bias, per_step, top, weights, carried, samples, estimates,
-        )  # fmt: skip
-        if shift is not None:
-            estimates += shift
+        estimates = fused.estimates(sent)
         if len(rows := meter.next_rows(length)):
             # The kernel keeps no samples, so an `llr` that needs them has those rows made again.
             meter.hold(sent[rows], estimates[rows] if llr else link.preview(sent[rows], rows))
         link.advance(length)
         return sent, form.decide(estimates)
 
-    block = max(_BLOCK_SYMBOLS // link.users // tile, 1) * tile
+    block = max(_BLOCK_SYMBOLS // link.users // fused.tile, 1) * fused.tile
     return Route(block, step, llr or partial(_llr_of_samples, receiver))
-
-
-def _aligned(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    copy = aligned_zeros(array.shape, dtype)
-    copy[...] = array
-    return copy

@@ -12,8 +12,8 @@ Point = tuple[int, str, float]  # the setting's number, the receiver's name and 
 
 # When a change alters a seed's counts, give it a revision above all of these: for one receiver, or
 # as NUMERICS if it is to another part or to a trial. Trials from before are then run again.
-NUMERICS = 1
-RECEIVER_NUMERICS = {"hardware_aware": 3, "tracking": 2}
+NUMERICS = 4
+RECEIVER_NUMERICS: dict[str, int] = {}
 
 
 def numerics(receivers: list[Table]) -> int:

@@ -74,9 +74,8 @@ class Estimate:
 
     def edges(self, received: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         assert self.cells is not None
-        low, high = self.cells.edges(received.compress(self.live, axis=1))
-        offset = self.known_offset[self.live].view(float)
-        return low - offset, high - offset
+        samples = received.compress(self.live, axis=1).astype(complex, copy=False)
+        return self.cells.edges(samples, self.known_offset[self.live].view(float))
 
     def model(self, *, sparse: bool = False) -> Model:
         """For detection: the taps' uncertainty counts as noise."""

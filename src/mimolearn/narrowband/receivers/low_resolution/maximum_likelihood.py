@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .... import _kernels
 from ...._checks import finite, joined, parts
 from ....errors import InputError
+from ....inference.cells import cell_scores
 from ....inference.detectors import Model
 from ....inference.evidence import Alphabets, Detection, Evidence
 from ....state import Fields, Sizes, assembled, saved
@@ -162,12 +162,11 @@ class MaximumLikelihood(ConverterReceiver):
         model, cells = self.model_, self._converters(self.antennas_)[1]
         sent = model.alphabets.points[np.arange(self.users_), indices]
         mean, variance = parts(sent @ model.channel.T + model.offset), model.noise_var.repeat(2) / 2
-        slope, curvature = (
-            (parts(received) - mean) / variance,
-            np.tile(1 / variance, (len(sent), 1)),
-        )
-        if cells is not None:
-            _kernels.common.cell_scores(*cells.edges(received), mean, variance, slope, curvature)
+        if cells is None:
+            slope = (parts(received) - mean) / variance
+            curvature = np.tile(1 / variance, (len(sent), 1))
+        else:
+            slope, curvature = cell_scores(cells.edges(received), mean, variance)
         information = (curvature[:, ::2] + curvature[:, 1::2]) / 2 @ np.abs(model.channel) ** 2
         # Readings far from any edge say nothing, so the symbols' own variance bounds the step.
         return sent + joined(slope) @ model.channel.conj() / np.maximum(information, 2)
