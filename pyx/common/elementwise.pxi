@@ -29,6 +29,25 @@ def all_finite(const floating[::1] values):
     return finite
 
 
+def energies(const double[:, ::1] rows, const double[::1] mean, const double[::1] weight,
+             double[::1] out):
+    """(rows - mean)**2 @ weight."""
+    cdef double lanes[16]
+    cdef Py_ssize_t t, block, i, whole = rows.shape[1] // 16
+    with nogil:
+        for t in range(rows.shape[0]):
+            for i in range(16):
+                lanes[i] = 0
+            for block in range(whole):
+                for i in range(16):
+                    lanes[i] += (rows[t, 16 * block + i] - mean[16 * block + i]) ** 2 * weight[16 * block + i]
+            out[t] = 0
+            for i in range(16 * whole, rows.shape[1]):
+                out[t] += (rows[t, i] - mean[i]) ** 2 * weight[i]
+            for i in range(16):
+                out[t] += lanes[i]
+
+
 def sigmoid(floating[:, ::1] values, const floating[::1] bias):
     """values = 1 / (1 + exp(-(values + bias))), in place."""
     cdef Py_ssize_t i, j

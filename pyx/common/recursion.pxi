@@ -105,11 +105,11 @@ cdef void nudge_rows(unaliased r0, unaliased r1, unaliased r2, unaliased r3, una
 
 cdef inline void absorb_batch(double* factor, double* d, Py_ssize_t count, Py_ssize_t width,
                               double* samples, Py_ssize_t batch, double forgetting,
-                              double least) noexcept nogil:
-    """One or four samples, through eight rows at a time: their own columns, then the rest."""
+                              double least, Py_ssize_t first) noexcept nogil:
+    """One or four samples that are zero before column `first`, through eight rows at a time."""
     cdef double variance[4]
     cdef Rotation turns[32]
-    cdef Py_ssize_t first = 0, rows, r, m, rest
+    cdef Py_ssize_t rows, r, m, rest
     cdef double least_kept
     cdef double* row
     cdef double* x
@@ -170,12 +170,25 @@ def absorb_rows(double[:, ::1] factor, double[::1] d, const double[:, ::1] featu
             batch = 4 if features.shape[0] - t >= 4 else 1
             for m in range(batch):
                 load_sample(&work[m, 0], width, &features[t + m, 0], count, &targets[t + m, 0], outputs)
-            absorb_batch(&factor[0, 0], &d[0], count, width, &work[0, 0], batch, forgetting, least)
+            absorb_batch(&factor[0, 0], &d[0], count, width, &work[0, 0], batch, forgetting, least, 0)
             for m in range(batch):
                 for i in range(outputs):
                     squared_errors[i] += (1 - error_memory) * (
                         work[m, count + i] * work[m, count + i] - squared_errors[i])
             t += batch
+
+
+def add_ridge(double[:, ::1] factor, double[::1] d, double ridge, double least, double[:, ::1] work):
+    """Add `ridge` to the Gram matrix's diagonal, as one sample for each feature."""
+    cdef Py_ssize_t count = factor.shape[0], width = factor.shape[1], i = 0, batch, m
+    with nogil:
+        while i < count:
+            batch = 4 if count - i >= 4 else 1
+            memset(&work[0, 0], 0, 8 * batch * width)
+            for m in range(batch):
+                work[m, i + m] = sqrt(ridge)
+            absorb_batch(&factor[0, 0], &d[0], count, width, &work[0, 0], batch, 1, least, i // 8 * 8)
+            i += batch
 
 
 def substitute_rows(const double[:, ::1] factor, double[:, ::1] samples):

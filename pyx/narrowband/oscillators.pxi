@@ -242,7 +242,7 @@ def follow_gains(double[:, :, :, ::1] banks, const double[:, :, ::1] drives, dou
 
                 prior = rates.outlier_onset + watch.outlier * (1 - rates.outlier_end - rates.outlier_onset)
                 # An outlier is silence, or else anything at all, with the tails of a Student's t.
-                silent = fast_exp(-power / noise_var) / noise_var
+                silent = fast_exp(-power / noise_var) / noise_var if power < 60 * noise_var else 0
                 stray = (1 + noise_var) / (1 + noise_var + power) ** 2
                 outlier = prior * 0.15915494309189535 * (silent + stray)
                 outlier /= outlier + (1 - prior) * symbol.likelihood

@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mimolearn as ml
-from mimolearn.inference.detectors import GaussianEP, LinearDetector, Model
 from mimolearn.inference.evidence import Alphabets
+from mimolearn.inference.model import LinearDetector, Model
 from mimolearn.inference.noise import Noise, noise_in, without_channel_errors
+from mimolearn.inference.propagation import GaussianEP
 
 
 def dense(noise):

@@ -71,8 +71,10 @@ def known_timing(timing: Timing | None) -> Timing:
 
 def real_form(matrix: np.ndarray) -> np.ndarray:
     """The real (2B, 2A) matrix that does ``x @ matrix.T`` on interleaved parts, for (A, B)."""
-    columns = np.stack([matrix.T, 1j * matrix.T], axis=1)
-    return parts(np.ascontiguousarray(columns.reshape(-1, matrix.shape[0])))
+    columns = np.empty((matrix.shape[1], 2, len(matrix)), np.result_type(matrix, 1j))
+    columns[:, 0] = matrix.T
+    np.multiply(columns[:, 0], 1j, out=columns[:, 1])
+    return parts(columns.reshape(-1, len(matrix)))
 
 
 class PathForm(NamedTuple):

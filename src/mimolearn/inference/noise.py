@@ -4,8 +4,10 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # its parts load on first use
 
-from .._checks import parts
+from .. import _kernels
+from .._checks import as_contiguous, parts
 from ..state import Size
 from .pooling import pooled
 
@@ -63,9 +65,15 @@ class Noise(NamedTuple):
         """``rows @ inv(C)``, by Woodbury's identity."""
         return self.cleaned(rows) * (1 / self.variance)
 
-    def energies(self, rows: np.ndarray) -> np.ndarray:
-        """Each row's energy after whitening."""
-        return (parts(self.cleaned(rows)) * parts(rows)) @ (1 / self.variance).repeat(2)
+    def energies(self, rows: np.ndarray, mean: np.ndarray | None = None) -> np.ndarray:
+        """Each row's energy about the `mean`, after whitening."""
+        mean = np.zeros(rows.shape[1], complex) if mean is None else mean
+        precision, out = (1 / self.variance).repeat(2), np.empty(len(rows))
+        if self.interference is not None:
+            rows = rows - mean
+            return (parts(self.cleaned(rows)) * parts(rows)) @ precision
+        _kernels.common.energies(parts(as_contiguous(rows, complex)), parts(mean), precision, out)
+        return out
 
 
 def noise_in(
@@ -164,7 +172,7 @@ def _principal(
         directions[: start.rank] = start.interference[: count + 1] / sigma
     for _ in range(_POWER_STEPS):
         weights = (directions.conj() * (1 / sigma)).T.astype(rows.dtype)
-        signals = np.linalg.qr(rows @ weights)[0]
+        signals = scipy.linalg.qr(rows @ weights, mode="economic", check_finite=False)[0]
         directions = signals.conj().T @ rows * (1 / sigma)
     _, sizes, directions = np.linalg.svd(directions, full_matrices=False)
     return sizes[:count] ** 2, directions[:count]

@@ -4,7 +4,7 @@ import threading
 from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import blas, lapack, solve_triangular
+from scipy.linalg import solve_triangular
 
 from .. import _kernels
 from .._checks import aligned_zeros
@@ -12,6 +12,7 @@ from ..state import ANTENNAS, USERS, Array, Fields, Number, Sizes, require, save
 
 _VECTOR = 8  # doubles in a cache line
 _WAITING_ROWS = 8
+_ROUNDING = 1e-9
 
 
 @saved(
@@ -20,6 +21,7 @@ _WAITING_ROWS = 8
     d=Array(float, 2 * ANTENNAS),
     floor=Number(float, above=0),
     initial_share=Number(float, least=0, most=1),
+    added_ridge=Number(float, least=0),
     squared_errors=Array(float, 2 * USERS),
 )
 class RecursiveLeastSquares:
@@ -38,6 +40,7 @@ class RecursiveLeastSquares:
         self.outputs = outputs
         self.floor = 1e-22 * energy
         self.initial_share = 1.0  # what forgetting has left of the ridge and the first rows
+        self.added_ridge = 0.0  # and of what `raise_ridge` has added
         self.d = np.full(features, max(ridge, self.floor))
         self.factor = aligned_zeros((features, -(-(features + outputs) // _VECTOR) * _VECTOR))
         self.squared_errors = np.zeros(outputs)
@@ -84,6 +87,7 @@ class RecursiveLeastSquares:
     ) -> None:
         """Take in contiguous double rows, fading the past by `forgetting` before each."""
         self.initial_share *= forgetting ** len(features)
+        self.added_ridge *= forgetting ** len(features)
         settings = (forgetting, error_memory)
         if len(features) != 1 or settings != self._waiting_settings:
             self.settle()
@@ -130,6 +134,15 @@ class RecursiveLeastSquares:
         self.settle()
         self.d *= forgetting
         self.initial_share *= forgetting
+        self.added_ridge *= forgetting
+
+    def raise_ridge(self, added: float) -> None:
+        """Bring `added_ridge` up to this, in O(N**3) unless only rounding parts them."""
+        self.settle()
+        with self._settling:
+            if (lacking := added - self.added_ridge) > _ROUNDING * added:
+                _kernels.common.add_ridge(self.factor, self.d, lacking, self.floor, self._work)
+                self.added_ridge = added
 
     def predict(self, features: np.ndarray) -> np.ndarray:
         """``features @ self.weights()``, in one pass over the state for each row."""
@@ -140,20 +153,10 @@ class RecursiveLeastSquares:
         _kernels.common.substitute_rows(self.factor, samples)
         return -samples[:, count : count + self.outputs]
 
-    def weights(self, lasting_ridge: float = 0.0) -> np.ndarray:
-        """The (features, outputs) solution. `lasting_ridge` takes over as the first one fades."""
+    def weights(self) -> np.ndarray:
+        """The (features, outputs) solution."""
         self.settle()
-        added = lasting_ridge * (1 - self.initial_share)
         count = len(self.d)
         upper, targets = self.factor[:, :count], self.factor[:, count : count + self.outputs]
-        if not added:
-            solution = solve_triangular(upper, targets, unit_diagonal=True, check_finite=False)
-            return np.ascontiguousarray(solution)
-        scale = np.sqrt(self.d)[:, None]
-        root = np.triu(upper, 1) * scale
-        np.fill_diagonal(root, scale)
-        gram = blas.dsyrk(1.0, root.T, lower=1)
-        # Below this share of the trace, rounding could make the sum indefinite.
-        gram.flat[:: count + 1] += max(added, 1e-14 * np.trace(gram))
-        cross = blas.dgemm(1.0, root.T, scale * targets)
-        return np.ascontiguousarray(lapack.dposv(gram, cross, lower=1, overwrite_a=1)[1])
+        solution = solve_triangular(upper, targets, unit_diagonal=True, check_finite=False)
+        return np.ascontiguousarray(solution)

@@ -141,3 +141,22 @@ def test_the_default_ridge_suits_a_start_from_one_row(noise, shape, tmp_path):
     at_once.partial_fit(received[200:300], sent[200:300])
     assert_same_weights(by_row.weights_, at_once.weights_)
     np.testing.assert_array_equal(by_row.detect(received[300:]), indices[300:])
+
+
+@given(st.lists(st.integers(1, 40), min_size=1, max_size=8), st.booleans())
+def test_the_default_ridge_is_renewed_whatever_the_chunks_and_reads(small_link, chunks, reads):
+    frame, first = small_link(5, antennas=32).transmit(520), 200
+    receiver = ml.OnlineELM(QAM).fit(frame.received[:first], frame.symbols[:first])
+    for size in chunks:
+        rows, first = slice(first, first + size), first + size
+        receiver.partial_fit(frame.received[rows], frame.symbols[rows])
+        if reads:
+            receiver.detect(frame.received[:1])
+    count, period = first - 200, 12  # 0.4 of the antennas
+    weights = 0.98 ** np.minimum(np.arange(first)[::-1], count)
+    age = (count + 4) % period - 4
+    ridge = receiver.ridge_ * weights[0] + receiver.lasting_ridge_ * (0.98**age - weights[0])
+    x, y = frame.received[:first].view(float), frame.symbols[:first].view(float)
+    wanted = np.linalg.solve((x.T * weights) @ x + ridge * np.eye(64), (x.T * weights) @ y)
+    np.testing.assert_allclose(receiver.equalize(frame.received[:1]).view(float), x[:1] @ wanted)
+    np.testing.assert_allclose(receiver.weights_, wanted, atol=1e-10)

@@ -50,6 +50,8 @@ def as_format_2(stored: Any) -> Any:
     if stored.get("kind") == "TrackingReceiver":
         loop = {name: new.get(old) for name, old in _LOOP_FIELDS.items()}
         new["rounds"], new["loop_"] = 3, loop | {"rounds": 3}
+    if stored.get("kind") == "OnlineELM" and isinstance(new.get("state_"), dict):
+        new["ridge_age_"], new["state_"]["added_ridge"] = 0, 0.0
     if stored.get("early_chunks") is not None:
         new["early_"] = {
             name: new.get(f"early_{name}") for name in ("received", "pilots", "chunks")

@@ -1,5 +1,6 @@
 """The adaptive receiver: the natural ELM, updated as pilots arrive."""
 
+import math
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Literal, NamedTuple, Self
@@ -29,6 +30,11 @@ from ....state import (
 from ..base import LinearReceiver, needs_circular_rows, per_user, real_rows, training_pair
 
 _ERROR_MEMORY = 0.99  # the LLRs' noise level follows about the last hundred pilots
+# Renewing a ridge costs O(N**3), so a period has this many samples for each antenna, unless the
+# ridge would fall by more than this factor. Too large a ridge harms more than too small a one, so
+# it is above its value for under half of a period. All are tuned to leave the SER as it is.
+_RENEWAL_SAMPLES, _RIDGE_FALL, _EARLY_SHARE = 0.4, 7.5, 0.36
+_LEAST_SHARE = 1e-6  # of the lasting ridge: less is rounding
 _FEW_ROWS = 4  # up to here, substitution is cheaper than solving for the weights
 
 
@@ -60,6 +66,7 @@ class EarlyPilots(NamedTuple):
     keep_ridge=bool,
     ridge_=float,
     lasting_ridge_=Number(float, least=0),
+    ridge_age_=Number(int, least=0),
     circular_=bool,
     state_=RecursiveLeastSquares,
     early_=Maybe(EarlyPilots),
@@ -78,8 +85,8 @@ class OnlineELM(LinearReceiver):
     keep_ridge : bool, optional
         Whether a ridge stays while the data fades. By default a ridge that you give fades as in
         the paper, and a cross-validated one gives way to `lasting_ridge_`, which is validated
-        for the length of the memory. With a ridge that stays, the first use after an update
-        costs O(N**3); with one that fades, O(N**2).
+        for the length of the memory. A sample costs O(N**2), except that with a given ridge
+        that stays, the first use after an update costs O(N**3).
     """
 
     ridge_: float
@@ -117,6 +124,7 @@ class OnlineELM(LinearReceiver):
         first = chunks[0] * (1 + circular)
         state.absorb(features[:first], targets[:first], 1.0, _ERROR_MEMORY)
         self.lasting_ridge_ = self._lasting_ridge(features, targets, batch.ridge)
+        self.ridge_age_ = 0
         self.state_, self.ridge_, self.circular_ = state, batch.ridge, circular
         self.antennas_, self.users_ = received.shape[1], pilots.shape[1]
         for start, stop in pairwise(accumulate(chunks)):
@@ -177,11 +185,33 @@ class OnlineELM(LinearReceiver):
             per_row = 1.0
         features, targets = real_rows(received, self.circular_), real_rows(pilots, self.circular_)
         self.state_.absorb(features, targets, per_row, _ERROR_MEMORY)
+        self.ridge_age_ = (self.ridge_age_ + len(pilots)) % self._ridge_period
         vars(self).pop("weights_", None)
 
     @cached_property
     def weights_(self) -> np.ndarray:  # type: ignore[override]
-        return self.state_.weights(self.lasting_ridge_)
+        return self._renewed().weights()
+
+    @property
+    def _ridge_period(self) -> int:
+        if self.ridge is not None or self.forget_per == "chunk" or self.forgetting == 1:
+            return 1
+        longest = math.log(_RIDGE_FALL) / -math.log(self.forgetting)
+        return max(int(min(longest, _RENEWAL_SAMPLES * self.antennas_)), 1)
+
+    def _renewed(self) -> RecursiveLeastSquares:
+        """The state with its lasting ridge, which takes over as the first one fades.
+
+        A validated one fades too, and is renewed once in each period. It is `lasting_ridge_` where
+        its age is 0.
+        """
+        period = self._ridge_period
+        early = int(_EARLY_SHARE * period)
+        age = (self.ridge_age_ + early) % period - early
+        share = self.forgetting**age - self.state_.initial_share
+        if share > _LEAST_SHARE:
+            self.state_.raise_ridge(self.lasting_ridge_ * share)
+        return self.state_
 
     @property
     def error_var_(self) -> np.ndarray:  # type: ignore[override]
@@ -191,7 +221,7 @@ class OnlineELM(LinearReceiver):
         return {f"{type(self).__name__} on {antennas} antennas": ridge_bytes(2 * antennas)}
 
     def _weighted(self, received: np.ndarray) -> np.ndarray:
-        if self.keep_ridge or len(received) > _FEW_ROWS:
+        if len(received) > _FEW_ROWS:
             return super()._weighted(received)
-        estimates = self.state_.predict(parts(finite(received, "received")))
+        estimates = self._renewed().predict(parts(finite(received, "received")))
         return joined(estimates).astype(received.dtype, copy=False)

@@ -8,16 +8,11 @@ from numpy.typing import ArrayLike
 from ....errors import InputError
 from ....hardware import ADC
 from ....inference.cells import Cells
-from ....inference.detectors import (
-    MOST_ROUNDS,
-    Detector,
-    GaussianEP,
-    LinearDetector,
-    Model,
-    QuantizedEP,
-    error_variance,
-)
+from ....inference.detectors import Detector, error_variance
 from ....inference.evidence import Detection
+from ....inference.model import LinearDetector, Model
+from ....inference.propagation import MOST_ROUNDS, GaussianEP
+from ....inference.quantized_propagation import QuantizedEP
 from ....state import ANTENNAS, Choice, Fields, Maybe, Number, Sizes, assembled, saved
 from ..base import LinearForm, Receiver
 

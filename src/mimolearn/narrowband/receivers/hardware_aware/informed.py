@@ -9,8 +9,10 @@ from ...._checks import complex_matrix, real_number, whole_number
 from ....errors import InputError
 from ....hardware import ADC
 from ....inference.cells import Cells, checked_adc, known_bias
-from ....inference.detectors import MOST_ROUNDS, GaussianEP, LinearDetector, Model, QuantizedEP
 from ....inference.evidence import Alphabets
+from ....inference.model import LinearDetector, Model
+from ....inference.propagation import MOST_ROUNDS, GaussianEP
+from ....inference.quantized_propagation import QuantizedEP
 from ....modulation import Constellation
 from ....state import saved
 from .base import ROUNDS, ModelReceiver

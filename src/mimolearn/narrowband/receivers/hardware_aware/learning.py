@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from ....inference.cells import Cells
-from ....inference.detectors import Model
 from ....inference.evidence import Alphabets
 from ....inference.gain_curves import GainCurves
+from ....inference.model import Model
 from ....inference.noise import (
     INTERFERERS,
     Noise,

@@ -11,17 +11,12 @@ from ...._checks import complex_matrix, joined, whole_number
 from ....errors import InputError
 from ....hardware import ADC
 from ....inference.cells import Cells, checked_adc, known_bias
-from ....inference.detectors import (
-    MOST_ROUNDS,
-    Detector,
-    GaussianEP,
-    LinearDetector,
-    Model,
-    QuantizedEP,
-    needs_propagation,
-)
+from ....inference.detectors import Detector, needs_propagation
 from ....inference.evidence import Detection, Evidence
 from ....inference.lock import Verdict, judged
+from ....inference.model import LinearDetector, Model
+from ....inference.propagation import MOST_ROUNDS, GaussianEP
+from ....inference.quantized_propagation import QuantizedEP
 from ....modulation import Constellation
 from ....state import Choice, Maybe, Number, saved
 from ...frames import separating_rows

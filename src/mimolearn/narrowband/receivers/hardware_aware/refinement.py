@@ -7,8 +7,9 @@ import numpy as np
 
 from ...._checks import joined
 from ....inference.cells import Linearized, linearize
-from ....inference.detectors import Detector, Model
+from ....inference.detectors import Detector
 from ....inference.evidence import Alphabets
+from ....inference.model import Model
 from .learning import Estimate
 from .regression import NO_OFFSET, Statistics, with_constant
 

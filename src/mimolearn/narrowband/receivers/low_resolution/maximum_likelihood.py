@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from ...._checks import finite, joined, parts
 from ....errors import InputError
 from ....inference.cells import cell_scores
-from ....inference.detectors import Model
 from ....inference.evidence import Alphabets, Detection, Evidence
+from ....inference.model import Model
 from ....state import Fields, Sizes, assembled, saved
 from ..hardware_aware.pilots import fit_pilots
 from ..hardware_aware.unknowns import SPARE_ROWS

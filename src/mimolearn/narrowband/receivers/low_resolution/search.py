@@ -7,7 +7,7 @@ import scipy  # its parts load on first use
 
 from ...._checks import parts
 from ....inference.cells import Cells, log_probability
-from ....inference.detectors import Model
+from ....inference.model import Model
 
 # Candidates and rows that are scored at once. Each block of rows tabulates the cells' likelihoods
 # anew, so it is long.

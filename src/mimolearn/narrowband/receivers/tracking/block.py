@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # its parts load on first use
 
-from ....inference.detectors import GaussianEP, Model, QuantizedEP
 from ....inference.evidence import Evidence
+from ....inference.model import Model
+from ....inference.propagation import GaussianEP
+from ....inference.quantized_propagation import QuantizedEP
 from .oscillators import Followed, Oscillators
 
 SHORTEST_BLOCK, LONGEST_BLOCK = 8, 256

@@ -37,12 +37,31 @@ Observed = np.ndarray | tuple[np.ndarray, np.ndarray]  # samples, or the edges o
 
 
 class Innovation(NamedTuple):
-    """What a block holds beyond its prediction."""
+    """What a block holds beyond its prediction, ``regressors @ taps``."""
 
     regressors: np.ndarray  # (T, 2K + 1)
-    error: np.ndarray  # (T, N); behind coarse converters, of their Gaussian stand-ins
+    samples: np.ndarray  # (T, N); behind coarse converters, their Gaussian stand-ins
+    taps: np.ndarray
     noise: Noise  # in `error`, without the prediction's own
     excess: np.ndarray  # (N,) the stand-ins' variance over that of the converters' input
+
+    @property
+    def error(self) -> np.ndarray:
+        return self.samples - self.regressors @ self.taps
+
+    def sums(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The weighted regressors' products with themselves and with the `error`."""
+        adjoint = self.regressors.conj().T * weights
+        gram = adjoint @ self.regressors
+        return gram, adjoint @ self.samples - gram @ self.taps
+
+
+class Separation(NamedTuple):
+    """Of each user's LMMSE estimate."""
+
+    noise_var: np.ndarray
+    crowding: np.ndarray  # the factor by which the other users raise it
+    crosstalk: np.ndarray  # the power that the slopes add in one symbol
 
 
 class Step(NamedTuple):
@@ -53,7 +72,8 @@ class Step(NamedTuple):
 
     def residual(self, seen: Innovation) -> np.ndarray:
         """The error that is left, scaled up to the noise's own variance."""
-        return (seen.error - seen.regressors @ self.change) * max(1 - self.absorbed, 0.1) ** -0.5
+        left = seen._replace(taps=seen.taps + self.change).error
+        return left * max(1 - self.absorbed, 0.1) ** -0.5
 
 
 @saved(
@@ -104,8 +124,7 @@ class ChannelFilter:
         The first Doppler is the fastest that they do not speak against.
         """
         length, users = len(weights), self.users
-        adjoint = seen.regressors.conj().T * weights
-        gram, gradient = adjoint @ seen.regressors, adjoint @ seen.error
+        gram, gradient = seen.sums(weights)
         spread = seen.noise.weighted(gradient) @ gradient.conj().T
         noise = self._typical(seen.noise.variance)
         values, priors, evidence = _FIRST_INFLATION * self.covariance, [], []
@@ -153,18 +172,13 @@ class ChannelFilter:
         noise_var = self.noise_var + self.scale * (error @ sent_power + variances[users])
         return self.channel(middle), self.taps[users], Noise(noise_var, self.interference)
 
-    def crosstalk(self) -> tuple[np.ndarray, np.ndarray]:
-        """The power that the slopes add to each user's estimate in one symbol, and the noise's."""
-        matched = self.noise.weighted(self.taps[: self.users]).conj().T
-        gram, _, leaks = np.split(self.taps @ matched, [self.users, self.users + 1])
-        covariance = np.linalg.inv(gram + np.eye(self.users))
-        return np.sum(np.abs(leaks @ covariance) ** 2, axis=0), covariance.diagonal().real
-
-    def crowding(self) -> np.ndarray:
-        """The factor by which the others raise the noise on each user's LMMSE estimate."""
-        channel = self.taps[: self.users]
-        gram = channel @ self.noise.weighted(channel).conj().T + np.eye(self.users)
-        return (np.linalg.inv(gram).diagonal() * gram.diagonal()).real
+    def separation(self) -> Separation:
+        products = self.taps @ self.noise.weighted(self.taps[: self.users]).conj().T
+        gram, leaks = products[: self.users] + np.eye(self.users), products[self.users + 1 :]
+        covariance = lapack.zgesv(gram, np.eye(self.users))[2]
+        noise_var = covariance.diagonal().real
+        crosstalk = np.sum(np.abs(leaks @ covariance) ** 2, axis=0)
+        return Separation(noise_var, noise_var * gram.diagonal().real, crosstalk)
 
     def channel(self, time: float) -> np.ndarray:
         return self.taps[: self.users] + time * self.taps[self.users + 1 :]
@@ -174,19 +188,17 @@ class ChannelFilter:
     ) -> Innovation:
         """For the next block, in which the amplifiers gave out (T, K) `sent`, +- `sent_var`."""
         regressors = np.concatenate([with_constant(sent), np.arange(len(sent))[:, None] * sent], 1)
-        predicted = regressors @ self.taps
+        taps = self.taps.copy()
         if not isinstance(observed, tuple):
-            ones = np.ones(len(self.scale))
-            error = np.subtract(observed, predicted, out=predicted)
-            return Innovation(regressors, error, self.noise, ones)
+            return Innovation(regressors, observed, taps, self.noise, np.ones(len(self.scale)))
         gram = regressors.conj().T @ regressors
         total_var = self.noise.total + np.vdot(gram, self.covariance).real / len(sent) * self.scale
         hidden_var = 0 if sent_var is None else sent_var @ np.abs(self.taps[: self.users]) ** 2
         hidden_var = np.minimum(hidden_var, _MOST_HIDDEN * total_var)
-        linear = linearize(observed, predicted, total_var + hidden_var)
+        linear = linearize(observed, regressors @ taps, total_var + hidden_var)
         surplus = np.maximum(linear.variance - hidden_var - total_var, 0)
         noise = Noise(self.noise_var + surplus, self.interference)
-        return Innovation(regressors, linear.samples - predicted, noise, 1 + surplus / total_var)
+        return Innovation(regressors, linear.samples, taps, noise, 1 + surplus / total_var)
 
     def update(
         self,
@@ -202,8 +214,7 @@ class ChannelFilter:
         `guidance`, from 0 to 1, says how far each user's decisions can be relied on.
         """
         length, users = len(weights), self.users
-        adjoint = seen.regressors.conj().T * weights
-        gram, gradient = adjoint @ seen.regressors, adjoint @ seen.error
+        gram, gradient = seen.sums(weights)
         if sent_covariance is not None:  # expectation maximisation's share
             pull = weights.sum() * sent_covariance @ self.channel((length - 1) / 2)
             gradient[:users] -= pull
@@ -283,10 +294,10 @@ class ChannelFilter:
         return (self.covariance.diagonal().real < _KNOWN_SHARE * self._strength())[: self.users]
 
     def _strength(self) -> np.ndarray:
-        return parts(self.taps) ** 2 @ (1 / self.scale).repeat(2) / len(self.scale)
+        return Noise(self.scale).energies(self.taps) / len(self.scale)
 
     def _typical(self, variances: np.ndarray) -> float:
-        return float(np.exp(np.log(variances / self.scale).mean()))
+        return float(np.exp(np.log(variances / self.scale).sum() / len(variances)))
 
     def learn_motion(self, length: int, heard: np.ndarray, guidance: np.ndarray) -> None:
         """The power and Doppler of users who were `heard`. Unsure decisions raise no Doppler."""

@@ -6,16 +6,11 @@ from typing import Self
 import numpy as np
 
 from ...._checks import joined
-from ....inference.detectors import (
-    LANES,
-    MOST_ROUNDS,
-    GaussianEP,
-    LinearDetector,
-    Model,
-    QuantizedEP,
-)
 from ....inference.evidence import Evidence
 from ....inference.gain_curves import GainCurves
+from ....inference.model import LinearDetector, Model
+from ....inference.propagation import LANES, MOST_ROUNDS, GaussianEP
+from ....inference.quantized_propagation import QuantizedEP
 from ....modulation import constellation_of
 from ....state import (
     ANTENNAS,
@@ -36,7 +31,7 @@ from ..hardware_aware.learning import Estimate
 from ..hardware_aware.quantized import measurable
 from ..hardware_aware.ring_search import find_unseen_rings, has_unseen_rings
 from .block import ERASED, LONGEST_BLOCK, SHORTEST_BLOCK, Block, Rows
-from .kalman import ChannelFilter, Innovation, Observed
+from .kalman import ChannelFilter, Innovation, Observed, Separation
 from .oscillators import Oscillators, limits_for
 from .recovery import LASTING_TROUBLE, Trouble, find_noise, recover
 from .residuals import Residuals
@@ -54,6 +49,10 @@ _CURVE_SYMBOLS = 256  # the fewest for an update of the gain curves
 _GUIDING_BITS = 2, 4  # read for each bit sent: from decisions being no guide, to a full one
 # EP gets more rounds while a user errs at this rate, and the others cost it this factor in SNR.
 _ERRING, _CROWDED = 5e-4, 10
+# Decisions are clear if the noise is under this share of the squared spacing, half of what makes
+# one error in 10^8, and recent ones were all but sure. Blocks may then be longer, and where the
+# users cost each other less than a factor of 2, EP's first round is enough.
+_CLEAR, _FLAWLESS, _CLEAR_STRETCH, _UNCROWDED = 0.0075, 1e-4, 3, 2
 _COARSE_COUPLING = 1.5
 _NOISE_FALL = 2  # in power, which shows that an interferer has gone
 _NEW_NOISE = 0.2  # a change in the noise's log variance past which users' own scales are stale
@@ -124,11 +123,17 @@ class Loop:
             if self.locked_before is not None:
                 oscillators.doubt(~self.locked_before)
         until_relearned = max(self.residuals.wait, self.residuals.period // 2, SHORTEST_BLOCK)
-        self.block_length = length or min(self.steady_rows(oscillators), until_relearned)
+        separation, rounds = self.filter.separation(), self.rounds
+        clear = self._is_clear(oscillators, separation)
+        steady = self.steady_rows(oscillators, separation, _CLEAR_STRETCH if clear else 1)
+        self.block_length = length or min(steady, until_relearned)
         model = self.model(self.block_length, np.ones(self.filter.users))
         erring = (oscillators.error_rate > _ERRING) & (oscillators.error_rate < MOST_SER)
-        crowded = erring.any() and np.any(erring & (self.filter.crowding() > _CROWDED))
-        detector = self.detector(model, min(self.rounds * (3 if crowded else 1), MOST_ROUNDS))
+        if np.any(erring & (separation.crowding > _CROWDED)):
+            rounds = min(3 * rounds, MOST_ROUNDS)
+        elif clear and separation.crowding.max() < _UNCROWDED:
+            rounds = 1
+        detector = self.detector(model, rounds)
         self.block = Block(model, detector, oscillators, self.block_length, patience, limits)
 
     def finish_block(self) -> None:
@@ -169,13 +174,20 @@ class Loop:
             least = self.start.cells.least_noise(self.filter.users, self.curves.order)
             self.filter.noise_var = np.maximum(self.filter.noise_var, least)
 
-    def steady_rows(self, oscillators: Oscillators) -> int:
+    def _is_clear(self, oscillators: Oscillators, separation: Separation) -> bool:
+        if self.oscillators is None or self.trouble or self.start.cells:
+            return False
+        noise_var = separation.noise_var * np.maximum(oscillators.noise_scale, 1) / self.rms**2
+        flawless = oscillators.error_rate < _FLAWLESS
+        return bool(np.all(flawless & (noise_var < _CLEAR * self.squared_spacing)))
+
+    def steady_rows(self, oscillators: Oscillators, separation: Separation, stretch: int) -> int:
         """The rows over which the detector may hold the channel and the offsets still."""
-        phase = _BLOCK_PHASE if self.curves.order <= 16 else _FINE_BLOCK_PHASE
+        phase = stretch * (_BLOCK_PHASE if self.curves.order <= 16 else _FINE_BLOCK_PHASE)
         linear, square = oscillators.phase_growth()
         rows = 2 * phase**2 / (linear + np.sqrt(linear**2 + 4 * square * phase**2))
         channel_rows = phase / np.sqrt(np.mean(self.filter.rate**2))
-        crosstalk, noise_var = self.filter.crosstalk()
+        noise_var, _, crosstalk = separation
         spare = np.maximum(
             _CROSSTALK[1] * self.squared_spacing - noise_var, _CROSSTALK_SHARE * noise_var
         )
@@ -239,7 +251,7 @@ class Loop:
             # An interferer has gone, and left errors in the channel that it was hiding.
             self.filter.covariance *= fall
             quieter = self.filter.noise._replace(variance=self.filter.noise_var * seen.excess)
-            again = seen._replace(error=residual, noise=quieter)
+            again = seen._replace(samples=residual, taps=0 * seen.taps, noise=quieter)
             self.filter.update(again, weights, covariance, guidance)
 
     def _symbol_covariance(
@@ -258,7 +270,7 @@ class Loop:
         z, precision = rows.followed.evidence
         usable = (self.locked * (rows.followed.outlier < 0.5)).repeat(2, axis=1)
         self.curve_evidence.append(Evidence(z, precision * usable))
-        period = max(_CURVE_SYMBOLS, 4 * self.curves.order, self.residuals.period)
+        period = max(_CURVE_SYMBOLS, 4 * self.curves.order, self.residuals.period // 2)
         if sum(len(each.z) for each in self.curve_evidence) < period:
             return
         z, precision = map(np.concatenate, zip(*self.curve_evidence, strict=True))
@@ -271,9 +283,9 @@ class Loop:
             return
         probabilities, _ = Evidence(z, precision + 1e-9).probabilities(self.alphabets)
         weight = (precision[:, ::2] + precision[:, 1::2]).T / (4 * self.rms[:, None] ** 2)
-        moments = np.stack([weight, weight * joined(z).T * self.rms[:, None]], axis=-1)
-        sums = probabilities @ moments
-        curves = self.curves.observed(self._features, sums[..., 0].real, sums[..., 1])
+        pull = weight * joined(z).T * self.rms[:, None]
+        sums = probabilities @ np.stack([weight, pull.real, pull.imag], axis=-1)
+        curves = self.curves.observed(self._features, sums[..., 0], sums[..., 1:] @ [1, 1j])
         if curves.precision.max() > 1:  # data may show that a nearly linear amplifier is not
             curves = curves.with_likeliest_prior()
         self._set_curves(curves.with_likeliest_image().drifted(_GAIN_DRIFT * len(z)))

@@ -81,7 +81,8 @@ def seen_pilots(loop: Loop, received: np.ndarray, pilots: np.ndarray) -> SeenPil
     if seen.noise.rank and (spare := len(sent) - sent.shape[1]) > 0:
         # Users whose channels have changed pass for interferers, until pilots explain those away.
         turned = sent * np.exp(assumed[heard])
-        left = seen.error - turned @ np.linalg.lstsq(turned, seen.error)[0]
+        left = seen.error
+        left -= turned @ np.linalg.lstsq(turned, left)[0]
         misfit *= min(np.vdot(left, left).real / spare / seen.noise.total.sum(), 1)
     noise_var = evidence.variance * np.maximum(loop.block.oscillators.noise_scale, 1)
     return SeenPilots(joined(evidence.z), sent / loop.rms, noise_var, misfit)
@@ -132,7 +133,8 @@ def resume(loop: Loop, received: np.ndarray, pilots: np.ndarray, wrong: np.ndarr
 def _take(loop: Loop, oscillators: Oscillators, received: np.ndarray, pilots: np.ndarray) -> None:
     first, everyone = 0, np.ones(loop.filter.users)
     while first < len(pilots):
-        rows = slice(first, first + min(loop.steady_rows(oscillators), _LONGEST_BLOCK))
+        steady = loop.steady_rows(oscillators, loop.filter.separation(), 1)
+        rows = slice(first, first + min(steady, _LONGEST_BLOCK))
         sent, first = loop.curves.amplify(pilots[rows]), rows.stop
         assumed = oscillators.log_gains(len(sent))
         evidence, misfit, _ = _evidence(loop, received[rows], sent, assumed, _GAIN_VAR)
@@ -177,7 +179,8 @@ def _evidence(
     error_var = predicted.variance - loop.filter.noise_var
     noise = seen.noise._replace(variance=seen.noise.variance + error_var)
     matched = noise.weighted(channel).conj().T
-    gram, scores = channel @ matched, seen.error @ matched
+    error = seen.error
+    gram, scores = channel @ matched, error @ matched
     covariance = np.linalg.inv(gram + np.diag(1 / (gain_var * power)))
     kept = np.maximum(np.einsum("kl,lk->k", gram, covariance).real, 1e-30)
     z = (sent + scores @ covariance / (kept * gains)) / loop.rms
@@ -185,6 +188,6 @@ def _evidence(
 
     freedom = channel.shape[1] - len(channel)
     explained = np.vecdot(scores, scores @ np.linalg.inv(gram + np.diag(1e-3 / power))).real
-    unexplained = noise.energies(seen.error) - explained
+    unexplained = noise.energies(error) - explained
     misfit = unexplained / freedom if freedom > 0 else np.ones(len(sent))
     return Evidence(parts(z), precision.repeat(2)[None]), misfit, seen

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 from ...._checks import complex_matrix, finite, whole_number
 from ....hardware import ADC
 from ....inference.cells import checked_adc
-from ....inference.detectors import MOST_ROUNDS, error_variance
+from ....inference.detectors import error_variance
 from ....inference.evidence import Detection, Evidence
+from ....inference.propagation import MOST_ROUNDS
 from ....modulation import Constellation
 from ....state import ANTENNAS, ROWS, USERS, Array, Maybe, Number, saved
 from ..base import (

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...._checks import joined, parts
 from ....inference.noise import Noise, before_converters, noise_in, without_channel_errors
 from ....inference.pooling import pooled
 from ....state import LIVE_ANTENNAS, ROWS, USERS, Array, Number, saved
@@ -9,7 +10,7 @@ from .block import ERASED
 from .kalman import LEAST_NOISE
 
 _KEPT, _FEWEST = 256, 24  # rows; the noise is relearned each time that their number doubles
-_LONGEST_WAIT = 1024  # rows between fits of noise that has stayed white,
+_LONGEST_WAIT = 2048  # rows between fits of noise that has stayed white,
 _CALM = 0.1  # and whose log variance has moved by less than this
 _LOUD = 6  # times the median energy, to which a row is limited: few antennas can miss a burst
 
@@ -41,7 +42,7 @@ class Residuals:
             heard, sizes = loudness < ERASED, np.sqrt(loudness)[:, None]
             residual, sent = (residual / sizes)[heard], (sent / sizes)[heard]
         self.wait -= len(residual) * waited
-        new = residual[-_KEPT:] * (1 / self.unit)
+        new = joined(parts(residual[-_KEPT:]) * (1 / self.unit).repeat(2))
         self.rows = np.concatenate([self.rows, new], dtype=np.complex64)[-_KEPT:]
         self.sent = np.concatenate([self.sent, sent[-_KEPT:]], dtype=np.complex64)[-_KEPT:]
 
@@ -84,7 +85,8 @@ class Residuals:
             )
         change = abs(np.log(noise.variance / known.variance).mean())
         calm = not (noise.rank or known.rank) and change < _CALM
-        self.wait = self.period = min(2 * self.period, _LONGEST_WAIT if calm else _KEPT)
+        self.period = min(4 * self.period, _LONGEST_WAIT) if calm else min(2 * self.period, _KEPT)
+        self.wait = self.period
         return noise
 
 

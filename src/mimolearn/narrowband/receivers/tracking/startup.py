@@ -9,9 +9,9 @@ import numpy as np
 from ...._checks import joined
 from ....hardware import ADC
 from ....inference.cells import Cells, known_bias
-from ....inference.detectors import LinearDetector
 from ....inference.evidence import Alphabets, Evidence
 from ....inference.gain_curves import GainCurves
+from ....inference.model import LinearDetector
 from ....modulation import constellation_of
 from ....state import ANTENNAS, POINTS, ROWS, USERS, Array, Maybe, Number, Size, saved
 from ...frames import separating_rows
