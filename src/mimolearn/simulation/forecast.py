@@ -13,9 +13,10 @@ from .. import _kernels
 from ..channels.batches import Batch, batch_of, cost_of_a_draw, draw_batch, matrix_at, own_cost
 from .experiment import noise_variance
 
-# Receivers that beat LMMSE err on fewer draws, and those that must learn or meet distortion on
-# more. So there is a forecast at each of these shifts of the SINR, the cautious one last.
-_SHIFTS = 10 ** (np.array([3.0, 0.0, -3.0]) / 10)
+# Receivers that beat LMMSE err on other draws, and those that must learn or meet distortion on
+# more. So there are three forecasts, the cautious one last. Each shifts the SINR, and in the first
+# a receiver wins back half of the decibels that other users cost. Tuned on ZF and EP.
+_SHIFTS = 10 ** (np.array([-1.0, 1.5, -3.0]) / 10)
 _DISTORTION = {1: 0.3634, 2: 0.1188, 3: 0.03744, 4: 0.01154}  # Max's, of a Gaussian's power
 _FELT_DISTORTION = 0.5  # of that, by a receiver that uses the converters' likelihood
 _LEAST_NOISE = 1e-9  # of the signal's power, which keeps the algebra well conditioned
@@ -74,13 +75,14 @@ class Forecast:
         spacing, neighbours = self._geometry
         total = np.zeros(1)
         for time in self.times:
-            sinr = self._sinr(batch.grams(time), noise_variance(snr_db))
+            alone, sinr = self._sinr(batch.grams(time), noise_variance(snr_db))
+            sinr = np.stack([np.sqrt(alone * sinr), sinr, sinr])
             union = neighbours / 2 * erfc(spacing / 2 * np.sqrt(_SHIFTS[:, None, None] * sinr))
             total = total + np.mean(union / (1 + union / 2), axis=1)  # the bound overcounts
         return np.minimum(total / len(self.times), 1)
 
-    def _sinr(self, grams: np.ndarray, noise_var: float) -> np.ndarray:
-        """Of each user's unbiased LMMSE estimate, shape (K, draws)."""
+    def _sinr(self, grams: np.ndarray, noise_var: float) -> tuple[np.ndarray, np.ndarray]:
+        """Of each user alone, and of its unbiased LMMSE estimate; both of shape (K, draws)."""
         users, _, _, count = grams.shape
         own = np.arange(users)
         if (levels := self.uplink.user_power_db) is not None:
@@ -89,10 +91,11 @@ class Forecast:
         power = grams[own, own, 0].sum(axis=0) / self.channel.antennas
         noise = noise_var + self._distortion * (power + noise_var) + _LEAST_NOISE * power + 1e-100
         grams *= 1 / noise
+        alone = grams[own, own, 0].clip(0)
         grams[own, own, 0] += 1
         errors = np.empty((users, count))
         _kernels.common.inverse_diagonals(grams, np.empty((users + 1, 2, count)), errors)
-        return 1 / errors.clip(1e-100, 1) - 1
+        return alone, 1 / errors.clip(1e-100, 1) - 1
 
     @cached_property
     def _geometry(self) -> tuple[float, float]:
