@@ -23,9 +23,6 @@ common_flags += cc.get_supported_arguments(
   '--param=max-completely-peel-times=7',
 )
 
-# GCC unrolls a loop over 8 lanes before it tries to vectorise it, and then fails to.
-family_flags = {'ofdm': cc.get_supported_arguments('--param=max-completely-peel-times=3')}
-
 builds = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64' and cc.get_argument_syntax() == 'gcc'
   # Named one by one, because pyx/common/cpu.pyx must test for exactly these.
@@ -62,7 +59,7 @@ foreach build, flags : builds
     py.extension_module(
       name,
       fs.copyfile('pyx' / family / family + '.pyx', name + '.pyx'),
-      c_args: common_flags + family_flags.get(family, []) + flags,
+      c_args: common_flags + flags,
       cython_args: cython_flags + ['--shared=' + shared],
       dependencies: cc.find_library('m', required: false),
       subdir: 'mimolearn/_kernels',

@@ -94,3 +94,70 @@ def gpy_likelihood(kernel, X, y):
         return model.log_likelihood(), model.gradient * model.param_array
 
     return run
+
+
+def torch_slot(grid, response, noise_var):
+    """A function that sends one slot through a known (U, N, K) response, by hand in torch.
+
+    It has no amplifier, converter or channel estimate, and makes one filter for each subcarrier.
+    """
+    import torch
+    from sionna.phy.channel import AWGN
+    from sionna.phy.mapping import Constellation, SymbolDemapper
+    from sionna.phy.mimo import lmmse_matrix
+    from sionna.phy.ofdm import OFDMDemodulator, OFDMModulator
+
+    torch.set_num_threads(1)
+    points, awgn = Constellation("qam", 4)(), AWGN()
+    prefix, demapper = int(grid.prefix.min()), SymbolDemapper("qam", 4, hard_out=True)
+    modulator, demodulator = OFDMModulator(prefix), OFDMDemodulator(grid.fft_size, 0, prefix)
+    channel = torch.from_numpy(response.astype(np.complex64))
+    band, has_data = slice(grid.used[0], grid.used[-1] + 1), torch.from_numpy(grid.data.any(axis=1))
+
+    @torch.inference_mode()
+    def run():
+        indices = torch.randint(16, (len(channel), grid.users, grid.symbols))
+        spectra = torch.zeros(channel.shape[1], grid.symbols, grid.fft_size, dtype=channel.dtype)
+        spectra[..., band] = (channel @ points[indices]).permute(1, 2, 0)
+        received = demodulator(awgn(modulator(spectra), noise_var))[..., band].permute(2, 0, 1)
+        weights = lmmse_matrix(channel / noise_var**0.5)
+        weights = weights / torch.einsum("fkn,fnk->fk", weights, channel)[..., None]
+        decided = demapper(weights @ received[..., has_data], torch.tensor(1.0))
+        return float((decided != indices[..., has_data]).float().mean())
+
+    return run
+
+
+def sionna_slot(grid, response, noise_var):
+    """The same with Sionna's blocks, which stay in frequency and estimate the channel."""
+    import torch
+    from sionna.phy import ofdm
+    from sionna.phy.channel import ApplyOFDMChannel
+    from sionna.phy.mapping import Constellation, SymbolDemapper
+    from sionna.phy.mimo import StreamManagement
+
+    torch.set_num_threads(1)
+    pilot_symbols = np.flatnonzero(~grid.data.any(axis=1)).tolist()
+    layout = ofdm.ResourceGrid(
+        grid.symbols,
+        len(response),
+        grid.spacing_hz,
+        num_tx=grid.users,
+        pilot_pattern="kronecker",
+        pilot_ofdm_symbol_indices=pilot_symbols,
+    )
+    mapper, apply = ofdm.ResourceGridMapper(layout), ApplyOFDMChannel()
+    estimator = ofdm.LSChannelEstimator(layout, interpolation_type="nn")
+    equalizer = ofdm.LMMSEEqualizer(layout, StreamManagement(np.ones((1, grid.users), int), 1))
+    points, demapper = Constellation("qam", 4)(), SymbolDemapper("qam", 4, hard_out=True)
+    channel = torch.from_numpy(response.astype(np.complex64)).permute(1, 2, 0)
+    channel = channel[None, None, :, :, None, None].expand(-1, -1, -1, -1, -1, grid.symbols, -1)
+
+    @torch.inference_mode()
+    def run():
+        indices = torch.randint(16, (1, grid.users, 1, layout.num_data_symbols))
+        received = apply(mapper(points[indices]), channel, noise_var)
+        symbols, variance = equalizer(received, *estimator(received, noise_var), noise_var)
+        return float((demapper(symbols, variance) != indices).float().mean())
+
+    return run

@@ -35,6 +35,19 @@ def cell_scores(const floating[:, ::1] low, const floating[:, ::1] high, const f
                 curvature[t, n] *= scale[n] * scale[n]
 
 
+def score_sums(const floating[:, ::1] slope, const floating[:, ::1] curvature, double[:, ::1] out):
+    """Add each column's curvatures, squared slopes and their products to the rows of `out`."""
+    cdef double square
+    cdef Py_ssize_t t, n
+    with nogil:
+        for t in range(slope.shape[0]):
+            for n in range(slope.shape[1]):
+                square = <double>slope[t, n] * slope[t, n]
+                out[0, n] += curvature[t, n]
+                out[1, n] += square
+                out[2, n] += square * curvature[t, n]
+
+
 cdef void update_sites(const float* low, const float* high, const float* mean, const float* variance,
                        float* precision, float* shift, Py_ssize_t count, floating step,
                        bint half_open) noexcept nogil:

@@ -1,206 +1,209 @@
 # The Gaussian posterior of the streams on each resource element.
 #
-# A vector over the antennas is held as its real parts and then its imaginary parts, each padded
-# with zeros to `width`, a multiple of 8.
+# Elements go in batches. The antennas' side works on one element at a time, in the samples'
+# precision. The batch's small systems are then solved side by side, in double precision and in real
+# form, where stream m is rows 2 m and 2 m + 1.
+
+cdef enum:
+    BATCH = SYSTEM_BYTES // 8
+
+cdef struct Lanes:  # each entry is a row of BATCH values
+    double* system
+    double* values
+    double* variances
+    double* inverse
+    double* matched
+    double* prior
+    double* centre
 
 
-cdef inline void invert_hermitian(double* a, Py_ssize_t size) noexcept nogil:
-    """Gauss-Jordan elimination in place; a positive definite matrix needs no pivoting."""
-    cdef Py_ssize_t i, j, k
-    cdef double* pivot_row
-    cdef double* row
-    cdef double scale, real, imag, x, y
-    for k in range(size):
-        pivot_row = a + 2 * size * k
-        scale = 1 / pivot_row[2 * k]
-        pivot_row[2 * k], pivot_row[2 * k + 1] = 1, 0
-        for j in range(2 * size):
-            pivot_row[j] *= scale
-        for i in range(size):
-            if i == k:
-                continue
-            row = a + 2 * size * i
-            real, imag = row[2 * k], row[2 * k + 1]
-            row[2 * k] = row[2 * k + 1] = 0
-            for j in range(size):
-                x, y = pivot_row[2 * j], pivot_row[2 * j + 1]
-                row[2 * j] -= real * x - imag * y
-                row[2 * j + 1] -= real * y + imag * x
+cdef inline void build_channel(const floating* modes, const double* shapes, Py_ssize_t size,
+                               Py_ssize_t count, Py_ssize_t used, Py_ssize_t width,
+                               floating* out) noexcept nogil:
+    cdef Py_ssize_t m, b, n
+    cdef floating shape
+    for m in range(size):
+        shape = shapes[m * count]
+        for n in range(used):
+            out[m * width + n] = shape * modes[m * count * used + n]
+        for b in range(1, count):
+            shape = shapes[m * count + b]
+            for n in range(used):
+                out[m * width + n] += shape * modes[(m * count + b) * used + n]
 
 
-cdef inline void inner(const double* a, const double* b, Py_ssize_t width,
-                       double* out) noexcept nogil:
-    """The sum of conj(a) b."""
-    cdef double real[8]
-    cdef double imag[8]
-    cdef Py_ssize_t block, i
-    for i in range(8):
-        real[i] = imag[i] = 0
-    for block in range(width // 8):
-        for i in range(8):
-            real[i] += a[i] * b[i] + a[width + i] * b[width + i]
-            imag[i] += a[i] * b[width + i] - a[width + i] * b[i]
-        a, b = a + 8, b + 8
-    for i in range(4):
-        real[i], imag[i] = real[i] + real[i + 4], imag[i] + imag[i + 4]
-    out[0] = (real[0] + real[2]) + (real[1] + real[3])
-    out[1] = (imag[0] + imag[2]) + (imag[1] + imag[3])
+cdef inline void set_entry(double* system, Py_ssize_t i, Py_ssize_t j, double real,
+                           double imag) noexcept nogil:
+    """Of a Hermitian matrix's real form, for i > j."""
+    cdef double* top = system + (i * (2 * i + 1) + 2 * j) * BATCH
+    cdef double* bottom = top + (2 * i + 1) * BATCH
+    top[0], top[BATCH], bottom[0], bottom[BATCH] = real, -imag, imag, real
 
 
-cdef inline void combine(const double* vectors, const double* factors, Py_ssize_t count,
-                         Py_ssize_t width, double sign, double* out) noexcept nogil:
-    """Add `sign` times a complex combination of the vectors."""
-    cdef double real[8]
-    cdef double imag[8]
-    cdef const double* a
-    cdef Py_ssize_t block, m, i
-    for block in range(width // 8):
-        for i in range(8):
-            real[i] = imag[i] = 0
-        for m in range(count):
-            a = vectors + 2 * width * m + 8 * block
-            for i in range(8):
-                real[i] += factors[2 * m] * a[i] - factors[2 * m + 1] * a[width + i]
-                imag[i] += factors[2 * m] * a[width + i] + factors[2 * m + 1] * a[i]
-        for i in range(8):
-            out[8 * block + i] += sign * real[i]
-        for i in range(8):
-            out[width + 8 * block + i] += sign * imag[i]
-
-
-cdef inline void split(const double* pairs, Py_ssize_t count, Py_ssize_t width,
-                       double* out) noexcept nogil:
-    cdef Py_ssize_t n
-    for n in range(count):
-        out[n], out[width + n] = pairs[2 * n], pairs[2 * n + 1]
-
-
-cdef inline void leverages(const double* channel, const double* covariance, Py_ssize_t size,
-                           Py_ssize_t width, double* factors, double* vector,
-                           double* out) noexcept nogil:
-    """The diagonal of H C H', from one triangle of C."""
-    cdef const double* h
+cdef inline void leverages(const floating* channel, const double* inverse, Py_ssize_t size,
+                           Py_ssize_t width, floating* factors, floating* spare,
+                           floating* out) noexcept nogil:
+    """The diagonal of H C H', from one triangle of C. Each antenna's is the sum of two entries."""
+    cdef const floating* h
     cdef Py_ssize_t i, j, n
-    memset(out, 0, width * sizeof(double))
+    for n in range(width):
+        out[n] = 0
     for i in range(size):
-        for j in range(i):
-            factors[2 * j] = 2 * covariance[2 * (j * size + i)]
-            factors[2 * j + 1] = 2 * covariance[2 * (j * size + i) + 1]
-        factors[2 * i], factors[2 * i + 1] = covariance[2 * i * (size + 1)], 0
-        memset(vector, 0, 2 * width * sizeof(double))
-        combine(channel, factors, i + 1, width, 1, vector)
-        h = channel + 2 * width * i
-        for n in range(width):
-            out[n] += vector[n] * h[n] + vector[width + n] * h[width + n]
+        for j in range(i + 1):
+            n = (i * (2 * i + 1) + 2 * j) * BATCH
+            factors[2 * j], factors[2 * j + 1] = 2 * inverse[n], -2 * inverse[n + (2 * i + 1) * BATCH]
+        factors[2 * i], factors[2 * i + 1] = factors[2 * i] / 2, 0
+        if floating is float:
+            weigh_rows(<const floats*>channel, i + 1, 4 * width // sizeof(floats), factors, <floats*>spare)
+        else:
+            weigh_rows(<const doubles*>channel, i + 1, 8 * width // sizeof(floats), factors, <doubles*>spare)
+        h = channel + width * i
+        for n in range(width // 2):
+            out[2 * n] += h[2 * n] * (spare[2 * n] - spare[width + 2 * n + 1])
+            out[2 * n + 1] += h[2 * n + 1] * (spare[2 * n + 1] + spare[width + 2 * n])
 
 
-def equalize(const double[:, :, ::1] received, const double[:, :, :, ::1] modes,
-             const double[:, :, ::1] shapes, const double[:, ::1] precision,
-             const double[::1] scale, const double[:, :, ::1] prior_mean,
-             const double[:, :, ::1] prior_var, const double[:, ::1] weight,
-             const uint8_t[::1] repeats, double least_prior, double[:, :, :, ::1] split_modes,
-             double[:, :, :, ::1] channels, double[:, ::1] vectors, double[:, :, ::1] matrices,
-             double[:, :, ::1] mean, double[:, :, ::1] covariance, double[:, :, ::1] extrinsic,
-             double[:, :, ::1] extrinsic_var, double[:, :, ::1] residual, double[:, ::1] misfit,
-             double[:, ::1] spread, double[:, ::1] absorbed, double[::1] absorbed_by_subcarrier):
+def equalize(const floating[:, :, ::1] received, const floating[:, :, :, ::1] modes,
+             const double[:, :, ::1] shapes, const floating[:, ::1] precision,
+             const double[::1] scale, const int64_t[::1] symbols, const uint8_t[::1] repeats,
+             const double complex[:, :, :] prior_mean, const double[:, :, :] prior_var,
+             const double complex[:, :, :] rotation, const double[:, ::1] weight, double least_prior,
+             double complex[:, :, ::1] mean, double complex[:, :, ::1] extrinsic,
+             double[:, :, ::1] extrinsic_var, double[:, ::1] misfit, double[:, ::1] spread,
+             double complex[:, :, ::1] covariance, floating[:, :, ::1] residual,
+             double[:, ::1] absorbed, double[::1] absorbed_by_subcarrier):
     """As `receivers.equalizer.equalize`, which names the outputs; the sums must hold zeros.
 
-    Stream m's channel in symbol s is shapes[s, m] @ modes[f, m]. A symbol `repeats` if it has the
-    last one's channel and noise. The four arrays from `split_modes` on are work space of zeros.
+    Stream m's channel in symbol s is shapes[s, m] @ modes[f, m]. Each of the `symbols` `repeats` if
+    it has the last one's channel and noise. `residual` and `absorbed` may be empty.
     """
-    cdef Py_ssize_t size = modes.shape[1], antennas = precision.shape[1], width = channels.shape[3]
-    cdef Py_ssize_t f, s, m, b, i, j, n
-    cdef double* h = &channels[0, 0, 0, 0]
-    cdef double* weighted = &channels[1, 0, 0, 0]
-    cdef double* error = &vectors[0, 0]
-    cdef double* noise = &vectors[1, 0]
-    cdef double* share = &vectors[2, 0]
-    cdef double* gram = &matrices[0, 0, 0]
-    cdef double* inverse = &matrices[1, 0, 0]
-    cdef double* matched = &matrices[2, 0, 0]
-    cdef double* step = &matrices[3, 0, 0]
-    cdef double* prior = &matrices[4, 0, 0]
-    cdef double* row
-    cdef const double* mode
-    cdef double value, real, imag, total, shared = 0
-    cdef bint same, measures = absorbed.shape[0] > 0
+    cdef Py_ssize_t size = modes.shape[1], users = prior_mean.shape[0], used = received.shape[2]
+    cdef Py_ssize_t width = padded(used, sizeof(floating)), rows = (size + 3) // 4 * 4
+    cdef Py_ssize_t entries = size * (2 * size + 1), count = symbols.shape[0]
+    cdef Py_ssize_t total = received.shape[0] * count, first = 0, held, lane, f, s, m, i, j, n
+    cdef Space row_space = Space(((rows + 5) * width + 2 * rows * (size + 1)) * sizeof(floating))
+    cdef Space lane_space = Space((2 * entries + 9 * size) * SYSTEM_BYTES)
+    cdef floating* channel = <floating*>row_space.start
+    cdef floating* noise = channel + rows * width
+    cdef floating* error = noise + width
+    cdef floating* share = error + width
+    cdef floating* spare = share + width
+    cdef floating* factors = spare + 2 * width
+    cdef floating* gram = factors + 2 * rows
+    cdef Lanes lanes
+    cdef Py_ssize_t fs[BATCH]
+    cdef Py_ssize_t ss[BATCH]
+    cdef bint fresh[BATCH]
+    cdef double energy[BATCH]
+    cdef double complex turn, centre
+    cdef double per_scale, value, real, imag, power, shared = 0
+    cdef double loading = 1 + (1e-6 if floating is float else 1e-13)  # covers the rounding of H'H
+    cdef bint explains = residual.shape[0] > 0, measures = absorbed.shape[0] > 0, known, same
+    lanes.system = <double*>lane_space.start
+    lanes.inverse = lanes.system + entries * BATCH
+    lanes.values = lanes.inverse + entries * BATCH
+    lanes.variances = lanes.values + 2 * size * BATCH
+    lanes.matched = lanes.variances + 2 * size * BATCH
+    lanes.centre = lanes.matched + 2 * size * BATCH
+    lanes.prior = lanes.centre + 2 * size * BATCH
     with nogil:
-        for f in range(received.shape[0]):
-            for m in range(size):
-                for b in range(modes.shape[2]):
-                    split(&modes[f, m, b, 0], antennas, width, &split_modes[m, b, 0, 0])
-            for s in range(received.shape[1]):
-                same = repeats[s]
-                if not same:
-                    value = 1 / scale[f]
-                    for n in range(antennas):
-                        noise[n] = noise[width + n] = precision[s, n] * value
-                    for m in range(size):
-                        row, mode = h + 2 * width * m, &split_modes[m, 0, 0, 0]
-                        value = shapes[s, m, 0]
-                        for n in range(2 * width):
-                            row[n] = value * mode[n]
-                        for b in range(1, modes.shape[2]):
-                            value, mode = shapes[s, m, b], &split_modes[m, b, 0, 0]
-                            for n in range(2 * width):
-                                row[n] += value * mode[n]
-                        for n in range(2 * width):
-                            weighted[2 * width * m + n] = row[n] * noise[n]
-                        for j in range(m + 1):
-                            inner(weighted + 2 * width * m, h + 2 * width * j, width, step)
-                            i = 2 * (m * size + j)
-                            gram[i], gram[i + 1] = step[0], step[1] * (j != m)
-                            i = 2 * (j * size + m)
-                            gram[i], gram[i + 1] = step[0], -step[1] * (j != m)
-                for m in range(size):
-                    value = max(prior_var[f, s, m], least_prior / max(gram[2 * m * (size + 1)], 1.0))
-                    same, prior[m] = same and value == prior[m], value
-                if not same:
-                    memcpy(inverse, gram, 2 * size * size * sizeof(double))
-                    for m in range(size):
-                        # The loading covers the rounding of H'H, where there is no noise to do so.
-                        i = 2 * m * (size + 1)
-                        inverse[i] = inverse[i] * (1 + 1e-13) + 1 / prior[m]
-                    invert_hermitian(inverse, size)
-                    if measures:
-                        leverages(h, inverse, size, width, step, &vectors[3, 0], share)
-                        shared = 0
-                        for n in range(antennas):
-                            share[n] *= noise[n]
-                            shared += share[n]
-
-                split(&received[f, s, 0], antennas, width, error)
-                combine(h, &prior_mean[f, s, 0], size, width, -1, error)
-                for m in range(size):
-                    inner(weighted + 2 * width * m, error, width, matched + 2 * m)
-                total = spread[f, s] = 0
-                for m in range(size):
-                    row, real, imag = inverse + 2 * size * m, 0, 0
+        while first < total:
+            held = min(total - first, <Py_ssize_t>BATCH)
+            for lane in range(BATCH):
+                f, i = (first + min(lane, held - 1)) // count, (first + min(lane, held - 1)) % count
+                s = symbols[i]
+                fs[lane], ss[lane], fresh[lane] = f, s, lane < held and not repeats[i]
+                per_scale = 1 / scale[f]
+                if fresh[lane] or (explains and not lane):
+                    build_channel(&modes[f, 0, 0, 0], &shapes[s, 0, 0], size, modes.shape[2], used, width, channel)
+                    memcpy(noise, &precision[s, 0], used * sizeof(floating))
+                if fresh[lane]:
                     for j in range(size):
-                        real += row[2 * j] * matched[2 * j] - row[2 * j + 1] * matched[2 * j + 1]
-                        imag += row[2 * j] * matched[2 * j + 1] + row[2 * j + 1] * matched[2 * j]
-                    step[2 * m], step[2 * m + 1] = real, imag
-                    total += (real * real + imag * imag) / prior[m]
-                    spread[f, s] += row[2 * m]
-                    mean[f, s, 2 * m] = prior_mean[f, s, 2 * m] + real
-                    mean[f, s, 2 * m + 1] = prior_mean[f, s, 2 * m + 1] + imag
-                    value = 1 / max(1 / row[2 * m] - 1 / prior[m], 1e-9)
-                    extrinsic_var[f, s, m], value = value, value / row[2 * m]
-                    extrinsic[f, s, 2 * m] = prior_mean[f, s, 2 * m] + real * value
-                    extrinsic[f, s, 2 * m + 1] = prior_mean[f, s, 2 * m + 1] + imag * value
-                combine(h, step, size, width, -1, error)
-                for n in range(antennas):
-                    residual[f, s, 2 * n], residual[f, s, 2 * n + 1] = error[n], error[width + n]
-                row = &vectors[3, 0]
-                for n in range(2 * width):
-                    row[n] = error[n] * noise[n]
-                inner(row, error, width, step)
-                misfit[f, s], value = total + step[0], weight[f, s]
+                        match_rows(channel, j + 1, noise, channel + j * width, width, spare, gram + 2 * rows * j)
+                known = False
+                for m in range(size):
+                    centre, value = 0, 1
+                    if m < users:
+                        turn = rotation[m, s, f]
+                        centre = prior_mean[m, s, f] * turn
+                        value = prior_var[m, s, f] * (turn.real * turn.real + turn.imag * turn.imag)
+                    lanes.centre[2 * m * BATCH + lane], lanes.centre[(2 * m + 1) * BATCH + lane] = centre.real, centre.imag
+                    factors[2 * m], factors[2 * m + 1] = -centre.real, -centre.imag
+                    known |= centre.real != 0 or centre.imag != 0
+                    power = per_scale * gram[2 * (rows + 1) * m]
+                    lanes.prior[m * BATCH + lane] = value = 1 / max(value, least_prior / max(power, 1.0))
+                    i = m * (2 * m + 3) * BATCH + lane
+                    lanes.system[i] = lanes.system[i + (2 * m + 2) * BATCH] = power * loading + value
+                    lanes.system[i + (2 * m + 1) * BATCH] = 0
+                    for j in range(m):
+                        set_entry(lanes.system + lane, m, j, per_scale * gram[2 * (rows * m + j)],
+                                  -per_scale * gram[2 * (rows * m + j) + 1])
+                if known:
+                    add_combination(&received[f, s, 0], channel, factors, size, width, used // 2, spare, error)
+                else:
+                    memcpy(error, &received[f, s, 0], used * sizeof(floating))
+                match_rows(channel, size, noise, error, width, spare, factors)
+                energy[lane] = per_scale * real_dot(spare, error, width)
+                for i in range(2 * size):
+                    lanes.values[i * BATCH + lane] = lanes.matched[i * BATCH + lane] = per_scale * factors[i]
+
+            invert_cholesky(<doubles*>lanes.system, 2 * size)
+            solve_factored(<doubles*>lanes.system, 2 * size, <doubles*>lanes.values, <doubles*>lanes.variances)
+            if explains:
+                store_inverse(<doubles*>lanes.system, 2 * size, <doubles*>lanes.inverse, SYSTEM_BYTES)
+
+            for lane in range(held):
+                f, s, value, power = fs[lane], ss[lane], energy[lane], 0
+                for m in range(size):
+                    i = 2 * m * BATCH + lane
+                    real, imag = lanes.values[i], lanes.values[i + BATCH]
+                    value -= real * lanes.matched[i] + imag * lanes.matched[i + BATCH]
+                    power += lanes.variances[i]
+                    mean[f, s, m].real, mean[f, s, m].imag = lanes.centre[i] + real, lanes.centre[i + BATCH] + imag
+                    if m < users:
+                        unbias(lanes.variances[i], lanes.prior[m * BATCH + lane], real, imag, rotation[m, s, f],
+                               prior_mean[m, s, f], &extrinsic[m, s, f], &extrinsic_var[m, s, f])
+                misfit[s, f], spread[f, s] = value, power
+                if not explains:
+                    continue
+                if fresh[lane] or not lane:
+                    build_channel(&modes[f, 0, 0, 0], &shapes[s, 0, 0], size, modes.shape[2], used, width, channel)
+                for m in range(size):
+                    factors[2 * m], factors[2 * m + 1] = -mean[f, s, m].real, -mean[f, s, m].imag
+                add_combination(&received[f, s, 0], channel, factors, size, width, used // 2, spare, &residual[f, s, 0])
+                value = weight[f, s]
+                for m in range(size):
+                    for j in range(m + 1):
+                        i = (m * (2 * m + 1) + 2 * j) * BATCH + lane
+                        covariance[f, m, j].real += value * lanes.inverse[i]
+                        covariance[f, m, j].imag += value * lanes.inverse[i + (2 * m + 1) * BATCH]
+                if not measures:
+                    continue
+                same = lane and not fresh[lane]
+                for m in range(size if same else 0):
+                    same &= lanes.prior[m * BATCH + lane] == lanes.prior[m * BATCH + lane - 1]
+                if not same:
+                    leverages(channel, lanes.inverse + lane, size, width, factors, spare, share)
+                    memcpy(error, &precision[s, 0], used * sizeof(floating))
+                    shared = real_dot(share, error, width)
                 if value > 0:
-                    row = &covariance[f, 0, 0]
-                    for i in range(2 * size * size):
-                        row[i] += value * inverse[i]
-                    if measures:
-                        absorbed_by_subcarrier[f] += shared
-                        for n in range(antennas):
-                            absorbed[s, n] += share[n]
+                    per_scale = 1 / scale[f]
+                    absorbed_by_subcarrier[f] += per_scale * shared
+                    for n in range(used):
+                        absorbed[s, n] += per_scale * (share[n] * precision[s, n])
+            first += held
+        for f in range(covariance.shape[0]):
+            for m in range(size):
+                for j in range(m):
+                    covariance[f, j, m] = covariance[f, m, j].conjugate()
+
+
+cdef inline void unbias(double variance, double prior_precision, double real, double imag,
+                        double complex turn, double complex prior_mean, double complex* out,
+                        double* out_var) noexcept nogil:
+    """From a posterior's step and variance to what the antennas say, with the rotation taken out."""
+    cdef double kept = max(1 - variance * prior_precision, 1e-9 * variance)
+    cdef double scale = 1 / (kept * (turn.real * turn.real + turn.imag * turn.imag))
+    out_var[0] = variance * scale
+    out[0].real = prior_mean.real + scale * (real * turn.real + imag * turn.imag)
+    out[0].imag = prior_mean.imag + scale * (imag * turn.real - real * turn.imag)

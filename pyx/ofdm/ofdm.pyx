@@ -1,9 +1,12 @@
-"""Kernels of the OFDM receivers."""
+"""Kernels of the OFDM link and receivers."""
 
 from libc.math cimport fabsf
-from libc.string cimport memset
+from libc.stdlib cimport calloc, free
 
 include "common/inline/elementary.pxi"
+include "common/inline/vectors.pxi"
+include "common/inline/systems.pxi"
+include "ofdm/rows.pxi"
 include "ofdm/symbols.pxi"
 include "ofdm/equalizer.pxi"
 include "ofdm/amplifier.pxi"

@@ -4,54 +4,90 @@ cdef struct Axis:
     double value[CHUNK]
     double mean[CHUNK]
     double variance[CHUNK]
-    double log_likelihood[CHUNK]
+    double error[CHUNK]  # about the nearest level
+    float total[CHUNK]  # the levels' likelihoods, over the nearest one's
 
 
-cdef inline void axis_posterior(Axis* axis, const double* precision, Py_ssize_t size,
-                                Py_ssize_t levels, double spacing) noexcept nogil:
-    """For equally likely levels, seen in complex noise of variance 1 / precision."""
-    cdef double nearest[CHUNK]
-    cdef double total[CHUNK]
-    cdef double top = 0.5 * (levels - 1), per_spacing = 1 / spacing, level, step, weight
+cdef void axis_posterior(Axis* axis, const double* precision, Py_ssize_t size, Py_ssize_t levels,
+                         double spacing) noexcept nogil:
+    """For equally likely levels, seen in complex noise of variance 1 / precision.
+
+    Sums are taken about the nearest level and in spacings, so single precision is enough for them.
+    """
+    cdef float nearest[CHUNK]
+    cdef float pull[CHUNK]
+    cdef float sharpness[CHUNK]
+    cdef float first[CHUNK]
+    cdef float second[CHUNK]
+    cdef double top = 0.5 * (levels - 1), per_spacing = 1 / spacing, place
+    cdef float step, weight, level, count = levels, least = -60
     cdef Py_ssize_t i, number
     for i in range(size):
-        step = clamp(axis.value[i] * per_spacing, -top, top)
-        nearest[i] = spacing * (nearest_integer(step + top) - top)
-        total[i] = axis.mean[i] = axis.variance[i] = 0
-    # Sums are taken about the nearest level, so that a small variance does not cancel away.
-    for number in range(levels):
-        level = spacing * (number - top)
-        for i in range(size):
-            step = level - nearest[i]
-            weight = fast_exp(min(precision[i] * step * (2 * axis.value[i] - level - nearest[i]), 0.0))
-            total[i] += weight
-            axis.mean[i] += weight * step
-            axis.variance[i] += weight * step * step
+        place = nearest_integer(clamp(axis.value[i] * per_spacing + top, 0.0, 2 * top))
+        axis.mean[i] = spacing * (place - top)
+        axis.error[i] = axis.value[i] - axis.mean[i]
+        nearest[i], pull[i] = place, clamp(2 * axis.error[i] * per_spacing, -1e9, 1e9)
+        sharpness[i] = min(precision[i] * spacing * spacing, 1e20)
     for i in range(size):
-        weight = 1 / total[i]
-        step = axis.mean[i] * weight
-        axis.mean[i] = nearest[i] + step
-        axis.variance[i] = axis.variance[i] * weight - step * step
-        step = axis.value[i] - nearest[i]
-        axis.log_likelihood[i] = fast_log(total[i] / levels) - precision[i] * step * step
+        axis.total[i], first[i], second[i] = 1, 0, 0
+    for number in range(1, levels):
+        level = number
+        for i in range(size):
+            step = level - count if nearest[i] + level >= count else level
+            weight = fast_exp(clamp(sharpness[i] * step * (pull[i] - step), least, <float>0))
+            axis.total[i] += weight
+            first[i] += weight * step
+            second[i] += weight * step * step
+    for i in range(size):
+        weight = <float>1 / axis.total[i]
+        first[i] *= weight
+        second[i] = second[i] * weight - first[i] * (first[i] if fabsf(first[i]) > <float>1e-12 else <float>0)
+    for i in range(size):
+        axis.mean[i] += spacing * first[i]
+        axis.variance[i] = spacing * spacing * second[i]
 
 
-def symbol_posterior(const double[::1] z, const double[::1] precision, Py_ssize_t levels,
-                     double spacing, double[::1] mean, double[::1] variance):
-    """Each complex symbol's posterior mean and variance."""
+def symbol_posterior(const double[:, ::1] z, const double[:, ::1] noise_var,
+                     const double[:, ::1] pilots, const uint8_t[:, ::1] is_data, Py_ssize_t levels,
+                     double spacing, double[:, ::1] mean, double[:, ::1] variance):
+    """Each complex symbol's posterior mean and variance. `is_data` repeats down the rows.
+
+    If `mean` is empty, `variance` gets the expected squared distance from z instead.
+    """
     cdef Axis real, imag
-    cdef Py_ssize_t first = 0, size, i
+    cdef double precision[CHUNK]
+    cdef double data[CHUNK]
+    cdef double x, y
+    cdef Py_ssize_t row, first, size, i, j
+    cdef uint8_t any_data
     with nogil:
-        while first < precision.shape[0]:
-            size = min(precision.shape[0] - first, <Py_ssize_t>CHUNK)
-            for i in range(size):
-                real.value[i], imag.value[i] = z[2 * (first + i)], z[2 * (first + i) + 1]
-            axis_posterior(&real, &precision[first], size, levels, spacing)
-            axis_posterior(&imag, &precision[first], size, levels, spacing)
-            for i in range(size):
-                mean[2 * (first + i)], mean[2 * (first + i) + 1] = real.mean[i], imag.mean[i]
-                variance[first + i] = real.variance[i] + imag.variance[i]
-            first += size
+        for row in range(z.shape[0]):
+            first = 0
+            while first < noise_var.shape[1]:
+                size, any_data = min(noise_var.shape[1] - first, <Py_ssize_t>CHUNK), 0
+                j = row % is_data.shape[0]
+                for i in range(size):
+                    any_data |= is_data[j, first + i]
+                    data[i] = is_data[j, first + i]
+                for i in range(size):
+                    real.value[i], imag.value[i] = z[row, 2 * (first + i)], z[row, 2 * (first + i) + 1]
+                    real.mean[i] = imag.mean[i] = real.variance[i] = imag.variance[i] = 0
+                if any_data:
+                    for i in range(size):
+                        precision[i] = 1 / noise_var[row, first + i]
+                    axis_posterior(&real, precision, size, levels, spacing)
+                    axis_posterior(&imag, precision, size, levels, spacing)
+                for i in range(size):
+                    j = first + i
+                    x = data[i] * real.mean[i] + pilots[row, 2 * j]
+                    y = data[i] * imag.mean[i] + pilots[row, 2 * j + 1]
+                    variance[row, j] = data[i] * (real.variance[i] + imag.variance[i])
+                    if mean.shape[0]:
+                        mean[row, 2 * j], mean[row, 2 * j + 1] = x, y
+                    else:
+                        x, y = real.value[i] - x, imag.value[i] - y
+                        variance[row, j] += x * x + y * y
+                first += size
 
 
 def phase_likelihood(const double[:, ::1] z, const double[:, ::1] precision,
@@ -65,8 +101,10 @@ def phase_likelihood(const double[:, ::1] z, const double[:, ::1] precision,
     """
     cdef Axis real, imag
     cdef double terms[5][CHUNK]
+    cdef float logs[CHUNK]
+    cdef float chance = 1.0 / (levels * levels)
     cdef double sums[7]
-    cdef double cosine, sine, x, y, p, f, data, mean_x, mean_y, var_x, var_y, along, known
+    cdef double cosine, sine, x, y, p, f, data, mean_x, mean_y, var_x, var_y, along, known, unknown
     cdef Py_ssize_t row, trial, first, size, i, j
     with nogil:
         for row in range(phase.shape[0]):
@@ -85,6 +123,8 @@ def phase_likelihood(const double[:, ::1] z, const double[:, ::1] precision,
                     axis_posterior(&real, &precision[row, first], size, levels, spacing)
                     axis_posterior(&imag, &precision[row, first], size, levels, spacing)
                     for i in range(size):
+                        logs[i] = fast_log(real.total[i] * imag.total[i] * chance)
+                    for i in range(size):
                         j = first + i
                         x, y, p, data = real.value[i], imag.value[i], precision[row, j], is_data[row, j]
                         mean_x = data * real.mean[i] + pilots[row, 2 * j]
@@ -92,8 +132,8 @@ def phase_likelihood(const double[:, ::1] z, const double[:, ::1] precision,
                         var_x, var_y = data * real.variance[i], data * imag.variance[i]
                         known = -p * ((x - mean_x) * (x - mean_x) + (y - mean_y) * (y - mean_y))
                         along = x * mean_x + y * mean_y
-                        terms[0][i] = (data * (real.log_likelihood[i] + imag.log_likelihood[i])
-                                       + (1 - data) * known)
+                        unknown = logs[i] - p * (real.error[i] * real.error[i] + imag.error[i] * imag.error[i])
+                        terms[0][i] = data * unknown + (1 - data) * known
                         terms[1][i] = 2 * p * (y * mean_x - x * mean_y)
                         terms[2][i] = 2 * p * (along - mean_x * mean_x - mean_y * mean_y - var_x - var_y)
                         # Unsure symbols say less: the variance of the score is taken off.
@@ -111,3 +151,12 @@ def phase_likelihood(const double[:, ::1] z, const double[:, ::1] precision,
                     first += size
                 for j in range(7):
                     out[row, trial, j] = sums[j]
+
+
+def unit_phasors(const double[::1] angles, double[::1] out):
+    cdef double cosine, sine
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(angles.shape[0]):
+            cos_sin_of_turns(angles[i] * 0.15915494309189535, &cosine, &sine)
+            out[2 * i], out[2 * i + 1] = cosine, sine

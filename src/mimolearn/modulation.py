@@ -1,6 +1,6 @@
 """Square QAM with the labels of 3GPP TS 38.211, and Gray PSK: mapping, decisions and LLRs."""
 
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -227,4 +227,6 @@ def checked_constellation(constellation: Any, name: str = "constellation") -> Co
 def predicted_errors(llr: np.ndarray, bits: np.ndarray) -> np.ndarray:
     """(T, K) chances that any of a symbol's decided `bits` is wrong, taking them as independent."""
     against = np.clip(np.where(bits, -llr, llr), -_MOST_LLR, _MOST_LLR, dtype=float)
-    return 1 - 1 / np.prod(1 + np.exp(against), axis=-1)
+    odds = np.exp(against, out=against)
+    odds += 1
+    return 1 - 1 / reduce(np.multiply, np.moveaxis(odds, -1, 0))  # prod is slow on a short axis

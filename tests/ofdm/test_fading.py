@@ -54,7 +54,7 @@ def test_the_modes_give_clarkes_autocorrelation(rung):
 @pytest.mark.parametrize("elements", [1, 14], ids=["one block", "user by user"])
 def test_the_fit_is_ridge_regression(noise, elements):
     grid = ofdm.nr_grid(prbs=6, users=3, constellation=QAM)
-    basis, sent = DelayBasis(grid, np.ones(4)), noise(0, 72, 14, 3)
+    basis, sent = DelayBasis(grid), noise(0, 72, 14, 3)
     motion, weight = basis.fading.motion(np.array([40, 0, 45]), np.full(3, 1e2)), np.zeros((72, 14))
     received, weight[:, :elements] = (
         30 * noise(1, 72, 1, 4) * sent[..., :1] + noise(2, 72, 14, 4),

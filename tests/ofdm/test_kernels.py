@@ -1,12 +1,15 @@
 """Each kernel against the sum or the solve that it stands for."""
 
+from functools import partial
+
 import numpy as np
 import ofdm_signals as plain
 import pytest
 from scipy.special import logsumexp, softmax
 
 from mimolearn import _kernels
-from mimolearn.ofdm.receivers.equalizer import equalize
+from mimolearn.ofdm import rows
+from mimolearn.ofdm.receivers.equalizer import Detail, equalize
 
 
 def lattice(order):
@@ -19,14 +22,16 @@ def lattice(order):
 def test_symbol_posterior(each_build, noise, order, count):
     points, levels, spacing = lattice(order)
     z, precision = 1.5 * noise(0, count), np.geomspace(0.1, 1e6, count)
-    mean, variance = np.empty(count, complex), np.empty(count)
-    _kernels.ofdm.symbol_posterior(
-        z.view(float), precision, levels, spacing, mean.view(float), variance
-    )
+    mean, variance, errors = np.empty(count, complex), np.empty(count), np.empty(count)
+    given = z[None].view(float), 1 / precision[None], np.zeros((1, 2 * count))
+    given += np.ones((1, count), np.uint8), levels, spacing
+    _kernels.ofdm.symbol_posterior(*given, mean[None].view(float), variance[None])
+    _kernels.ofdm.symbol_posterior(*given, np.empty((0, 1)), errors[None])
     chance = softmax(-precision[:, None] * np.abs(z[:, None] - points) ** 2, axis=1)
-    np.testing.assert_allclose(mean, chance @ points, atol=1e-9)
+    np.testing.assert_allclose(mean, chance @ points, atol=1e-6)
     expected = np.sum(chance * np.abs(points - mean[:, None]) ** 2, axis=1)
-    np.testing.assert_allclose(variance, expected, atol=1e-9)
+    np.testing.assert_allclose(variance, expected, 1e-5, 1e-7)
+    np.testing.assert_allclose(errors, expected + np.abs(z - chance @ points) ** 2, 1e-5, 1e-7)
 
 
 @pytest.mark.parametrize("count", [5, 300])
@@ -57,31 +62,55 @@ def test_phase_likelihood_and_its_derivatives(each_build, noise, count):
     np.testing.assert_allclose(out[0, 0, :6], expected, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("antennas", "streams"), [(1, 1), (5, 3), (2, 3), (12, 9)])
-def test_equalizer_is_the_gaussian_posterior(each_build, noise, antennas, streams):
-    rng = np.random.default_rng(0)
-    received, modes = noise(1, 4, 3, antennas), noise(2, 4, streams, 2, antennas)
-    shapes = rng.normal(size=(3, streams, 2))
-    mean, variance = noise(3, 4, 3, streams), rng.uniform(0.1, 2, (4, 3, streams))
-    noise_var, scale = rng.uniform(0.1, 1, (3, antennas)), rng.uniform(1, 2, 4)
-    # The last symbol repeats the one before, and on two subcarriers so does its prior.
-    shapes[2], noise_var[2], variance[:2, 2] = shapes[1], noise_var[1], variance[:2, 1]
-    absorbed, covariance = np.zeros((3, antennas)), np.zeros((4, streams, streams), complex)
-    found = equalize(received, (modes, shapes), noise_var, scale, (mean, variance), np.ones((4, 3)))
-    for f, s in np.ndindex(4, 3):
-        h, v = np.einsum("mb,mbn->nm", shapes[s], modes[f]), variance[f, s]
-        error = received[f, s] - h @ mean[f, s]
+@pytest.mark.parametrize(("dtype", "atol"), [(np.complex64, 1e-3), (np.complex128, 1e-9)])
+@pytest.mark.parametrize(("antennas", "streams"), [(1, 1), (5, 3), (2, 3), (37, 9)])
+def test_equalizer_is_the_gaussian_posterior(each_build, noise, antennas, streams, dtype, atol):
+    rng, users = np.random.default_rng(0), max(streams - 1, 1)
+    received, modes = noise(1, 7, 4, antennas), noise(2, 7, streams, 2, antennas)
+    shapes, rotation = rng.normal(size=(4, streams, 2)), 1 + noise(4, users, 4, 7) / 4
+    mean, variance = noise(3, users, 4, 7), rng.uniform(0.1, 2, (users, 4, 7))
+    noise_var, scale = rng.uniform(0.1, 1, (4, antennas)), rng.uniform(1, 2, 7)
+    # The third symbol repeats the one before, as does some of its prior. The last does not count.
+    shapes[2], noise_var[2], mean[:, 0] = shapes[1], noise_var[1], 0
+    variance[:, 2, :2], rotation[:, 2, :2] = variance[:, 1, :2], rotation[:, 1, :2]
+    absorbed, covariance = np.zeros((4, antennas)), np.zeros((7, streams, streams), complex)
+    weight, close = np.ones((7, 4)) * [1, 1, 1, 0], partial(np.testing.assert_allclose, atol=atol)
+    given = received.astype(dtype), (modes, shapes), noise_var, scale, (mean, variance)
+    found = equalize(*given, rotation, weight, Detail.NOISE)
+    for f, s in np.ndindex(7, 3):
+        h, turn = np.einsum("mb,mbn->nm", shapes[s], modes[f]), rotation[:, s, f]
+        centre, v = np.zeros(streams, complex), np.ones(streams)
+        centre[:users], v[:users] = mean[:, s, f] * turn, variance[:, s, f] * np.abs(turn) ** 2
+        error = received[f, s] - h @ centre
         inverse = np.linalg.inv((h * v) @ h.conj().T + np.diag(noise_var[s] * scale[f]))
         matched, gain = h.conj().T @ inverse @ error, (h.conj().T @ inverse @ h).diagonal().real
-        np.testing.assert_allclose(found.mean[f, s], mean[f, s] + v * matched)
-        np.testing.assert_allclose(found.extrinsic[f, s], mean[f, s] + matched / gain)
-        np.testing.assert_allclose(found.extrinsic_var[f, s], 1 / gain - v)
-        np.testing.assert_allclose(found.misfit[f, s], np.vdot(error, inverse @ error).real)
-        np.testing.assert_allclose(found.residual[f, s], received[f, s] - h @ found.mean[f, s])
+        close(found.mean[f, s], centre + v * matched)
+        close(found.extrinsic.symbols[:, s, f], (centre + matched / gain)[:users] / turn, atol)
+        close(found.extrinsic.variance[:, s, f], (1 / gain - v)[:users] / np.abs(turn) ** 2, atol)
+        close(found.misfit[s, f], np.vdot(error, inverse @ error).real, 10 * atol)
+        close(found.residual[f, s], received[f, s] - h @ found.mean[f, s])
         absorbed[s] += ((h * v) @ h.conj().T @ inverse).diagonal().real
         covariance[f] += np.diag(v) - (h * v).conj().T @ inverse @ (h * v)
-    np.testing.assert_allclose(found.absorbed, absorbed)
-    np.testing.assert_allclose(found.covariance, covariance)
+    close(found.absorbed, absorbed)
+    close(found.covariance, covariance)
+    quick = equalize(*given, rotation, weight, Detail.ESTIMATES)
+    np.testing.assert_array_equal(quick.extrinsic, found.extrinsic)
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize("antennas", [1, 19, 70])
+def test_sums_over_rows_of_antennas(each_build, noise, antennas, dtype):
+    values, factors = noise(0, 5, 4, antennas).astype(dtype), noise(1, 5, 2, 3).transpose(0, 2, 1)
+    close = partial(np.testing.assert_allclose, atol=500 * np.finfo(dtype).eps * antennas)
+    close(rows.combined(factors, values, np.array([3, 0])), factors @ values[:, [3, 0]])
+    weight, precision = np.abs(noise(2, 5, 4)), np.abs(noise(3, 4, antennas))
+    squares = weight[..., None] * np.abs(values) ** 2 * precision
+    for found, axis in zip(rows.energies(values, weight, precision), (2, 0), strict=True):
+        close(found, squares.sum(axis=axis))
+    flat, places = values.reshape(20, -1), np.array([[7, 0, 19], [7, 3, 2]])
+    wanted = (flat[places] - flat[5]) * factors[0].T[..., None]
+    close(rows.shifted(flat, places, flat[5], factors[0].T), wanted)
+    close(rows.covariance_of(flat), flat.T @ flat.conj())
 
 
 @pytest.mark.parametrize(("v", "w"), [(0.5, 0.2), (0.02, 0.01), (1e-4, 1e-2), (1e-6, 1e-6)])

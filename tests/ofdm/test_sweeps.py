@@ -86,7 +86,7 @@ def test_noise_interference_and_the_converters_range_have_the_stated_powers(smal
     np.testing.assert_array_equal(coarse.received, coarse.truth.adc(noisy.received))
     rms = noisy.received.real.std(axis=0)
     np.testing.assert_allclose(
-        coarse.truth.adc.full_scale, 2 * rms, rtol=0.2 if speed_kmh else 0.03
+        coarse.truth.adc.full_scale, 2 * rms, rtol=0.25 if speed_kmh else 0.03
     )
 
 

@@ -1,7 +1,21 @@
 from numpy import ndarray
 
+def combine(factors: ndarray, rows: ndarray, picked: ndarray, out: ndarray) -> None: ...
+def shift_rows(
+    samples: ndarray, rows: ndarray, offset: ndarray, factors: ndarray, out: ndarray
+) -> None: ...
+def weighted_energies(
+    values: ndarray, weight: ndarray, precision: ndarray, by_element: ndarray, by_column: ndarray
+) -> None: ...
 def symbol_posterior(
-    z: ndarray, precision: ndarray, levels: int, spacing: float, mean: ndarray, variance: ndarray
+    z: ndarray,
+    noise_var: ndarray,
+    pilots: ndarray,
+    is_data: ndarray,
+    levels: int,
+    spacing: float,
+    mean: ndarray,
+    variance: ndarray,
 ) -> None: ...
 def phase_likelihood(
     z: ndarray,
@@ -15,28 +29,27 @@ def phase_likelihood(
     ramp: ndarray,
     out: ndarray,
 ) -> None: ...
+def unit_phasors(angles: ndarray, out: ndarray) -> None: ...
 def equalize(
     received: ndarray,
     modes: ndarray,
     shapes: ndarray,
     precision: ndarray,
     scale: ndarray,
+    symbols: ndarray,
+    repeats: ndarray,
     prior_mean: ndarray,
     prior_var: ndarray,
+    rotation: ndarray,
     weight: ndarray,
-    repeats: ndarray,
     least_prior: float,
-    split_modes: ndarray,
-    channels: ndarray,
-    vectors: ndarray,
-    matrices: ndarray,
     mean: ndarray,
-    covariance: ndarray,
     extrinsic: ndarray,
     extrinsic_var: ndarray,
-    residual: ndarray,
     misfit: ndarray,
     spread: ndarray,
+    covariance: ndarray,
+    residual: ndarray,
     absorbed: ndarray,
     absorbed_by_subcarrier: ndarray,
 ) -> None: ...

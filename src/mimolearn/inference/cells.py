@@ -153,16 +153,22 @@ def linearize(
 ) -> Linearized:
     """`variance`, shape (N,), is that of the converters' complex input about `predicted`."""
     slope, curvature = cell_scores(edges, parts(predicted), variance.repeat(2) / 2)
-    squares = slope * slope
+    sums = np.zeros((3, slope.shape[1]))
+    _kernels.common.score_sums(slope, curvature, sums)
     # A converter that is always far into saturation says almost nothing; keep that finite.
-    least = 1e-3 * 4 * len(slope) / variance
-    total = _by_antenna(curvature) + least
+    least, (total, squares, weighted) = (
+        1e-3 * 4 * len(slope) / variance,
+        sums[:, ::2] + sums[:, 1::2],
+    )
+    total += least
     mean_curvature = total / (2 * len(slope))
+    slope *= (1 / mean_curvature).repeat(2).astype(slope.dtype)
+    slope += parts(predicted)
     return Linearized(
-        predicted + joined(slope) / mean_curvature,
+        joined(slope),
         2 / mean_curvature,
-        (_by_antenna(squares) + least) / total,
-        np.sqrt(2 * _by_antenna(squares * curvature) + least**2) / total,
+        (squares + least) / total,
+        np.sqrt(2 * weighted + least**2) / total,
     )
 
 
@@ -190,11 +196,6 @@ def likeliest_noise(cells: Cells | None, received: np.ndarray, predicted: np.nda
     bounds = np.log(power * np.array(_NOISE_RANGE))
     found = scipy.optimize.minimize_scalar(cost, bounds=bounds, options={"xatol": 0.01})
     return float(np.exp(found.x))
-
-
-def _by_antenna(values: np.ndarray) -> np.ndarray:
-    sums = values.sum(axis=0)
-    return sums[::2] + sums[1::2]
 
 
 def checked_adc(adc: Any) -> ADC | None:

@@ -1,9 +1,11 @@
 """The layout of an OFDM frame: its pilots, its data positions and its cyclic prefixes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +20,7 @@ MOST_USERS = 64
 # The least share of a user's pilot energy that no other user can imitate. Below it, separating
 # them would cost 30 dB.
 _LEAST_OWN_SHARE = 1e-3
+T = TypeVar("T")
 _SYMBOLS, _SUBCARRIERS = Size("symbols"), Size("subcarriers")
 
 
@@ -85,6 +88,9 @@ class Grid:
     @classmethod
     def from_saved(cls, fields: Fields, sizes: Sizes) -> "Grid":
         return cls(**fields)
+
+    def __deepcopy__(self, memo: Any) -> "Grid":
+        return self  # it cannot change, and what receivers have derived from it is kept with it
 
     def __repr__(self) -> str:
         return (
@@ -245,6 +251,12 @@ def checked_flag(value: Any, name: str) -> bool:
     if flag.ndim or flag not in (0, 1):
         raise InputError(f"{name} must be true or false, got {value!r}")
     return bool(flag)
+
+
+def once_a_grid(derive: Callable[[Grid], T]) -> Callable[[Grid], T]:
+    """Keep what `derive` gives for as long as the grid lives. It must not refer to the grid."""
+    known: WeakKeyDictionary[Grid, T] = WeakKeyDictionary()
+    return lambda grid: known[grid] if grid in known else known.setdefault(grid, derive(grid))
 
 
 def checked_grid(grid: Any) -> Grid:

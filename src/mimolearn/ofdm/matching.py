@@ -8,7 +8,7 @@ from scipy.special import gammaincc
 
 from .grid import Grid
 from .receivers.lmmse import LMMSE
-from .receivers.offsets import common_offset
+from .receivers.offsets import Prefixes
 from .signature import Signature
 
 # Nats. A candidate is the best of some thousand starts, so chance passes one in 100,000 of them.
@@ -125,7 +125,7 @@ class Matcher:
         arrivals = signature.arrivals(profiles, near)
         start = int(np.sort(arrivals)[(len(arrivals) - 1) // 2])
         frame = streams[start : start + length]
-        measured = common_offset(self.grid, frame, expected) if frame.any() else None
+        measured = Prefixes(self.grid, frame).common_offset(expected) if frame.any() else None
         offset, surprise = self._fit(frame, measured, expected)
         plausible = measured is not None and (signature.is_sparse or _together(surprise) > _PRESENT)
         if _together(surprise) <= CERTAIN and not (

@@ -172,7 +172,7 @@ class Signature:
         scrambled pilots it cannot, whatever else the samples hold.
         """
         windows = Windows(self.grid, 0, carrier_offset)
-        spectrum = windows.spectrum(frame[windows.rows])[windows.used]
+        spectrum = windows.spectrum(frame)[windows.used]
         spectrum /= np.linalg.norm(spectrum, axis=2, keepdims=True) + 1e-30  # against tones
         own_offsets = self.offsets[np.abs(self.offsets) * self.grid.fft_size < _MOST_OWN_OFFSET]
         surprise = np.zeros(self.grid.users)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_expit
 
-from ..._checks import as_numbers, complex_matrix, real_number
+from ..._checks import as_numbers, complex_matrix, parts, real_number
 from ...errors import InputError
 from ...modulation import Constellation, predicted_errors
 from ...state import saved
@@ -23,6 +23,7 @@ MOST_SAMPLES = 2**25  # in a frame, over all antennas; a receiver needs about 20
 # The weight of the chance that users' decisions are wrong together, so that cancelling them has
 # not helped. Tuned for the tails of the LLRs on loaded arrays.
 _WRONG_TOGETHER = 0.1
+_SINGLE_RANGE = 1e-9, 1e9  # of samples whose powers and their inverses fit in single precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,21 +97,23 @@ class Receiver(ABC):
         """
 
     def _checked(self, received: ArrayLike, carrier_offset: float) -> tuple[np.ndarray, np.ndarray]:
-        """The samples in double precision, and which antennas carry a signal."""
+        """The samples in the precision that they are worked in, and which antennas carry a signal."""
         real_number(carrier_offset, "carrier_offset", least=-0.5, most=0.5)
         array = as_numbers(received, "received")
         if array.size > MOST_SAMPLES:
             raise InputError(f"received has shape {array.shape}: over {MOST_SAMPLES:,} samples")
-        array = complex_matrix(array, "received", "samples, antennas")
+        array = complex_matrix(array, "received", "samples, antennas", dtype=None)
         if len(array) != self.grid.length:
             raise InputError(
                 f"received must have shape (samples, antennas) with the grid's {self.grid.length} "
                 f"samples, got {array.shape}; mimolearn.detect finds the frames in a longer capture"
             )
-        live = np.any(array != array[0], axis=0)
+        live = np.any(array[:: len(array) // 64 + 1] != array[0], axis=0)
+        live[~live] = np.any(array[:, ~live] != array[0, ~live], axis=0)
         if not live.any():
             raise InputError("received holds no signal: every antenna is constant")
-        return array, live
+        fits = _SINGLE_RANGE[0] < np.abs(parts(array)).max() < _SINGLE_RANGE[1]
+        return array if fits else array.astype(complex, copy=False), live
 
     def _reception(
         self,

@@ -8,6 +8,8 @@ MacKay's updates), so delays that hold no path cost nothing, wherever in the pre
 """
 
 import math
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from scipy import fft, ndimage
 
 from ...inference.pooling import pooled
 from ..grid import Grid
+from ..rows import combined, energies
 from .motion import Fading, Motion, own_share
 from .taps import LEAST_NOISE, Regression, Taps
 
@@ -24,6 +27,12 @@ _FAINT_MODE = 0.03  # the same for a tap's later modes, which are not learned on
 _DECAY = 2.0  # of the typical profile's logarithm, over the longest delay
 _ALIAS = 0.7  # the correlation that an exact alias keeps halfway between two taps
 _MOST_LEVERAGE = 0.9  # keeps leave-one-out corrections finite
+_MOST_SINGLE_SNR = 3e7  # of a tap: beyond it, rounding to single precision outweighs the noise
+# Of a matched filter's power by delay: the quantile that is taken as its floor, the standard errors
+# by which a path must pass that, and the peak from which the floor is no longer noise.
+_FLOOR_QUANTILE, _SHOWN, _SIDELOBES = 0.2, 2.5, 1e3
+_MANY_DELAYS = 64
+_FIRST_SNR = 100.0  # what the first profile expects otherwise; the first update replaces it
 _POOLED_TAPS = 12  # a variance is pooled with its neighbours' until about this many taps show it
 
 
@@ -41,19 +50,20 @@ class Sums(NamedTuple):
         cls, sent: np.ndarray, received: np.ndarray, weight: np.ndarray, motion: Motion
     ) -> "Sums":
         """For (U, S, K) `sent`, (U, S, N) `received` and a (U, S) weight, 0 to leave one out."""
-        sent, counted = motion.spread(sent), weight.any(axis=0)
-        if not counted.all():
-            sent, received, weight = sent[:, counted], received[:, counted], weight[:, counted]
-        adjoint = (sent.conj() * weight[..., None]).transpose(0, 2, 1)
-        energy = np.tensordot(weight, received.real**2 + received.imag**2, 2)
-        elements = int(np.count_nonzero(weight))
-        return cls(adjoint @ sent, adjoint @ received, energy, elements, motion)
+        symbols = np.flatnonzero(weight.any(axis=0))
+        sent = motion.spread(sent, symbols)
+        adjoint = (sent.conj() * weight[:, symbols, None]).transpose(0, 2, 1)
+        gram, cross = combined(adjoint, sent), combined(adjoint, received, symbols)
+        energy = energies(received, weight)[1].sum(axis=0)
+        return cls(gram, cross, energy, int(np.count_nonzero(weight)), motion)
 
     def scaled(self, gain: np.ndarray) -> "Sums":
         """As if what was sent had been multiplied by this (U, K) gain."""
         gain = gain.repeat(self.motion.shapes.shape[2], axis=1)
         left = gain.conj()[..., None]
-        return self._replace(gram=left * self.gram * gain[:, None], cross=left * self.cross)
+        return self._replace(
+            gram=left * self.gram * gain[:, None], cross=left.astype(self.cross.dtype) * self.cross
+        )
 
 
 class Channel(NamedTuple):
@@ -65,7 +75,7 @@ class Channel(NamedTuple):
     profile: np.ndarray  # (K, D), each tap's prior variance over the noise's
     rungs: np.ndarray  # (K,), as in `Motion`: those that this fit makes likeliest
     noise_var: np.ndarray  # (N,)
-    error: np.ndarray  # (U, K), the response's variance over the noise's, as a mean over time
+    error: Callable[[], np.ndarray]  # (U, K): its variance over the noise's, as a mean over time
     leverage: float  # the share of the observations' noise that the fit took up
 
     @property
@@ -75,13 +85,9 @@ class Channel(NamedTuple):
 
 
 class DelayBasis:
-    """The delays at which a grid's channels may have paths: a prefix early to a prefix late.
+    """The delays at which a grid's channels may have paths: a prefix early to a prefix late."""
 
-    `power` is each antenna's.
-    """
-
-    def __init__(self, grid: Grid, power: np.ndarray) -> None:
-        self._least_noise = LEAST_NOISE * power / grid.mean_power
+    def __init__(self, grid: Grid) -> None:
         self.fading, self._frequencies = Fading(grid), grid.frequencies
         # A little finer than the band resolves; whole samples wherever that allows.
         band = (np.ptp(grid.used) + 1) / grid.fft_size
@@ -116,25 +122,40 @@ class DelayBasis:
 
     def to_delays(self, values: np.ndarray, count: int) -> np.ndarray:
         """Match values on the subcarriers, the first axis, with `count` delays about zero."""
-        spectrum = np.zeros((self._size, *values.shape[1:]), complex)
+        spectrum = np.zeros((self._size, *values.shape[1:]), values.dtype)
         spectrum[self._bins] = values
         return fft.ifft(spectrum, axis=0, norm="forward", overwrite_x=True)[self._places(count)]
 
     def to_subcarriers(self, taps: np.ndarray) -> np.ndarray:
         """The response of taps, on the first axis, at delays about zero."""
-        response, places = np.zeros((self._size, *taps.shape[1:]), complex), self._places(len(taps))
+        response, places = (
+            np.zeros((self._size, *taps.shape[1:]), taps.dtype),
+            self._places(len(taps)),
+        )
         middle = len(taps) // 2
         response[places[:middle]] = taps[:middle]
         response[places[middle:]] += taps[middle:]  # long lags may wrap round on to the others
-        return fft.fft(response, axis=0, overwrite_x=True)[self._bins]
+        return fft.fft(response, axis=0, overwrite_x=True).take(self._bins, axis=0)
 
     def _places(self, count: int) -> np.ndarray:
         return (np.arange(count) - count // 2) * self._stride % self._size
 
+    def _first_profile(self, matched: np.ndarray, energy: np.ndarray) -> np.ndarray:
+        """The typical one, wherever the (K, D, N) matched filter shows more than its own floor."""
+        power = np.vecdot(matched, matched).real / energy
+        floor = np.quantile(power, _FLOOR_QUANTILE, axis=1, keepdims=True) + 1e-300
+        excess = ndimage.uniform_filter1d(power, 3) / floor - 1
+        shown = (excess > _SHOWN / np.sqrt(matched.shape[2])) | (self.delays == 0)
+        shape = self.typical_profile / self.typical_profile.max()
+        # The floor is not noise where a strong channel's sidelobes make it, or delays are few.
+        hidden = (excess.max(axis=1, keepdims=True) > _SIDELOBES) | (len(shape) < _MANY_DELAYS)
+        found = shape * shown * (np.maximum(excess, 0) + 1) / energy
+        return np.where(hidden, _FIRST_SNR * self.typical_profile, found)
+
     def fit(
         self,
         sums: Sums,
-        profile: np.ndarray,
+        profile: np.ndarray | None,
         updates: int,
         noise_var: np.ndarray | None = None,
         distortion: np.ndarray | None = None,
@@ -143,19 +164,23 @@ class DelayBasis:
     ) -> Channel:
         """The posterior mean after `updates` of the profile, and of the noise if it is None.
 
+        Without a `profile`, a still channel starts from what its matched filter shows.
         `distortion` is the (N, N) covariance of what the users send beyond the regressors. It
         arrives through their channels, and would otherwise pass for paths at every delay.
         Paths that the data cannot tell apart share their power as the profile does, unless some
         `sparsity` hands it to the likeliest. An `earlier` fit is the start of the search, and its
         taps set the `_discount` of the later modes.
         """
-        (users, count), motion, antennas = profile.shape, sums.motion, len(sums.energy)
+        motion, antennas, count = sums.motion, len(sums.energy), len(self.delays)
+        users = len(motion.rungs)
         cross = np.ascontiguousarray(self.to_delays(sums.cross, count).transpose(1, 0, 2))
         by_lag = self.to_delays(sums.gram, 2 * count - 1)
         regression = Regression(by_lag, cross, sums.energy, sums.elements, users)
         shape = (*motion.variances.shape, count)
         energy = regression.energy.reshape(users, -1, 1)
-        start = np.zeros((*shape, antennas), complex)
+        if profile is None:
+            profile = self._first_profile(cross, energy[:, 0])
+        start = np.zeros((*shape, antennas), cross.dtype)
         if earlier is not None:
             shared = min(shape[1], earlier.taps.shape[1])
             start[:, :shared] = earlier.taps[:, :shared]
@@ -164,15 +189,16 @@ class DelayBasis:
             noise = earlier.noise_var if noise_var is None else noise_var
             within = _within(distortion, noise) if noise_var is None else distortion
             variances[:, 1:] *= _discount(start[:, 0], noise, within)[:, None]
+        most_snr = 1e12 / count if cross.dtype == complex else _MOST_SINGLE_SNR
         for _ in range(updates):
             # The bounds keep a silent user in the model, and a noiseless one well conditioned.
             strongest = profile == profile.max(axis=1, keepdims=True)
-            profile = np.clip(profile, strongest * 1e-3 / energy[:, 0], 1e12 / count / energy[:, 0])
+            profile = np.clip(profile, strongest * 1e-3 / energy[:, 0], most_snr / energy[:, 0])
             prior = profile[:, None] * variances[..., None]
             prior[:, 1:] *= prior[:, 1:] * energy[:, 1:] > _FAINT_MODE
             taps = regression.posterior(prior.reshape(-1, count), mean)
             mean, determined = taps.mean, taps.determined.reshape(shape)
-            noise = self._residual_var(taps, sums.elements) if noise_var is None else noise_var
+            noise = _residual_var(taps, sums) if noise_var is None else noise_var
             if distortion is not None and noise_var is None:
                 distortion = _within(distortion, noise)
             power = _snr(mean[:: shape[1]], prior[:, 0] > 0, noise, distortion)
@@ -181,18 +207,19 @@ class DelayBasis:
         mean = mean.reshape(start.shape)
         modes, rungs = self.to_subcarriers(mean.transpose(2, 0, 1, 3)), 0 * motion.rungs
         if shape[1] > 1:
-            whitened, shares = taps.principal(prior.reshape(-1, count))
+            whitened, shares = taps.principal()
             power = _snr(whitened, shares > 0, noise, distortion).reshape(shape)
             power *= own_share(modes, self._frequencies)[..., None]
             rungs = self.fading.likeliest(motion, power, shares.reshape(shape), antennas)
-        error = self.to_subcarriers(taps.covariance.T).real
+        error = cache(lambda: self.to_subcarriers(taps.covariance().T).real)
         leverage = min(determined.sum() / sums.elements, _MOST_LEVERAGE)
         return Channel(modes, motion, mean, profile, rungs, noise, error, leverage)
 
-    def _residual_var(self, taps: Taps, elements: int) -> np.ndarray:
-        spare = max(elements - taps.determined.sum(), 1e-3)
-        noise_var = np.maximum(taps.residual / spare, self._least_noise)
-        return pooled(noise_var, max(spare, 1) ** -0.5)
+
+def _residual_var(taps: Taps, sums: Sums) -> np.ndarray:
+    spare = max(sums.elements - taps.determined.sum(), 1e-3)
+    least = LEAST_NOISE * (sums.energy + 1e-6 * sums.energy.max()) / sums.elements + 1e-300
+    return pooled(np.maximum(taps.residual / spare, least), max(spare, 1) ** -0.5)
 
 
 def _snr(
@@ -203,7 +230,7 @@ def _snr(
     if distortion is None:
         whitened = rows / noise_var
     else:
-        whitened = rows @ np.linalg.inv(distortion + np.diag(noise_var)).T
+        whitened = rows @ np.linalg.inv(distortion + np.diag(noise_var)).T.astype(rows.dtype)
     snr[fitted] = np.vecdot(rows, whitened).real / len(noise_var)
     return snr
 

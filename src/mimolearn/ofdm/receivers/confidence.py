@@ -3,11 +3,13 @@
 import numpy as np
 from scipy import ndimage, special
 
+from ..._checks import parts
 from .frame import FrameModel
-from .offsets import offsets_from_prefixes
+from .oscillators import phasors
 from .symbols import OUTLIER, Estimates, credible
 
 _USELESS_VAR = 1e3  # of an estimate that says nothing
+_SETTLED = 0.01  # a smaller mean change of the variances ends their learning
 _SHORTFALL = 8.0  # nats by which a stretch of symbols must lack the constellation's structure
 _PILOT_VOTE = 1.5  # the most nats that one pilot counts for, since its noise may be impulsive
 _FADED = 0.7  # of the structure that the frame's clearest symbols are expected to show
@@ -29,12 +31,17 @@ def judged(model: FrameModel, estimates: Estimates) -> tuple[Estimates, np.ndarr
     lost = (lost | _prefixes_disagree(model)[:, None]) & elements.data.any(axis=1)
     counted, scales = elements.data & ~lost[..., None], [np.ones((1, 1, 1))] * 2
     # One scale for each subcarrier, and one for each symbol, by expectation maximisation.
+    change = 0.0
     for axis in (1, 2) * 3:
-        scaled = estimates._replace(variance=estimates.variance * scales[0] * scales[1])
-        ratio = np.sum(scaled.squared_errors(elements) / scaled.variance * counted, axis=axis)
+        variance = estimates.variance * scales[0] * scales[1]
+        errors = elements.squared_errors(estimates.symbols, variance)
+        ratio = np.sum(errors / variance * counted, axis=axis)
         count, old = counted.sum(axis=axis), scales[axis - 1]
         ratio *= old.squeeze(axis)
         scales[axis - 1] = np.expand_dims(credible(ratio / np.maximum(count, 1), count), axis)
+        change = max(change * (axis == 2), np.abs(scales[axis - 1] / old - 1).mean())
+        if axis == 2 and change < _SETTLED:
+            break
     variance = np.where(lost[..., None], _USELESS_VAR, estimates.variance * scales[0] * scales[1])
     return Estimates(estimates.symbols, variance), ~lost.any(axis=1)
 
@@ -84,8 +91,9 @@ def _on_lattice(z: np.ndarray, spacing: float) -> np.ndarray:
 
     Its mean is zero for any scatter that is the same in every direction.
     """
-    z = 2 * np.pi / spacing * np.stack([z * np.exp(0.25j * np.pi), z])
-    turned, straight = (np.cos(z.real) + np.cos(z.imag)) / 2
+    scale = 2 * np.pi / spacing
+    cosines = (phasors(parts(z * (scale * turn))).real for turn in (np.exp(0.25j * np.pi), 1))
+    turned, straight = ((each[..., ::2] + each[..., 1::2]) / 2 for each in cosines)
     return turned - straight
 
 
@@ -125,8 +133,6 @@ def _after_slips(model: FrameModel) -> np.ndarray:
 
 def _prefixes_disagree(model: FrameModel) -> np.ndarray:
     """A quarter turn a symbol leaves the data looking right, but the prefixes show the offset."""
-    rough, variance = offsets_from_prefixes(
-        model.grid, model.received - model.dc, model.channel.response, model.windows.carrier_offset
-    )
+    rough, variance = model.prefixes.offsets(model.channel.response, model.windows.carrier_offset)
     gap = np.abs(model.oscillators.rate - rough)
     return (gap > 1 / (8 * model.oscillators.period)) & (gap**2 > OUTLIER**2 * variance)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...inference.cells import Cells, linearize
 from ...inference.pooling import pooled
+from ..rows import energies, scale
 from .equalizer import Streams
 from .frame import FrameModel
 
@@ -17,9 +18,10 @@ _MOST_NOISE_STEP = 3.0  # the factor by which one round may move the noise's var
 
 def bussgang(cells: Cells, received: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Stand-ins for (T, N) readings when nothing else is known, and their (N,) errors' variance."""
-    edges, power = cells.edges(received), np.mean(np.abs(received) ** 2, axis=0)
+    edges, power = cells.edges(received), energies(received[:, None])[1][0] / len(received)
+    zeros = np.zeros_like(received)
     for _ in range(3):
-        seen = linearize(edges, np.zeros_like(received), power)
+        seen = linearize(edges, zeros, power)
         rounding = np.maximum(seen.variance - power, 1e-9 * power)
         power = power * seen.misfit
     return seen.samples, rounding
@@ -38,7 +40,8 @@ class Converters:
 
     def __init__(self, cells: Cells, received: np.ndarray, model: FrameModel) -> None:
         rows = model.windows.rows
-        low, high = cells.edges(received[rows.ravel()])
+        model.samples = model.samples[rows]
+        low, high = cells.edges(received[rows.ravel()].astype(model.seen.dtype, copy=False))
         self.edges = low.reshape(len(rows), -1), high.reshape(len(rows), -1)
         self.unused = np.setdiff1d(np.arange(len(rows)), model.windows.used)
 
@@ -48,7 +51,10 @@ class Converters:
         seen = linearize(self.edges, predicted.reshape(len(predicted), -1), variance.ravel())
         sample_var = np.maximum(seen.variance.reshape(variance.shape) - variance, 1e-6 * variance)
         new, old = _DAMPING / sample_var, (1 - _DAMPING) / model.noise.sample_var
-        samples = (new * seen.samples.reshape(predicted.shape) + old * model.samples) / (new + old)
+        samples = seen.samples.reshape(predicted.shape)
+        samples -= model.samples
+        scale(samples, new / (new + old))
+        samples += model.samples
 
         # Fisher scoring on the noise, which is one part of the prediction's variance.
         share, error = model.noise.variance / variance, seen.misfit_error.mean()
@@ -63,8 +69,10 @@ class Converters:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each converter's input as all other samples predict it, and the (S, N) variance."""
         total, used = model.noise.total, model.windows.used
-        score = np.empty_like(model.spectrum)
-        score[used] = streams.residual / total / model.noise.subcarrier_scale[:, None, None]
+        score, residual = np.empty_like(model.spectrum), streams.residual.copy()
+        scale(residual, 1 / total)
+        scale(residual, 1 / model.noise.subcarrier_scale[:, None, None])
+        score[used] = residual
         free = (
             (len(used) - streams.absorbed)
             * np.mean(1 / model.noise.subcarrier_scale)
@@ -72,13 +80,18 @@ class Converters:
         )
         # Unused subcarriers hold noise, and regrowth or neighbours whose power is measured.
         empty = model.spectrum[self.unused]
-        excess = np.sum((np.abs(empty) ** 2 - total) * model.power / total**2, axis=(1, 2))
+        excess = energies(empty, 1, model.power / total**2)[0].sum(axis=1) - np.sum(
+            model.power / total
+        )
         information = np.sum((model.power / total) ** 2)
         excess *= (excess > _SIGNIFICANT * np.sqrt(information)) / information
-        empty_var = total + excess[:, None, None] * model.power
-        score[self.unused] = empty / empty_var
-        precision = (free / total + np.sum(1 / empty_var, axis=0)) / len(score)
-        return (
-            model.samples - model.windows.samples(score) / precision,
-            np.maximum(1 / precision - model.noise.sample_var, model.noise.variance),
-        )
+        loud = np.flatnonzero(excess)
+        shares = total / (total + excess[loud, None, None] * model.power)
+        empty[loud] *= shares
+        scale(empty, 1 / total)
+        score[self.unused] = empty
+        precision = (free + len(empty) - len(loud) + shares.sum(axis=0)) / total / len(score)
+        predicted = model.windows.samples(score)
+        scale(predicted, -1 / precision)
+        predicted += model.samples
+        return predicted, np.maximum(1 / precision - model.noise.sample_var, model.noise.variance)

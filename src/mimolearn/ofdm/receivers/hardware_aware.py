@@ -12,6 +12,7 @@ from ...hardware import ADC
 from ...inference.cells import Cells, checked_adc, known_bias
 from ...state import Fields, ListOf, Maybe, Number, Sizes, assembled, require, saved
 from ..grid import Grid
+from ..rows import spread_over
 from .acquisition import acquire
 from .amplifiers import OVERSAMPLINGS, Evidence
 from .base import Receiver, Reception
@@ -23,6 +24,7 @@ from .symbols import Estimates
 
 _MEMORY = 0.9  # what a frame leaves of the earlier ones' evidence: amplifiers drift as they warm
 _POOR_SER, _CLEAR_SER = 0.05, 0.005  # users this far apart differ in more than their luck
+_CHECKED_ROWS = 1024  # show whether the samples lie on the converters' levels
 _LEAST_THERMAL = 0.2  # of the linear receiver's noise, as a start for that before the converters
 
 
@@ -116,13 +118,16 @@ class HardwareAwareReceiver(Receiver):
     ) -> tuple[FrameModel, Estimates, Converters | None]:
         samples, live = self._checked(received, carrier_offset)
         known_bias(self.adc, len(live))
-        samples, cells = samples.compress(live, axis=1), Cells.of(self.adc, len(live))
+        samples, cells = (
+            samples.compress(live, axis=1).astype(complex),
+            Cells.of(self.adc, len(live)),
+        )
         if cells is None:
-            return *acquire(self.grid, samples, carrier_offset, distorted), None
+            return *acquire(self.grid, samples, carrier_offset, distorted, final=False), None
         cells = cells.at(live)
-        cells.require_levels(samples)
+        cells.require_levels(samples[spread_over(np.arange(len(samples)), _CHECKED_ROWS)])
         stand_ins, rounding = bussgang(cells, samples)
-        model, linear = acquire(self.grid, stand_ins, carrier_offset, distorted)
+        model, linear = acquire(self.grid, stand_ins, carrier_offset, distorted, final=False)
         if np.max(rounding / model.noise.variance) < NEGLIGIBLE_ROUNDING:
             return model, linear, None
         model.noise.sample_var = model.noise.sample_var + rounding

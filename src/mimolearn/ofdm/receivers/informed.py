@@ -1,5 +1,6 @@
 """The hardware-aware receiver's detector, given what that has to learn."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from .converters import NEGLIGIBLE_ROUNDING, Converters, bussgang
 from .frame import FrameModel
 from .memory import better_memory, distortion_of
 from .motion import Motion
+from .offsets import Prefixes
 from .oscillators import Oscillators
 from .propagation import MOST_ROUNDS, Propagation
 from .symbols import Estimates
@@ -67,7 +69,10 @@ class InformedEP(Receiver):
         dc, cells = known_bias(adc, antennas), Cells.of(adc, antennas)
         stand_ins, rounding = (samples, 0 * dc.real) if cells is None else bussgang(cells, samples)
         windows = Windows(grid, 0, float(np.median(truth.carrier_offset)))
-        model, probe = FrameModel(grid, stand_ins, windows, dc), _probe(grid, truth)
+        model, probe = (
+            FrameModel(grid, stand_ins, windows, Prefixes(grid, stand_ins, dc)),
+            _probe(grid, truth),
+        )
         rate = truth.carrier_offset - windows.carrier_offset
         model.oscillators = Oscillators(grid, model.elements, windows.times, rate)
         # The response holds each offset's mean over a window; the model keeps the offsets apart.
@@ -78,6 +83,7 @@ class InformedEP(Receiver):
         turns = np.exp(1j * phase) * np.sinc(truth.carrier_offset * grid.fft_size)
         noise_var = np.maximum(truth.noise_var, LEAST_NOISE * model.power)
         model.channel = _channel(truth.response / turns[:, None, None], probe.gain, noise_var)
+        model.channel = model.channel._replace(modes=model.channel.modes.astype(stand_ins.dtype))
         model.noise.variance = model.channel.noise_var
         model.noise.sample_var = model.noise.sample_var + rounding
         if truth.interference is not None:
@@ -110,9 +116,7 @@ def _probe(grid: Grid, truth: Any) -> _Probe:
     sent = np.concatenate([grid.elements(each)[:, grid.used] for each in indices]).transpose(
         2, 0, 1
     )
-    outputs = [
-        windows.spectrum(truth.amplify(grid.modulate(each))[windows.rows]) for each in indices
-    ]
+    outputs = [windows.spectrum(truth.amplify(grid.modulate(each))) for each in indices]
     output = np.concatenate(outputs, axis=1)[windows.used].T
     oversampling = min(truth.oversampling, max(OVERSAMPLINGS))
     amplifiers = Amplifiers.ideal(grid)._replace(oversampling=oversampling)
@@ -145,4 +149,5 @@ def _channel(response: np.ndarray, gain: np.ndarray, noise_var: np.ndarray) -> C
     modes = np.ascontiguousarray(modes.transpose(1, 3, 0, 2) * gain.T[..., None, None])
     none, rungs = np.zeros(0), np.zeros(users, int)
     motion = Motion(rungs, shapes[:, None].repeat(users, axis=1), none)
-    return Channel(modes, motion, none, none, rungs, noise_var, np.zeros((subcarriers, users)), 0.0)
+    error = partial(np.zeros, (subcarriers, users))
+    return Channel(modes, motion, none, none, rungs, noise_var, error, 0.0)

@@ -1,6 +1,13 @@
 """Interference as a few extra streams, whose channels hold still across a band of subcarriers."""
 
+from collections import defaultdict
+from functools import reduce
+from typing import NamedTuple
+
 import numpy as np
+from scipy.linalg import lapack
+
+from ..rows import covariance_of
 
 _MOST_INTERFERERS = 8
 _LEAST_ELEMENTS = 16  # in a band: fewer say too little about a direction
@@ -9,57 +16,74 @@ _LEAST_ELEMENTS = 16  # in a band: fewer say too little about a direction
 _COST = 2.0
 
 
-def find_interferers(
-    residual: np.ndarray, uncertainty: np.ndarray, counted: np.ndarray
-) -> np.ndarray:
+def find_interferers(rows: np.ndarray, counts: np.ndarray, users: int) -> np.ndarray:
     """The (U, N, J) channels of unit-power interferers, in units where the noise is about white.
 
-    `residual` (U, S, N) is what the users do not explain, on the `counted` (U, S) elements, and
-    ``uncertainty @ uncertainty'``, of shape (U, N, K), is its posterior covariance summed over
-    symbols. One band, or four times as many again and again, is chosen by penalised likelihood.
+    The products of each subcarrier's `rows`, of shape (U, any, N), add up to the posterior
+    covariance of what the users do not explain on its `counts` elements. One band, or four times as
+    many again and again, is chosen by penalised likelihood.
     """
-    subcarriers, _, antennas = residual.shape
-    best, best_score = np.zeros((subcarriers, antennas, 0), complex), -np.inf
+    subcarriers, _, antennas = rows.shape
     # Each interferer takes a direction that the users leave free.
-    most = min(_MOST_INTERFERERS, antennas // 2, antennas - uncertainty.shape[2])
+    most = min(_MOST_INTERFERERS, antennas // 2, antennas - users)
     if most < 1:
-        return best
-    columns = np.concatenate([residual * counted[..., None], uncertainty.transpose(0, 2, 1)], 1)
-    position = np.cumsum(counted.sum(axis=1))
-    bands = 1
-    while bands == 1 or (position[-1] >= bands * _LEAST_ELEMENTS and 4 * bands <= subcarriers):
-        edges = np.searchsorted(position, position[-1] * np.arange(1, bands) / bands) + 1
-        members = [each for each in np.split(np.arange(subcarriers), edges) if len(each)]
-        found = [
-            _strong_directions(
-                columns[each].reshape(-1, antennas), max(counted[each].sum(), 1), most
-            )
-            for each in members
-        ]
-        if (score := sum(each[0] for each in found)) > best_score:
-            best_score = score
-            best = np.zeros((subcarriers, antennas, max(d.shape[1] for _, d in found)), complex)
-            for each, (_, directions) in zip(members, found, strict=True):
-                best[each, :, : directions.shape[1]] = directions
+        return np.zeros((subcarriers, antennas, 0), complex)
+    position, bands = np.append(0, np.cumsum(counts)), 1
+    while position[-1] >= 4 * bands * _LEAST_ELEMENTS and 16 * bands <= subcarriers:
         bands *= 4
-    return best
+    inner = np.searchsorted(position[1:], position[-1] * np.arange(1, bands) / bands) + 1
+    edges = np.concatenate([[0], inner, [subcarriers]])
+    found: dict[int, list[_Band]] = defaultdict(list)
+
+    def search(first: int, width: int) -> np.ndarray:
+        """Try a run of the narrowest bands, and its quarters. Gives its rows' products."""
+        start, stop = edges[first], edges[first + width]
+        if width == 1:
+            sums = covariance_of(rows[start:stop].reshape(-1, antennas))
+        else:
+            sums = reduce(np.add, (search(first + n * width // 4, width // 4) for n in range(4)))
+        if stop > start:
+            count = max(position[stop] - position[start], 1)
+            found[width].append(_Band(slice(start, stop), *_directions(sums / count, count, most)))
+        return sums
+
+    search(0, bands)
+    best = max((found[width] for width in sorted(found, reverse=True)), key=_score)
+    channels = np.zeros((subcarriers, antennas, max(b.directions.shape[1] for b in best)), complex)
+    for band in best:
+        channels[band.subcarriers, :, : band.directions.shape[1]] = band.directions
+    return channels
 
 
-def _strong_directions(rows: np.ndarray, count: int, most: int) -> tuple[float, np.ndarray]:
+class _Band(NamedTuple):
+    subcarriers: slice
+    score: float
+    directions: np.ndarray
+
+
+def _score(bands: list[_Band]) -> float:
+    return sum(band.score for band in bands)
+
+
+def _directions(covariance: np.ndarray, count: int, most: int) -> tuple[float, np.ndarray]:
     """Probabilistic principal components of one band, and their penalised log-likelihood."""
-    antennas = rows.shape[1]
-    covariance = rows.T @ rows.conj() / count
-    values = np.maximum(np.linalg.eigvalsh(covariance)[::-1], 1e-12)
+    antennas = len(covariance)
+    # Noise alone spreads the eigenvalues up to Marchenko and Pastur's edge.
+    edge = 1.2 * (1 + np.sqrt(antennas / count)) ** 2
+    level = max(covariance.trace().real / antennas, 1e-12)
+    # Cholesky's method is the quickest to say that no eigenvalue passes the edge.
+    margin = (
+        np.diag(np.full(antennas, edge * level * antennas / (antennas - 1 + edge))) - covariance
+    )
+    if not lapack.zpotrf(margin.T, overwrite_a=1, clean=0)[1]:
+        return -count * antennas * np.log(level) - _COST, np.zeros((antennas, 0))
+    values, vectors = (each[..., ::-1] for each in np.linalg.eigh(covariance))
+    values = np.maximum(values, 1e-12)
     ranks = np.arange(min(most, count // 4) + 1)
     rest = np.cumsum(values[::-1])[::-1][ranks] / (antennas - ranks)
     log_determinant = np.append(0, np.cumsum(np.log(values)))[ranks]
     log_determinant += (antennas - ranks) * np.log(rest)
-    # Noise alone spreads the eigenvalues up to Marchenko and Pastur's edge.
-    edge = 1.2 * (1 + np.sqrt(antennas / count)) ** 2
     real = np.append(True, values[ranks[:-1]] > edge * rest[1:])
     scores = np.where(real, -count * log_determinant - _COST * (antennas * ranks + 1), -np.inf)
     rank = int(np.argmax(scores))
-    if not rank:
-        return scores[0], np.zeros((antennas, 0))
-    vectors = np.linalg.eigh(covariance)[1][:, ::-1]
     return scores[rank], vectors[:, :rank] * np.sqrt(values[:rank] - rest[rank])

@@ -25,6 +25,8 @@ class LMMSE(Receiver):
 
     def _receive(self, received: ArrayLike, carrier_offset: float) -> tuple[Reception, None]:
         samples, live = self._checked(received, carrier_offset)
-        model, estimates = acquire(self.grid, samples[:, live], carrier_offset)
+        model, estimates = acquire(
+            self.grid, samples if live.all() else samples.compress(live, axis=1), carrier_offset
+        )
         ideal = Amplifiers.ideal(self.grid)
         return self._reception(received, model, estimates, estimates, ideal), None

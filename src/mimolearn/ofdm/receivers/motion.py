@@ -29,9 +29,11 @@ class Motion(NamedTuple):
     def doppler(self) -> np.ndarray:
         return DOPPLERS[self.rungs]
 
-    def spread(self, sent: np.ndarray) -> np.ndarray:
-        """From (U, S, K) streams to the (U, S, K B) that the modes carry."""
-        return (sent[..., None] * self.shapes).reshape(*sent.shape[:2], -1)
+    def spread(self, sent: np.ndarray, symbols: np.ndarray) -> np.ndarray:
+        """From (U, S, K) streams to what the modes carry in some symbols, shape (U, any, K B)."""
+        return (sent[:, symbols, :, None] * self.shapes[symbols]).reshape(
+            len(sent), len(symbols), -1
+        )
 
 
 class Fading:
@@ -88,8 +90,8 @@ def own_share(modes: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
 
     Those changes are the oscillators' to follow, at far less cost. `modes` is (U, K, B, N).
     """
-    energy = np.vecdot(modes, modes).real
-    overlap, first = np.vecdot(modes[:, :, :1], modes), energy[..., :1] + 1e-300
+    energy = np.vecdot(modes, modes).real.astype(float)
+    overlap, first = np.vecdot(modes[:, :, :1], modes).astype(complex), energy[..., :1] + 1e-300
     slope = frequencies[:, None, None] - np.tensordot(frequencies, first, 1) / first.sum(axis=0)
     common = sum(
         np.abs(np.sum(each * overlap, axis=0)) ** 2 / (np.sum(each**2 * first, axis=0) + 1e-300)

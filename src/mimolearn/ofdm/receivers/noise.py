@@ -3,14 +3,18 @@
 import numpy as np
 
 from ...inference.pooling import pooled
+from ..rows import energies
 from .equalizer import Streams
 from .symbols import OUTLIER, Elements, Estimates, credible
 from .taps import LEAST_NOISE
 
 _MOST_STEP = 10.0  # the factor by which one step may move the antennas' noise
+_NOTICED_CHANGE = 0.3  # of a variance's logarithm; it is learned again before it is used for LLRs
 _LOUD = 2.0  # times the median subcarrier's power; fading seldom passes it
 _GUESSED_SNR = 30.0
 FIRST_TRANSMIT_VAR = 0.03  # generous, so that distortion is not taken for an interferer
+_LEAST_SHOWN = 0.4  # bounds a step, which might overshoot
+_SETTLED = 0.01  # of the whole variance
 _RARE = 0.25  # if more of a user's symbols stand out, it is their usual error that has grown
 
 
@@ -46,6 +50,11 @@ class AntennaNoise:
     def symbol_weight(self) -> np.ndarray:
         return np.mean(self.typical / self.total, axis=1)
 
+    def set_floor(self, floor: np.ndarray | float) -> None:
+        """Tones stay as far above it as they were."""
+        self.subcarrier_scale = self.subcarrier_scale * floor / self.subcarrier_floor
+        self.subcarrier_floor = floor
+
     def weight(self, counted: np.ndarray | bool) -> np.ndarray:
         """The (U, S) weights of the `counted` elements, against `typical` noise."""
         return counted * self.symbol_weight / self.subcarrier_scale[:, None]
@@ -53,9 +62,8 @@ class AntennaNoise:
     def learn(self, streams: Streams, leverage: float) -> None:
         """Move all variances to where the residual of a fit with `leverage` puts them."""
         total, counted = self.total, streams.weight > 0
-        squares = np.abs(streams.residual) ** 2 / (total * (1 - leverage))
-        squares *= (counted / self.subcarrier_scale[:, None])[..., None]
-        energy = squares.sum(axis=0)
+        weight = counted / (self.subcarrier_scale[:, None] * (1 - leverage))
+        by_element, energy = energies(streams.residual, weight, 1 / total)
         freedom = np.maximum(counted.sum(axis=0)[:, None] - streams.absorbed, 0)
         # Fisher scoring. Where the converters' rounding drowns the noise, a symbol says little.
         share = 1 - self.sample_var / total
@@ -66,20 +74,24 @@ class AntennaNoise:
         self.symbol_scale = _raised(self.symbol_scale, energy.sum(axis=1), freedom.sum(axis=1))
         freedom = np.maximum(counted.sum(axis=1) * len(factor) - streams.absorbed_by_subcarrier, 0)
         self.subcarrier_scale = self.subcarrier_floor * _raised(
-            self.subcarrier_scale / self.subcarrier_floor, squares.sum(axis=(1, 2)), freedom
+            self.subcarrier_scale / self.subcarrier_floor, by_element.sum(axis=1), freedom
         )
 
     def discount_tones(self, spectrum: np.ndarray) -> None:
         """Before there is a model, distrust the subcarriers of (U, S, N) that are far too loud."""
-        power = np.mean(np.abs(spectrum) ** 2 / self.variance, axis=(1, 2))
+        power = energies(spectrum, 1, 1 / self.variance)[0].sum(axis=1)
         excess = np.maximum(power / (np.median(power) + 1e-300) - _LOUD, 0)
         self.subcarrier_scale = 1 + _GUESSED_SNR * excess
 
-    def learn_bursts(self, streams: Streams) -> None:
-        """Only the symbols' scale, for which the rest of the model need not be right yet."""
-        energy = np.sum(np.abs(streams.residual) ** 2 / self.total, axis=(0, 2))
+    def learn_bursts(self, streams: Streams) -> bool:
+        """Only the symbols' scale, for which the rest of the model need not be right yet.
+
+        Returns whether it has changed enough to matter.
+        """
+        energy = energies(streams.residual, 1, 1 / self.total)[1].sum(axis=1)
         freedom = np.sum(len(streams.residual) - streams.absorbed, axis=1)
-        self.symbol_scale = _raised(self.symbol_scale, energy, freedom)
+        before, self.symbol_scale = self.symbol_scale, _raised(self.symbol_scale, energy, freedom)
+        return bool(np.ptp(np.log(self.symbol_scale / before)) > _NOTICED_CHANGE)
 
 
 def _raised(scale: np.ndarray, energy: np.ndarray, freedom: np.ndarray) -> np.ndarray:
@@ -110,20 +122,26 @@ class TransmitNoise:
     def added_to(self, outputs: Estimates) -> Estimates:
         return Estimates(outputs.symbols, outputs.variance + self.variance)
 
-    def learn(self, estimates: Estimates, where: np.ndarray | None = None) -> None:
-        """One step of expectation maximisation, on estimates whose variance includes this noise.
+    def learn(self, estimates: Estimates, where: np.ndarray | None = None) -> bool:
+        """One step of Fisher's scoring, on estimates whose variance includes this noise.
 
-        It uses the elements `where`, by default the data.
+        It uses the elements `where`, by default the data. Returns whether it has settled.
         """
-        weight = (self.elements.data if where is None else where) / estimates.variance**2
-        excess = estimates.squared_errors(self.elements) - estimates.variance
-        information = weight.sum(axis=2)
-        wanted = self.variance[..., 0] + np.sum(weight * excess, axis=2) / (information + 1e-30)
+        precision = (self.elements.data if where is None else where) / estimates.variance
+        scores = (self.elements.squared_errors(*estimates) * precision - 1) * precision
+        information = np.vecdot(precision, precision)
+        # Unsure decisions hide a share of it, which the scores' own spread shows.
+        shown = np.vecdot(scores, scores).sum(axis=1) / (information.sum(axis=1) + 1e-30)
+        step = scores.sum(axis=2) / (information + 1e-30)
+        wanted, before = self.variance[..., 0] + step, self.usual
         stands_out = (wanted - self.usual) * np.sqrt(information) > OUTLIER
         stands_out &= np.mean(stands_out, axis=1, keepdims=True) < _RARE
         weight = information * ~stands_out + 1e-300
-        self.usual = np.average(wanted, 1, weight, keepdims=True).clip(0, 1)
+        change = np.average(wanted, 1, weight, keepdims=True) - before
+        self.usual = (before + change / shown.clip(_LEAST_SHOWN, 1)[:, None]).clip(0, 1)
+        old, total = self.variance, precision.sum(axis=2) / (information + 1e-30)
         self.variance = np.where(stands_out, wanted.clip(0, 1), self.usual)[..., None]
+        return bool(np.all(np.abs(self.variance - old)[..., 0] * (total > 0) <= _SETTLED * total))
 
     def restart(self, variance: np.ndarray) -> None:
         """From a (K,) variance."""

@@ -5,8 +5,13 @@ Offsets are in cycles a sample.
 
 import numpy as np
 
+from ..._checks import joined, parts
 from ..grid import Grid
+from ..rows import covariance_of, energies, shifted, spread_over
 
+_LOUD = 10.0  # times the median power, which a Gaussian sample passes once in a thousand
+_OBVIOUS = 10.0  # times the variance of the signal's own mean
+_OTHERS, _FEWEST_OTHERS = 2, 2048  # samples for each in a prefix, and in all: more add little
 _USER_SPREAD = 0.1  # subcarriers: how far a user's offset is expected from the others'
 _ALIKE = 0.01  # the least squared distance between two users' covariances that counts
 _LEAST_ERROR = 0.1  # of the strongest direction's power: the channel is only roughly known
@@ -15,73 +20,108 @@ _MOST_APART = 0.4  # subcarriers: beyond this, a user's interference cannot be c
 _MOST_EVIDENCE = 100.0
 
 
-def _prefix_rows(grid: Grid) -> np.ndarray:
-    """Which of the samples that have one an FFT later are repeated there."""
-    symbol = np.arange(grid.symbols).repeat(grid.prefix + grid.fft_size)
-    return (np.arange(grid.length) < grid.body_starts[symbol])[: grid.length - grid.fft_size]
+class Prefixes:
+    """What a frame's (length, N) samples show before any FFT.
 
-
-def _whitening(received: np.ndarray, floor: float) -> np.ndarray:
-    """Gives each strong direction equal weight, so that no one source decides.
-
-    Those under `floor` times the mean count for less.
+    Attributes
+    ----------
+    dc : complex array, shape (N,)
+        As given; or the antennas' means, unless the signal's own mean could explain them.
+    power : array, shape (N,)
+        About them.
     """
-    values, vectors = np.linalg.eigh(received.T @ received.conj() / len(received))
-    return vectors.conj() / np.sqrt(np.maximum(values, 0) + floor * values.mean())
+
+    def __init__(self, grid: Grid, received: np.ndarray, dc: np.ndarray | None = None) -> None:
+        self.grid, size = grid, grid.fft_size
+        found, self.power = _dc_and_power(grid, received)
+        self.dc = found if dc is None else dc
+        symbol = np.arange(grid.symbols).repeat(grid.prefix + size)
+        repeated = (np.arange(grid.length) < grid.body_starts[symbol])[: grid.length - size]
+        self._count = count = int(repeated.sum())
+        if not count:
+            return
+        # A tone repeats everywhere, so what other samples show of that is taken off.
+        others = spread_over(np.flatnonzero(~repeated), max(_OTHERS * count, _FEWEST_OTHERS))
+        rows = np.append(np.flatnonzero(repeated), others)
+        weight = np.where(repeated[rows], 1 / count, -1 / max(len(others), 1))
+        early, late = (
+            shifted(received, rows, self.dc, 1),
+            shifted(received, rows + size, self.dc, weight),
+        )
+        self._repetition = (late.T @ early.conj()).astype(complex)
+        if len(rows) < _FEWEST_OTHERS:
+            early = shifted(received, np.arange(grid.length), self.dc, 1)
+        values, self._axes = np.linalg.eigh(covariance_of(early) / len(early))
+        self._values = np.maximum(values, 0)
+
+    def _whitened(self, floor: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A whitening, and after it the powers and the prefixes' covariance with their copies.
+
+        Each strong direction gets equal weight, so that no one source decides. Those under `floor`
+        times the mean count for less.
+        """
+        scales = 1 / (self._values + floor * self._values.mean() + 1e-300)
+        whitening = self._axes.conj() * np.sqrt(scales)
+        return whitening, self._values * scales, whitening.T @ self._repetition @ whitening.conj()
+
+    def common_offset(self, expected: float) -> float | None:
+        """The offset, within half a subcarrier of `expected`, at which they repeat, if any."""
+        if not self._count:
+            return None
+        (_, powers, repetition), cycle = self._whitened(1.0), 2 * np.pi * self.grid.fft_size
+        correlation = np.trace(repetition) * np.exp(-1j * cycle * expected)
+        if abs(correlation) ** 2 <= 9 * np.sum(powers**2) / self._count:
+            return None
+        return expected + float(np.angle(correlation)) / cycle
+
+    def offsets(self, channel: np.ndarray, common: float) -> tuple[np.ndarray, np.ndarray]:
+        """Each user's offset from `common`, and its variance, for a (U, N, K) channel.
+
+        The prefixes repeat with the sum of the users' spatial covariances, each turned by its own
+        offset. That is rough, but has none of the aliases of pilots that lie far apart.
+        """
+        grid, count = self.grid, self._count
+        users, cycle = grid.users, 2 * np.pi * grid.fft_size
+        prior_var = (2 * np.pi * _USER_SPREAD) ** 2
+        if not count:
+            return np.zeros(users), np.full(users, prior_var / cycle**2)
+        # A weak user's direction must count in full.
+        whitening, powers, repetition = self._whitened(1e-4)
+        repetition *= np.exp(-1j * cycle * common)
+        # A channel within the prefix changes little over this many subcarriers.
+        stride = max(min(grid.fft_size // (3 * grid.guard + 1), len(channel) // 64), 1)
+        whitened = channel[::stride].transpose(2, 0, 1) @ whitening.astype(channel.dtype)
+        shapes = np.array([covariance_of(each).ravel() for each in whitened])
+        gram = (shapes.conj() @ shapes.T).real
+        sizes = np.sqrt(gram.diagonal()) + 1e-150
+        gram /= np.outer(sizes, sizes)
+        # Users whose covariances are alike cannot be told apart, and share their mean.
+        inverse = np.linalg.inv(gram + _ALIKE * np.eye(users))
+        turned = inverse @ (shapes.conj() @ repetition.ravel() / sizes)
+        # The error of a product is the signal in it times what does not repeat.
+        power = powers.max()
+        error_var = power * max(power - np.abs(repetition.diagonal()).max(), _LEAST_ERROR) / count
+        angle_var = error_var * inverse.diagonal() / (np.abs(turned) ** 2 + 1e-150)
+        angle_var += prior_var * (_ALIKE * inverse.diagonal()) ** 2
+        kept = prior_var / (prior_var + angle_var)
+        return kept * np.angle(turned) / cycle, kept * angle_var / cycle**2
 
 
-def _repetition(grid: Grid, samples: np.ndarray) -> tuple[np.ndarray, int]:
-    """The covariance of the prefixes with their copies, less what any other sample shows (a tone
-    repeats everywhere), and the number of prefix samples."""
-    early, late, prefix = samples[: -grid.fft_size], samples[grid.fft_size :], _prefix_rows(grid)
-    count = int(prefix.sum())
-    weight = np.where(prefix, 1 / max(count, 1), -1 / max(len(prefix) - count, 1))
-    return (late.T * weight) @ early.conj(), count
-
-
-def common_offset(grid: Grid, received: np.ndarray, expected: float) -> float | None:
-    """The offset, within half a subcarrier of `expected`, at which the prefixes repeat, if any."""
-    if not grid.prefix.any():
-        return None
-    samples = received @ _whitening(received, 1.0)
-    repetition, count = _repetition(grid, samples)
-    correlation = np.trace(repetition) * np.exp(-2j * np.pi * expected * grid.fft_size)
-    by_chance = np.sum(np.mean(np.abs(samples) ** 2, axis=0) ** 2) / count
-    if abs(correlation) ** 2 < 9 * by_chance:
-        return None
-    return expected + float(np.angle(correlation)) / (2 * np.pi * grid.fft_size)
-
-
-def offsets_from_prefixes(
-    grid: Grid, received: np.ndarray, channel: np.ndarray, common: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each user's offset from `common`, and its variance, for a (U, N, K) channel.
-
-    The prefixes repeat with the sum of the users' spatial covariances, each turned by its own
-    offset. That is rough, but has none of the aliases of pilots that lie far apart.
-    """
-    users, cycle = grid.users, 2 * np.pi * grid.fft_size
-    prior_var = (2 * np.pi * _USER_SPREAD) ** 2
-    if not grid.prefix.any():
-        return np.zeros(users), np.full(users, prior_var / cycle**2)
-    whitening = _whitening(received, 1e-4)  # a weak user's direction must count in full
-    samples, channel = received @ whitening, channel.transpose(2, 0, 1) @ whitening
-    repetition, count = _repetition(grid, samples)
-    repetition *= np.exp(-1j * cycle * common)
-    shapes = (channel.transpose(0, 2, 1) @ channel.conj()).reshape(users, -1)
-    gram = (shapes.conj() @ shapes.T).real
-    sizes = np.sqrt(gram.diagonal()) + 1e-150
-    shapes, gram = shapes / sizes[:, None], gram / np.outer(sizes, sizes)
-    # Users whose covariances are alike cannot be told apart, and share their mean.
-    inverse = np.linalg.inv(gram + _ALIKE * np.eye(users))
-    turned = inverse @ (shapes.conj() @ repetition.ravel())
-    # The error of a product is the signal in it times what does not repeat.
-    power = np.mean(np.abs(samples) ** 2, axis=0).max()
-    error_var = power * max(power - np.abs(repetition.diagonal()).max(), _LEAST_ERROR) / count
-    angle_var = error_var * inverse.diagonal() / (np.abs(turned) ** 2 + 1e-150)
-    angle_var += prior_var * (_ALIKE * inverse.diagonal()) ** 2
-    kept = prior_var / (prior_var + angle_var)
-    return kept * np.angle(turned) / cycle, kept * angle_var / cycle**2
+def _dc_and_power(grid: Grid, received: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    real = parts(received)
+    power = np.vecdot(real, real)
+    # Weighted, so that a few loud samples do not decide.
+    weight = 1 / np.maximum(power, _LOUD * np.median(power[power > 0]))
+    weight /= weight.sum()
+    mean = joined(weight @ real).astype(complex)
+    centred = shifted(received, np.arange(len(received)), mean, 1)[:, None]
+    variance = energies(centred, weight[:, None])[1][0]
+    # A narrow signal around DC has all its power on a few subcarriers, and so a larger mean.
+    if np.abs(grid.frequencies).min() < 1.5 / grid.fft_size:
+        variance *= grid.fft_size / len(grid.used)
+    obvious = len(received) * np.mean(np.abs(mean) ** 2 / variance) > _OBVIOUS
+    power = energies(centred)[1][0] / len(received)
+    return mean * obvious, power + np.abs(mean) ** 2 * (not obvious)
 
 
 def offset_from_pilots(

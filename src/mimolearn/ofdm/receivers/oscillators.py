@@ -11,11 +11,13 @@ line too, from the offset of the sampling clock. The gain may wander.
 import numpy as np
 from scipy.linalg import lapack
 
+from ... import _kernels
+from ..._checks import parts
 from ..grid import Grid
 from .phase_likelihood import PhaseLikelihood
 from .symbols import Elements, Estimates
 
-_CLOCK_ERROR = 50e-6  # expected of a cheap crystal
+CLOCK_ERROR = 50e-6  # expected of a cheap crystal
 _MOST_SUBCARRIERS = 192  # enough to acquire a phase; the smoother then uses them all
 # What the tracker tries: the least uncertainty of the phase's rate and the size of its random
 # steps, in radians a symbol. The likeliest of these wins.
@@ -23,6 +25,9 @@ _OSCILLATORS = ((0.0, 0.0), (0.12, 0.02), (0.12, 0.08))
 # Variances of a random step that the smoother chooses from. The first is as good as none.
 _STEP_VARS = np.array([1e-11, 1e-7, 1e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2])
 _TOLERATED_GAIN = 0.07  # nepers: decisions pull in a smaller error by themselves
+# No search is needed if, by so many standard errors, each symbol's phase and gain are within this
+# many radians over the levels of an axis, and its log-likelihood an element is like the others'.
+_SURE, _ON_PEAK, _LOWER_PEAK = 2, 0.6, 0.4
 _MOTION_COST = 3.0  # nats of evidence that a drift or a walk needs before it is believed
 
 
@@ -44,11 +49,17 @@ class Oscillators:
         self.period = grid.length / grid.symbols
         self.tracks = np.zeros((3, grid.users, grid.symbols))
         self.tracks[0] = 2 * np.pi * rate[:, None] * (times - times[self.anchors, None])
+        self._rotated: tuple[np.ndarray, np.ndarray] = np.empty(0), np.empty(0)
 
     def rotation(self) -> np.ndarray:
-        """The (K, S, U) factors."""
-        phase, ramp, gain = self.tracks[..., None]
-        return np.exp(gain + 1j * (phase + ramp * self.frequency))
+        """The (K, S, U) factors; the last axis has length 1 if there are no ramps."""
+        if not np.array_equal(self._rotated[0], self.tracks):
+            phase, ramp, gain = self.tracks[..., None]
+            factors = np.exp(gain + 1j * phase)
+            if ramp.any():
+                factors = factors * phasors(ramp * self.frequency)
+            self._rotated = self.tracks.copy(), factors
+        return self._rotated[1]
 
     def data_rate(self) -> np.ndarray:
         """As `rate`, from the symbols with data alone."""
@@ -61,6 +72,8 @@ class Oscillators:
         `estimates` have the present tracks taken out. The channel behind them is an average over
         `pilot_span` samples.
         """
+        if self._holds_already(estimates):
+            return
         # Picked at random, since a stride could fall in step with a comb of pilots.
         picked = np.random.default_rng(0).permutation(len(self.frequency))[:_MOST_SUBCARRIERS]
         rate_var = rate_var * (2 * np.pi * self.period) ** 2
@@ -78,6 +91,22 @@ class Oscillators:
         users = np.arange(len(self.rate))
         self.tracks += np.array(tracks)[np.argmax(evidence, axis=0), :, users].transpose(1, 0, 2)
 
+    def _holds_already(self, estimates: Estimates) -> bool:
+        """Whether every symbol lies on the same clear peak of its likelihood as the anchor does."""
+        likelihood = PhaseLikelihood(self.elements, estimates, self.frequency, slice(None))
+        fit, has_data = likelihood.at_zero(), self.elements.data.any(axis=1)
+        score, information = (each.reshape(self.tracks.shape)[..., has_data] for each in fit[1:3])
+        reach = np.array([1, np.abs(self.frequency).max(), 1])[:, None, None]
+        # A wrong peak, such as QAM has where its rings overlap, is far lower than the right one.
+        height = fit.log_likelihood.reshape(self.tracks.shape[1:])[:, has_data]
+        height = height / self.elements.occupied.sum(axis=2)[:, has_data]
+        spread = np.abs(score) / information + _SURE * information**-0.5
+        return bool(
+            fit.is_peak.reshape(self.tracks.shape[1:])[:, has_data].all()
+            and np.all(spread * reach * self.elements.levels < _ON_PEAK)
+            and np.ptp(height, axis=1).max() < _LOWER_PEAK
+        )
+
     def _likely_gains(self, estimates: Estimates) -> list[np.ndarray]:
         """(K, S) gains to try: none, and the one that gives the data unit power if it has not.
 
@@ -89,8 +118,11 @@ class Oscillators:
         gain = np.log(np.clip(power, 0.1, 10))[:, None] / 2 * data.any(axis=1)
         return [0 * gain, gain] if np.abs(gain).max() > _TOLERATED_GAIN else [0 * gain]
 
-    def smooth(self, estimates: Estimates, common_offset: float) -> None:
-        """One Newton step on all tracks, under the oscillator that explains each of them best."""
+    def smooth(self, estimates: Estimates, common_offset: float) -> float:
+        """One Newton step on all tracks, under the oscillator that explains each of them best.
+
+        Returns the most that a symbol's log-likelihood can have changed by.
+        """
         users, symbols = self.tracks.shape[1:]
         likelihood = PhaseLikelihood(self.elements, estimates, self.frequency, slice(None))
         fit = likelihood.at_zero()
@@ -101,15 +133,16 @@ class Oscillators:
         still = np.zeros_like(self.tracks)
         still[0] = -2 * np.pi * common_offset * self.period * steps
         measured = self.tracks - still + np.clip(score / information, -0.5, 0.5)
-        slope_var = np.array([1.0, (2 * np.pi * _CLOCK_ERROR * self.period) ** 2, 1e-4])
+        slope_var = np.array([1.0, (2 * np.pi * CLOCK_ERROR * self.period) ** 2, 1e-4])
         tracks = _smoothed(
             measured.reshape(-1, symbols),
             information.reshape(-1, symbols),
             steps,
             slope_var.repeat(users),
         )
-        self.tracks = tracks.reshape(self.tracks.shape) + still
+        before, self.tracks = self.tracks, tracks.reshape(self.tracks.shape) + still
         self.rate = _rate(self.tracks[0], self.times)
+        return float(np.sum(information * (self.tracks - before) ** 2, axis=0).max() / 2)
 
     def _filter(
         self, likelihood: PhaseLikelihood, rate_var: np.ndarray, step_var: float, pilot_span: float
@@ -117,7 +150,7 @@ class Oscillators:
         """The (2, K, S) phases and ramps under one kind of oscillator, and each user's evidence."""
         users, symbols = self.tracks.shape[1:]
         tracks, evidence = np.zeros((2, users, symbols)), np.zeros(users)
-        drift_var = np.full(users, (2 * np.pi * _CLOCK_ERROR * self.period) ** 2)
+        drift_var = np.full(users, (2 * np.pi * CLOCK_ERROR * self.period) ** 2)
         slope, slope_var = np.zeros((2, users)), np.stack([rate_var, drift_var])
         walk = np.array([[step_var], [0]])
         for direction in (1, -1):
@@ -146,6 +179,13 @@ class Oscillators:
                 value[:, user], tracks[:, user, symbol] = best, best
                 value_var[:, user], shared[:, user] = before * kept, covariance * kept
         return tracks, evidence
+
+
+def phasors(angles: np.ndarray) -> np.ndarray:
+    """``np.exp(1j * angles)``, several times as fast."""
+    out = np.empty(angles.shape, complex)
+    _kernels.ofdm.unit_phasors(angles.ravel(), parts(out.reshape(-1)))
+    return out
 
 
 def anchors(elements: Elements) -> np.ndarray:

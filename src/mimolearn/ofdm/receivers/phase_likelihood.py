@@ -15,6 +15,7 @@ class Fit(NamedTuple):
     log_likelihood: np.ndarray  # (rows, trials)
     score: np.ndarray  # (3, rows, trials), in phase, ramp and gain
     information: np.ndarray  # (3, rows, trials)
+    is_peak: np.ndarray  # (rows, trials): whether it curves down in the phase
 
 
 class PhaseLikelihood:
@@ -60,7 +61,7 @@ class PhaseLikelihood:
         out = out.transpose(2, 0, 1)
         # Away from its peak the likelihood need not curve down; this keeps a step short there.
         least = _LEAST_INFORMATION * out[6] * np.array([1, self.frequency.var(), 1])[:, None, None]
-        return Fit(out[0], out[1:4], np.maximum(out[4:], least))
+        return Fit(out[0], out[1:4], np.maximum(out[4:], least), out[4] > 0)
 
     def _fit(self, *seen: np.ndarray, phase: np.ndarray, ramp: np.ndarray, out: np.ndarray) -> None:
         symbols, precision, pilots, is_data = map(np.ascontiguousarray, seen)

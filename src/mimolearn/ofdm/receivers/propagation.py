@@ -8,7 +8,7 @@ import numpy as np
 
 from .amplifiers import OVERSAMPLINGS, TERMS, Amplifiers, Evidence, regress
 from .converters import Converters
-from .equalizer import Streams
+from .equalizer import Detail, Streams
 from .frame import FrameModel
 from .memory import better_memory, distortion_of
 from .motion import FIRST_GUESS
@@ -106,14 +106,14 @@ class Propagation:
     def _outputs(self, leaves_one_out: bool) -> Estimates:
         """What the antennas say of each output, as if the channel had been fitted without it."""
         model = self.model
-        kept = 1 / (1 + model.channel.error.sum(axis=1)) if leaves_one_out else 1
+        kept = 1 / (1 + model.channel.error().sum(axis=1)) if leaves_one_out else 1
         streams = model.equalize(
             (self._prior[0], np.maximum(self._prior[1], _KEPT_VAR * self.crowding))
         )
         seen = model.estimates(streams)
         fitted_to = streams.mean[..., : model.grid.users].T / model.oscillators.rotation()
         # Decisions that leave far more than noise are wrong together. Softened, they can recover.
-        antennas, misfit = len(model.noise.variance), streams.misfit.T
+        antennas, misfit = len(model.noise.variance), streams.misfit
         scale = np.where(misfit > antennas + OUTLIER * np.sqrt(antennas), misfit / antennas, 1)
         return Estimates(
             fitted_to + (seen.symbols - fitted_to) / kept, seen.variance * scale / kept
@@ -169,15 +169,15 @@ class Propagation:
             self._prior[0] + step * (mean + (mean - seen.symbols) / ratio - self._prior[0]),
             self._prior[1] + step * (seen.variance / ratio - self._prior[1]),
         )
-        if model.cancel_leakage(mean):
+        if model.cancel_leakage(lambda: (mean, variance)):
             model.transform()
         return gain
 
     def _learn_antennas(self, gain: np.ndarray) -> None:
         model, reconsiders = self.model, self._round in _RECONSIDERING
-        streams = model.equalize(self._prior, measures_noise=True)
+        streams = model.equalize(self._prior, Detail.NOISE)
         if (reconsiders or model.interferers.size) and model.learn_interferers(streams):
-            streams = model.equalize(self._prior, measures_noise=True)
+            streams = model.equalize(self._prior, Detail.NOISE)
         stand_ins = self.converters and self.converters.stand_ins(model, streams, self._leverage)
         model.learn_dc(streams)
         model.noise.learn(streams, self._leverage)

@@ -6,13 +6,15 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._checks import as_complex
+from ..._checks import as_complex, joined, parts
+from ..rows import spread_over
 from .base import Reception
 
 Result = TypeVar("Result", bound=tuple[Reception, Any])
 
 _LOUD = 20  # times the median power, which a Gaussian sample passes once in a million
 _MOST_BLANKED = 0.05  # of a frame's samples; more are no spikes
+_MEDIAN_ROWS = 255  # give an antenna's middle to a tenth of its rms
 _HARMLESS_SER = 1e-4
 
 
@@ -25,8 +27,10 @@ def despite_spikes(receive: Callable[[ArrayLike], Result], received: ArrayLike) 
     if badness(plain[0]) < _HARMLESS_SER:
         return plain
     samples = as_complex(received, "received")
-    centred = samples - np.median(samples.real, axis=0) - 1j * np.median(samples.imag, axis=0)
-    power = np.vecdot(centred, centred).real
+    some = parts(samples[spread_over(np.arange(len(samples)), _MEDIAN_ROWS)])
+    middle = joined(np.median(some, axis=0))
+    centred = samples - middle
+    power = np.vecdot(parts(centred), parts(centred))
     loud = power > _LOUD * np.median(power)
     if not 0 < loud.mean() < _MOST_BLANKED:
         return plain

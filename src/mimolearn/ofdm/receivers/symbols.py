@@ -35,12 +35,16 @@ class Elements:
     def posterior(self, z: np.ndarray, noise_var: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and variance of what was sent, for (K, S, U) estimates in Gaussian noise."""
         if self.precoding is None:
-            mean, variance = self._denoise(z, noise_var)
-        else:
-            mean, variance = self._by_rows(
-                self.precoding.posterior, z, noise_var, _POSTERIOR_PASSES
-            )
+            return self._posterior(z, noise_var, self.pilots, self.data)
+        mean, variance = self._by_rows(self.precoding.posterior, z, noise_var, _POSTERIOR_PASSES)
         return np.where(self.data, mean, self.pilots), variance * self.data
+
+    def squared_errors(self, z: np.ndarray, noise_var: np.ndarray) -> np.ndarray:
+        """Of those estimates, as the posterior expects them."""
+        if self.precoding is None:
+            return self._posterior(z, noise_var, self.pilots, self.data, with_mean=False)[1]
+        mean, variance = self.posterior(z, noise_var)
+        return np.abs(z - mean) ** 2 + variance
 
     def despread(self, estimates: "Estimates", passes: int) -> "Estimates":
         """Estimates of the constellation's points, which `without_precoding` describes."""
@@ -61,15 +65,25 @@ class Elements:
         return mean.reshape(z.shape), variance.reshape(z.shape)
 
     def _denoise(self, z: np.ndarray, noise_var: np.ndarray) -> Pair:
-        mean, variance = np.empty(z.shape, complex), np.empty(z.shape)
+        return self._posterior(z, noise_var, np.zeros_like(z), np.ones((1, z.shape[-1]), bool))
+
+    def _posterior(
+        self,
+        z: np.ndarray,
+        noise_var: np.ndarray,
+        pilots: np.ndarray,
+        data: np.ndarray,
+        with_mean: bool = True,
+    ) -> Pair:
+        def rows(values: np.ndarray) -> np.ndarray:
+            return np.ascontiguousarray(values).reshape(-1, z.shape[-1])
+
+        mean = np.empty(z.shape if with_mean else (0, z.shape[-1]), complex)
+        variance = np.empty(z.shape)
         _kernels.ofdm.symbol_posterior(
-            parts(z.ravel()),
-            1 / noise_var.ravel(),
-            self.levels,
-            self.spacing,
-            parts(mean.reshape(-1)),
-            variance.reshape(-1),
-        )
+            parts(rows(z)), rows(np.broadcast_to(noise_var, z.shape)), parts(rows(pilots)),
+            data.view(np.uint8), self.levels, self.spacing, parts(rows(mean)), rows(variance),
+        )  # fmt: skip
         return mean, variance
 
 
@@ -78,11 +92,6 @@ class Estimates(NamedTuple):
 
     symbols: np.ndarray
     variance: np.ndarray
-
-    def squared_errors(self, elements: Elements) -> np.ndarray:
-        """As the posterior expects them."""
-        mean, variance = elements.posterior(*self)
-        return np.abs(self.symbols - mean) ** 2 + variance
 
 
 def axis_levels(constellation: Constellation) -> tuple[int, float]:

@@ -4,6 +4,9 @@ import numpy as np
 from scipy import fft
 
 from ..grid import Grid
+from ..rows import combined, scale, shifted
+
+_LEAST_TERM = 3e-3  # of a sample, at a window's edge; such a term has a power of -58 dB or less
 
 
 class Windows:
@@ -12,8 +15,8 @@ class Windows:
     Parameters
     ----------
     advance : int
-        Samples by which the windows start inside the prefix. Spectra are corrected for it, so it
-        changes only which delays cause inter-symbol interference.
+        Samples by which the windows start inside the prefix. Those take the place of their copies,
+        so it changes only which delays cause inter-symbol interference.
     carrier_offset : float
         Removed from all antennas, in cycles a sample.
 
@@ -28,44 +31,62 @@ class Windows:
 
     def __init__(self, grid: Grid, advance: int, carrier_offset: float) -> None:
         size = grid.fft_size
-        self.carrier_offset = carrier_offset
+        self.advance, self.carrier_offset = advance, carrier_offset
         advances = np.minimum(advance, _room(grid))
-        self.rows = np.arange(size)[:, None] + grid.body_starts - advances
+        self.rows = (np.arange(size)[:, None] + advances) % size + grid.body_starts - advances
         self.times = self.rows.mean(axis=0)
         self.used = (grid.used - size // 2) % size
-        self._derotation = np.exp(-2j * np.pi * carrier_offset * self.rows)[..., None]
-        self._ramp = np.exp(2j * np.pi * np.outer(fft.fftfreq(size), advances))[..., None]
+        self._derotation = np.outer(
+            *(
+                np.exp(-2j * np.pi * carrier_offset * each)
+                for each in (np.arange(size), grid.body_starts)
+            )
+        )
+        self._derotation[self.rows < grid.body_starts] *= np.exp(2j * np.pi * carrier_offset * size)
 
-    def spectrum(self, samples: np.ndarray) -> np.ndarray:
-        """From (F, S, N) samples, such as ``received[rows]``, to (F, S, N) subcarriers."""
-        return self._forward(samples * self._derotation)
+    def spectrum(self, received: np.ndarray, dc: np.ndarray | float = 0.0) -> np.ndarray:
+        """The (F, S, N) subcarriers of a frame's (length, N) samples, or of its windows."""
+        rows = self.rows if received.ndim == 2 else self._in_order
+        samples = shifted(received.reshape(-1, received.shape[-1]), rows, dc, self._derotation)
+        return fft.fft(samples, axis=0, norm="ortho", overwrite_x=True)
 
     def samples(self, spectrum: np.ndarray) -> np.ndarray:
-        """The inverse of `spectrum`."""
-        return self._backward(spectrum) * self._derotation.conj()
+        """The (F, S, N) windows of a spectrum, which is spoilt."""
+        samples = fft.ifft(spectrum, axis=0, norm="ortho", overwrite_x=True)
+        return shifted(
+            samples.reshape(self.rows.size, -1), self._in_order, 0, self._derotation.conj()
+        )
+
+    @property
+    def dc_pattern(self) -> np.ndarray:
+        """The (F, S) spectrum of a constant 1."""
+        return fft.fft(self._derotation, axis=0, norm="ortho")
+
+    @property
+    def _in_order(self) -> np.ndarray:
+        return np.arange(self.rows.size).reshape(self.rows.shape)
 
     def leakage(self, channel: np.ndarray, sent: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """The (F, S, N) inter-carrier interference of the users' own carrier offsets.
 
-        `channel` is (U, N, K) and `sent` (K, S, U), with each window's mean phase already in it.
+        `channel` is (U, K, N) and `sent` (K, S, U), with each window's mean phase already in it.
         `offsets` are in cycles a sample, beyond the one that is removed.
         """
-        size, symbols = self.rows.shape
-        from_middle = np.arange(size) - (size - 1) / 2
-        spectrum, total = np.zeros((2, size, symbols, channel.shape[1]), complex)
-        for user in np.flatnonzero(offsets):
-            spectrum[self.used] = sent[user].T[..., None] * channel[:, None, :, user]
-            change = np.expm1(2j * np.pi * offsets[user] * from_middle)
-            total += self._backward(spectrum) * change[:, None, None]
-        return self._forward(total)
-
-    def _forward(self, samples: np.ndarray) -> np.ndarray:
-        spectrum = fft.fft(samples, axis=0, norm="ortho", overwrite_x=True)
-        spectrum *= self._ramp
-        return spectrum
-
-    def _backward(self, spectrum: np.ndarray) -> np.ndarray:
-        return fft.ifft(spectrum * self._ramp.conj(), axis=0, norm="ortho", overwrite_x=True)
+        # The change within a window is a short series in time, whose terms all users share.
+        from_middle, (size, symbols) = self.rows - self.times, self.rows.shape
+        angles, places = np.pi * offsets * size, 2 * from_middle / size
+        total = np.zeros((size, symbols, channel.shape[2]), channel.dtype)
+        factors, order = np.ones(len(offsets), complex), 0
+        while (
+            np.abs(factors := factors * 1j * angles / (order := order + 1)).max() > _LEAST_TERM
+            or order == 1
+        ):
+            spectrum = np.zeros_like(total)
+            spectrum[self.used] = combined(sent.T * factors, channel)
+            samples = fft.ifft(spectrum, axis=0, norm="ortho", overwrite_x=True)
+            scale(samples, places[..., None] ** order)
+            total += samples
+        return fft.fft(total, axis=0, norm="ortho", overwrite_x=True)
 
 
 def _room(grid: Grid) -> np.ndarray:
@@ -75,10 +96,14 @@ def _room(grid: Grid) -> np.ndarray:
     return np.where(np.append(False, repeats) & (grid.prefix == 0), grid.fft_size, grid.prefix)
 
 
+def spills(grid: Grid, delays: np.ndarray, power: np.ndarray) -> np.ndarray:
+    """For each advance, the power of the inter-symbol interference of a power delay profile."""
+    late = delays + np.arange(grid.guard + 1)[:, None]
+    return 2 / grid.fft_size * (np.maximum(-late, 0) + np.maximum(late - grid.guard, 0)) @ power
+
+
 def best_advance(grid: Grid, delays: np.ndarray, power: np.ndarray) -> int:
-    """The advance at which a power delay profile causes the least inter-symbol interference."""
-    advances = np.arange(grid.guard + 1)
-    late = delays + advances[:, None]
-    spill = (np.maximum(-late, 0) + np.maximum(late - grid.guard, 0)) @ power
+    spill = spills(grid, delays, power)
     # Among the equally good, the middle leaves the most room for drift.
-    return int(np.median(advances[spill <= spill.min() * 1.01 + 1e-9 * power.sum()]))
+    good = spill <= spill.min() * 1.01 + 1e-9 * power.sum() / grid.fft_size
+    return int(np.median(np.flatnonzero(good)))
