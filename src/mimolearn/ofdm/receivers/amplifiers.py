@@ -8,14 +8,17 @@ linear part is left to the channel. The two filters are the amplifier's `Memory`
 """
 
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import fft
+from scipy.linalg import blas
 
 from ...state import USERS, Array, saved
 from ..grid import Grid
+from ..rows import scale
 from .symbols import Estimates
 
 GAIN_STEP = 1 / 128  # of the tables over amplitude
@@ -111,10 +114,15 @@ class Spectrum:
         self.size = oversampling * grid.fft_size
         self.used = (grid.used - grid.fft_size // 2) % self.size
         self.rms = np.sqrt(grid.mean_power / oversampling)  # of a unitary transform's samples
+        # Runs of neighbours, which are far quicker to copy than single subcarriers.
+        self._runs = list(
+            pairwise([0, *np.flatnonzero(np.diff(self.used) != 1) + 1, len(self.used)])
+        )
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         whole = np.zeros((*values.shape[:-1], self.size), values.dtype)
-        whole[..., self.used] = values
+        for first, stop in self._runs:
+            whole[..., self.used[first] : self.used[first] + stop - first] = values[..., first:stop]
         return whole
 
 
@@ -163,8 +171,8 @@ class Evidence(NamedTuple):
 def drive(spectrum: Spectrum, elements: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The samples of the `elements` that drive the amplifiers, and the place of each in the tables
     over amplitude."""
-    inputs = fft.ifft(spectrum.spread(elements), norm="ortho")
-    places = np.rint(np.abs(inputs) / (spectrum.rms * GAIN_STEP)).astype(np.intp)
+    inputs = fft.ifft(spectrum.spread(elements), norm="ortho", overwrite_x=True)
+    places = np.rint(np.abs(inputs) * (1 / (spectrum.rms * GAIN_STEP))).astype(np.intp)
     return inputs, np.minimum(places, len(AMPLITUDES) - 1)
 
 
@@ -181,16 +189,25 @@ def regress(grid: Grid, amplifiers: Amplifiers, sent: np.ndarray, outputs: Estim
     shaping = amplifiers.memory.after / amplifiers.memory.before
     information = np.empty((grid.users, TERMS + 2, TERMS + 2), complex)
     score = np.empty((grid.users, TERMS + 2), complex)
+    # Only the terms are in single precision, so that their products still agree with each other.
+    table, inputs, deviation = (
+        features().astype(np.float32),
+        inputs.astype(np.complex64),
+        np.sqrt(precision),
+    )
+    terms = np.empty((TERMS + 3, *sent.shape[1:]), complex)
     for user in range(grid.users):
-        terms = fft.fft(features()[:, places[user]] * inputs[user], norm="ortho")
-        terms = terms[..., spectrum.used] * shaping[user]
-        terms = np.concatenate([terms, conjugate[user, None], sent[user, None]])
-        terms = terms.reshape(TERMS + 2, -1)
-        weighted = terms.conj() * precision[user].ravel()
-        information[user], score[user] = (
-            weighted @ terms.T,
-            weighted @ outputs.symbols[user].ravel(),
+        bends = fft.fft(
+            table.take(places[user], axis=1) * inputs[user], norm="ortho", overwrite_x=True
         )
+        np.multiply(
+            bends.take(spectrum.used, axis=2), shaping[user] * deviation[user], out=terms[:TERMS]
+        )
+        terms[TERMS:] = conjugate[user], sent[user], outputs.symbols[user]
+        scale(terms[TERMS:], deviation[user])
+        products = blas.zherk(1.0, terms.reshape(TERMS + 3, -1).T, trans=2)
+        products += np.triu(products, 1).conj().T
+        information[user], score[user] = products[:-1, :-1], products[:-1, -1]
     coupling = information[:, :-1, -1] / (information[:, -1:, -1] + 1e-30)
     return Evidence(
         information[:, :-1, :-1] - coupling[..., None] * information[:, None, -1, :-1],

@@ -97,7 +97,7 @@ class Receiver(ABC):
         """
 
     def _checked(self, received: ArrayLike, carrier_offset: float) -> tuple[np.ndarray, np.ndarray]:
-        """The samples in the precision that they are worked in, and which antennas carry a signal."""
+        """The samples in the precision to work in, and which antennas carry a signal."""
         real_number(carrier_offset, "carrier_offset", least=-0.5, most=0.5)
         array = as_numbers(received, "received")
         if array.size > MOST_SAMPLES:

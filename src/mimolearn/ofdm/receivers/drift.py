@@ -1,4 +1,4 @@
-"""A first look at whether a channel that was fitted as still has moved between its pilots.
+"""A first look at whether a channel that was fitted as still has moved.
 
 It takes a small part of the time of a fit with offsets or motion, and says if one is worth making.
 """
@@ -37,10 +37,14 @@ class Drift(NamedTuple):
         return bool(shown.any() and self.motion.clip(0).sum() > harmless)
 
 
-def drift_of(model: FrameModel, counted: np.ndarray) -> Drift:
-    """From the slope in time of what the still channel leaves of the `counted` (U, S) pilots."""
-    channel, symbols = model.channel, np.flatnonzero(counted.any(axis=0))
-    sent, weight = model.sent_pilots()[:, symbols], model.noise.weight(counted)[:, symbols, None]
+def drift_of(model: FrameModel, sent: np.ndarray, counted: np.ndarray | bool) -> Drift:
+    """From the slope in time of what a still channel leaves of the `counted` (U, S) elements.
+
+    `sent`, of shape (U, S, K), is what entered the channel.
+    """
+    channel, weight = model.channel, model.noise.weight(counted)
+    symbols = np.flatnonzero(weight.any(axis=0))
+    sent, weight = sent[:, symbols], weight[:, symbols, None]
     modes, times = channel.modes[:, :, 0], model.windows.times[symbols, None]
     shares = weight * (sent.real**2 + sent.imag**2)
     energy = shares.sum(axis=(0, 1)) + 1e-300

@@ -58,7 +58,7 @@ def _with_own_offsets(
     """Small offsets show in a fit without any. Larger ones need a search."""
     common, span = model.windows.carrier_offset, np.ptp(model.windows.times[counted.any(axis=0)])
     _fit_pilots(model, counted, np.zeros(model.grid.users))
-    drift, fitted = drift_of(model, counted), model.oscillators.rotation()
+    drift, fitted = drift_of(model, model.sent_pilots(), counted), model.oscillators.rotation()
     rough, variance = model.prefixes.offsets(model.channel.response, common)
     gap = rough - drift.rate
     no_alias = (span > LEAST_SPAN * model.grid.length) & (np.abs(gap) * span < _ALIAS_SHARE)

@@ -44,6 +44,7 @@ class HardwareAwareReceiver(Receiver):
     adc : ADC, optional
         The converters' settings; where they are coarse, their exact likelihood is used.
     rounds : int
+        The most that it takes; it stops when they change nothing more.
 
     Attributes
     ----------
@@ -119,7 +120,7 @@ class HardwareAwareReceiver(Receiver):
         samples, live = self._checked(received, carrier_offset)
         known_bias(self.adc, len(live))
         samples, cells = (
-            samples.compress(live, axis=1).astype(complex),
+            samples.compress(live, axis=1),
             Cells.of(self.adc, len(live)),
         )
         if cells is None:

@@ -70,7 +70,9 @@ def distortion_of(grid: Grid, amplifiers: Amplifiers, sent: np.ndarray) -> np.nd
     image = amplifiers.image[:, None, None] * mirrored(grid, sent)
     inputs, places = drive(spectrum, before * (sent + image))
     bend = np.take_along_axis(amplifiers.gain()[:, None] - 1, places, axis=2)
-    return image + fft.fft(bend * inputs, norm="ortho")[..., spectrum.used] * after / before
+    return (
+        image + fft.fft(bend * inputs, norm="ortho").take(spectrum.used, axis=-1) * after / before
+    )
 
 
 def _linearized(
@@ -81,7 +83,11 @@ def _linearized(
     before, after = amplifiers.memory.before[user], amplifiers.memory.after[user]
 
     def output(samples: np.ndarray) -> np.ndarray:
-        return fft.fft(samples, norm="ortho", overwrite_x=True)[..., spectrum.used] * after / before
+        return (
+            fft.fft(samples, norm="ortho", overwrite_x=True).take(spectrum.used, axis=-1)
+            * after
+            / before
+        )
 
     inputs, places = drive(spectrum, before * sent)
     growth = (AMPLITUDES * np.gradient(bend, GAIN_STEP) / 2)[places]

@@ -8,6 +8,7 @@ import numpy as np
 
 from .amplifiers import OVERSAMPLINGS, TERMS, Amplifiers, Evidence, regress
 from .converters import Converters
+from .drift import drift_of
 from .equalizer import Detail, Streams
 from .frame import FrameModel
 from .memory import better_memory, distortion_of
@@ -17,7 +18,6 @@ from .transmitters import Transmitters
 
 MOST_ROUNDS = 1000
 _DAMPING = 0.7  # the share of a new prior on the amplifiers' outputs that is taken
-_PASSES = 3  # between symbols and amplifiers in a round; they cost less than the antennas' side
 # A symbol that is torn between two points would get a prior of infinite variance. It gets this
 # many times the antennas' variance and the other users' share; tuned for calibrated LLRs.
 _WIDEST = (1.0, 30.0)
@@ -26,8 +26,12 @@ _WIDEST = (1.0, 30.0)
 _KEPT_VAR = 0.25
 _MUCH_WORSE = 2.0  # times the linear receiver's posterior variance
 _SETTLING = 3  # rounds before a frame's own evidence on the amplifiers is fit to compare
+_SEEKING_MEMORY = (3, 5, 8)  # rounds that look for an amplifier's memory, until one finds some
 _DECISIVE = 30.0  # nats by which an oversampling must lose to be tried no more
 _RECONSIDERING = (1, 4)  # rounds that look again for interferers, motion and dropped paths
+# Rounds end when they change neither the estimates' variances nor the symbols' by this share. The
+# second number is a user's total of the latter that is as good as none.
+_SETTLED, _SURE = 0.02, 0.5
 
 
 class Propagation:
@@ -63,16 +67,26 @@ class Propagation:
         self.crowding = _crowding(model)
 
     def run(self, rounds: int) -> Estimates:
-        """Unbiased estimates of what the users sent into their amplifiers."""
+        """Unbiased estimates of what the users sent into their amplifiers, after at most
+        so many `rounds`."""
+        state = np.zeros(1)
         for number in range(rounds):
             self._round, self._seen = number, self._outputs(leaves_one_out=number > 0)
             if self._learns:
                 self._learn_amplifiers()
-            estimates = self._decide()
-            if number < rounds - 1:
-                if self._learns:
-                    self.model.oscillators.smooth(estimates, self.model.windows.carrier_offset)
-                self._learn_antennas(self._update_prior())
+            noise = self.model.transmit_noise
+            estimates = self.transmitters.update(noise.added_to(self._seen))
+            noise.learn(estimates)
+            unsure = self.transmitters.symbols[1].sum(axis=(1, 2)) + _SURE
+            before, state = state, np.log([unsure, estimates.variance.mean(axis=(1, 2))])
+            settled = (
+                number > _RECONSIDERING[-1] and np.abs(state - before).mean(axis=1).max() < _SETTLED
+            )
+            if settled or number == rounds - 1:
+                break
+            if self._learns:
+                self.model.oscillators.smooth(estimates, self.model.windows.carrier_offset)
+            self._learn_antennas(self._update_prior())
         # Should the rounds go astray for a user, it keeps the linear receiver's estimates.
         ours, theirs = (
             self.model.elements.posterior(*each)[1].sum(axis=(1, 2), keepdims=True)
@@ -133,7 +147,8 @@ class Propagation:
         found = Amplifiers(
             values[:, :TERMS], values[:, TERMS], transmitters.amplifiers.memory, best
         )
-        if self._round >= _SETTLING and found.coefficients.any():
+        may_remember = self._round in _SEEKING_MEMORY or found.memory.terms.any()
+        if self._round >= _SETTLING and may_remember and found.coefficients.any():
             outputs = model.transmit_noise.added_to(self._seen)
             found = found._replace(
                 memory=better_memory(model.grid, found, transmitters.symbols[0], outputs)
@@ -141,13 +156,6 @@ class Propagation:
         explained = transmitters.use(found)
         # Half of it lies outside the used band, roughly; the next passes measure the rest.
         model.transmit_noise.explain(explained / 2)
-
-    def _decide(self) -> Estimates:
-        model = self.model
-        for _ in range(_PASSES):
-            estimates = self.transmitters.update(model.transmit_noise.added_to(self._seen))
-            model.transmit_noise.learn(estimates)
-        return estimates
 
     def _update_prior(self) -> np.ndarray:
         """The message to the antennas: the outputs' posterior, less what the antennas said.
@@ -191,7 +199,10 @@ class Propagation:
         model, reconsiders = self.model, self._round in _RECONSIDERING
         rungs = model.channel.rungs
         if reconsiders:
-            self._fit_channel(streams, gain, np.where(rungs, rungs, FIRST_GUESS), 1)
+            sent = streams.mean[..., : model.grid.users]
+            if rungs.any() or drift_of(model, sent, True).moves:
+                rungs = np.where(rungs, rungs, FIRST_GUESS)
+            self._fit_channel(streams, gain, rungs, 1)
         self._fit_channel(streams, gain, model.channel.rungs, 0)
 
     def _fit_channel(

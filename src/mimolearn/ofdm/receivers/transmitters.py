@@ -6,7 +6,7 @@ ratio: for a linear amplifier the message just says z = u.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import fft
@@ -40,7 +40,8 @@ class Message(NamedTuple):
 
     def transformed(self, transform: Callable[..., np.ndarray]) -> "Message":
         return self._replace(
-            shift=transform(self.shift, norm="ortho"), offset=transform(self.offset, norm="ortho")
+            shift=transform(self.shift, norm="ortho", overwrite_x=True),
+            offset=transform(self.offset, norm="ortho", overwrite_x=True),
         )
 
 
@@ -66,7 +67,7 @@ class Moments(NamedTuple):
         precision = np.maximum(precision, proper * _LEAST_SHARE / self.input_var)
         if proper:
             variance = np.maximum(variance, 1 / (_RESOLUTION * precision))
-        error = (self.output - other.offset - other.slope * self.input) / other.variance
+        error = (self.output - other.offset - other.slope * self.input) * (1 / other.variance)
         shift = (precision + other.precision) * self.input - other.shift + gap.conj() * error
         offset = self.output - slope * self.input + variance * error
         return Message(precision, shift, slope, offset, variance)
@@ -92,7 +93,8 @@ class Transmitters:
         before, self.amplifiers = self.amplifiers, amplifiers
         changed = before.coefficients.any(axis=1) != amplifiers.coefficients.any(axis=1)
         changed |= before.oversampling != amplifiers.oversampling
-        self._restart(changed[:, None, None])
+        if changed.any():
+            self._restart(changed[:, None, None])
         return changed * (amplifiers.distortion() - before.distortion())
 
     def _restart(self, where: np.ndarray) -> None:
@@ -118,23 +120,28 @@ class Transmitters:
         """Update `symbols`, and return what everything but a symbol's own prior says about it."""
         message, used, outputs = self.message, self.spectrum.used, self._filtered(outputs)
         slope = message.slope + self._bypass
-        weight = slope.conj() / (message.variance + outputs.variance)
+        weight = slope.conj() * (1 / (message.variance + outputs.variance))
         precision = message.precision + (weight * slope).real
-        shift = message.shift[..., used] + weight * (outputs.symbols - message.offset[..., used])
+        shift = message.shift.take(used, axis=-1) + weight * (
+            outputs.symbols - message.offset.take(used, axis=-1)
+        )
         (image, image_var), before = self._image(), self.amplifiers.memory.before
         estimates = Estimates(
-            shift / (precision * before) - image, 1 / (precision * np.abs(before) ** 2) + image_var
+            shift * (1 / precision) * (1 / before) - image,
+            1 / (precision * np.abs(before) ** 2) + image_var,
         )
         self.symbols = self.elements.posterior(*estimates)
         return estimates
 
     def update(self, outputs: Estimates) -> Estimates:
         """Pass messages to the amplifiers and back, and `decide`."""
-        bent = np.flatnonzero(self.amplifiers.coefficients.any(axis=1))
+        bent: Any = np.flatnonzero(self.amplifiers.coefficients.any(axis=1))
         estimates = self.decide(outputs)
         if not len(bent):
             return estimates
         filtered = self._filtered(outputs)
+        if len(bent) == self.grid.users:
+            bent = slice(None)  # which copies nothing
         posterior = Moments(*(each[bent] for each in self._in_frequency(filtered)))
         old = Message(*(each[bent] for each in self.message))
         observed = np.sum(1 / (filtered.variance[bent] + old.variance), axis=2, keepdims=True)
@@ -156,7 +163,7 @@ class Transmitters:
     def outputs(self, outputs: Estimates) -> tuple[np.ndarray, np.ndarray]:
         """The posterior mean and variance of what `outputs` are estimates of."""
         mean, variance = self._outputs(self._filtered(outputs))
-        return mean / self._scale, variance / np.abs(self._scale) ** 2
+        return mean * (1 / self._scale), variance / np.abs(self._scale) ** 2
 
     @property
     def _scale(self) -> np.ndarray:
@@ -189,7 +196,7 @@ class Transmitters:
         message, (mean, variance) = self.message, self._inputs()
         trust = filtered.variance / (filtered.variance + message.variance)
         slope = message.slope + self._bypass
-        predicted = message.offset[..., self.spectrum.used] + slope * mean
+        predicted = message.offset.take(self.spectrum.used, axis=-1) + slope * mean
         return (
             filtered.symbols + trust * (predicted - filtered.symbols),
             trust * message.variance + np.abs(trust * slope) ** 2 * variance,
@@ -232,7 +239,7 @@ class Transmitters:
             return parts(values.reshape(nodes.size, -1))
 
         _kernels.ofdm.amplifier_posterior(
-            rows(prior.shift / prior.precision), 1 / prior.precision.ravel(), rows(prior.offset),
+            rows(prior.shift * (1 / prior.precision)), 1 / prior.precision.ravel(), rows(prior.offset),
             prior.variance.ravel(), rows(series.astype(np.complex64)),
             AMPLITUDES[-1] * rms, nodes.ravel(), rows(inputs), rows(bends), moments.reshape(-1, 4),
         )  # fmt: skip
