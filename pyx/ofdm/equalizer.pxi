@@ -7,6 +7,9 @@
 cdef enum:
     BATCH = SYSTEM_BYTES // 8
 
+cdef extern from *:
+    const double ALIKE "0.01"  # priors within this share of each other absorb the same noise
+
 cdef struct Lanes:  # each entry is a row of BATCH values
     double* system
     double* values
@@ -65,7 +68,7 @@ cdef inline void leverages(const floating* channel, const double* inverse, Py_ss
 
 def equalize(const floating[:, :, ::1] received, const floating[:, :, :, ::1] modes,
              const double[:, :, ::1] shapes, const floating[:, ::1] precision,
-             const double[::1] scale, const int64_t[::1] symbols, const uint8_t[::1] repeats,
+             const double[:, ::1] scale, const int64_t[::1] symbols, const uint8_t[::1] repeats,
              const double complex[:, :, :] prior_mean, const double[:, :, :] prior_var,
              const double complex[:, :, :] rotation, const double[:, ::1] weight, double least_prior,
              double complex[:, :, ::1] mean, double complex[:, :, ::1] extrinsic,
@@ -75,12 +78,12 @@ def equalize(const floating[:, :, ::1] received, const floating[:, :, :, ::1] mo
     """As `receivers.equalizer.equalize`, which names the outputs; the sums must hold zeros.
 
     Stream m's channel in symbol s is shapes[s, m] @ modes[f, m]. Each of the `symbols` `repeats` if
-    it has the last one's channel and noise. `residual` and `absorbed` may be empty.
+    it has the last one's channel and `precision`, which is divided by scale[f, s]. `residual` and `absorbed` may be empty.
     """
     cdef Py_ssize_t size = modes.shape[1], users = prior_mean.shape[0], used = received.shape[2]
     cdef Py_ssize_t width = padded(used, sizeof(floating)), rows = (size + 3) // 4 * 4
     cdef Py_ssize_t entries = size * (2 * size + 1), count = symbols.shape[0]
-    cdef Py_ssize_t total = received.shape[0] * count, first = 0, held, lane, f, s, m, i, j, n
+    cdef Py_ssize_t total = received.shape[0] * count, first = 0, held, lane, measured = 0, f, s, m, i, j, n
     cdef Space row_space = Space(((rows + 5) * width + 2 * rows * (size + 1)) * sizeof(floating))
     cdef Space lane_space = Space((2 * entries + 9 * size) * SYSTEM_BYTES)
     cdef floating* channel = <floating*>row_space.start
@@ -113,7 +116,7 @@ def equalize(const floating[:, :, ::1] received, const floating[:, :, :, ::1] mo
                 f, i = (first + min(lane, held - 1)) // count, (first + min(lane, held - 1)) % count
                 s = symbols[i]
                 fs[lane], ss[lane], fresh[lane] = f, s, lane < held and not repeats[i]
-                per_scale = 1 / scale[f]
+                per_scale = 1 / scale[f, s]
                 if fresh[lane] or (explains and not lane):
                     build_channel(&modes[f, 0, 0, 0], &shapes[s, 0, 0], size, modes.shape[2], used, width, channel)
                     memcpy(noise, &precision[s, 0], used * sizeof(floating))
@@ -181,16 +184,17 @@ def equalize(const floating[:, :, ::1] received, const floating[:, :, :, ::1] mo
                     continue
                 same = lane and not fresh[lane]
                 for m in range(size if same else 0):
-                    same &= lanes.prior[m * BATCH + lane] == lanes.prior[m * BATCH + lane - 1]
+                    power = lanes.prior[m * BATCH + lane] * scale[f, s]
+                    same &= fabs(power - lanes.prior[m * BATCH + measured] * scale[f, ss[measured]]) < ALIKE * power
                 if not same:
                     leverages(channel, lanes.inverse + lane, size, width, factors, spare, share)
-                    memcpy(error, &precision[s, 0], used * sizeof(floating))
-                    shared = real_dot(share, error, width)
-                if value > 0:
-                    per_scale = 1 / scale[f]
-                    absorbed_by_subcarrier[f] += per_scale * shared
                     for n in range(used):
-                        absorbed[s, n] += per_scale * (share[n] * precision[s, n])
+                        error[n] = precision[s, n] * <floating>(1 / scale[f, s])
+                    shared, measured = real_dot(share, error, width), lane
+                if value > 0:
+                    absorbed_by_subcarrier[f] += shared
+                    for n in range(used):
+                        absorbed[s, n] += share[n] * error[n]
             first += held
         for f in range(covariance.shape[0]):
             for m in range(size):

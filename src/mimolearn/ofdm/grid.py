@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import fft
 
 from .._checks import as_complex, as_numbers, finite, frozen, positive_number
 from ..errors import InputError
@@ -171,13 +172,18 @@ class Grid:
 
     def modulate(self, indices: ArrayLike) -> np.ndarray:
         """From (D, K) indices into the constellation to (length, K) samples of unit mean power."""
-        return self.waveform(self.elements(indices)) / np.sqrt(self.mean_power)
+        return self.waveform(self.elements(indices)) * self.mean_power**-0.5
 
     def waveform(self, elements: np.ndarray) -> np.ndarray:
         """The (length, K) samples of (S, F, K) resource elements, under a unitary inverse FFT."""
-        bodies = np.fft.ifft(np.fft.ifftshift(elements, axes=1), axis=1, norm="ortho")
-        symbol = np.arange(self.symbols).repeat(self.prefix + self.fft_size)
-        return bodies[symbol, (np.arange(self.length) - self.body_starts[symbol]) % self.fft_size]
+        bodies = fft.ifft(fft.ifftshift(elements, axes=1), axis=1, norm="ortho", overwrite_x=True)
+        return np.concatenate(
+            [
+                piece
+                for body, length in zip(bodies, self.prefix, strict=True)
+                for piece in (body[self.fft_size - length :], body)
+            ]
+        )
 
     def _require_separable(self) -> None:
         """No user's pilots may look like the others', even if those arrive a little off time."""

@@ -80,14 +80,18 @@ def error_power(grid: Grid, ideal: np.ndarray, sent: np.ndarray) -> np.ndarray:
     data = np.fft.ifftshift(grid.data, axes=1)
     fitted = data.sum(axis=0) > 1  # a tap fitted to a single symbol would hide its error
     if fitted.any():
-        data, ideal, sent = data[:, fitted], ideal[:, fitted], sent[:, fitted]
+        data, ideal, sent = (each.compress(fitted, axis=1) for each in (data, ideal, sent))
     else:
         data, ideal, sent = (each.reshape(-1, 1, *each.shape[2:]) for each in (data, ideal, sent))
-    ideal, sent = ideal * data[..., None], sent * data[..., None]
-    energy, counts = np.sum(np.abs(ideal) ** 2, axis=0), data.sum(axis=0)[:, None]
+    ideal, sent = (each * data[..., None] for each in (ideal, sent))
+    energy, counts = _energy(ideal), data.sum(axis=0)[:, None]
     with np.errstate(divide="ignore", invalid="ignore"):
         taps = np.sum(sent * ideal.conj(), axis=0) / energy
         # Each tap has taken up one symbol's worth of the error, and added it to its own size.
-        variance = np.sum(np.abs(sent - taps * ideal) ** 2, axis=0) / (counts - 1)
+        variance = _energy(sent - taps * ideal) / (counts - 1)
         signal = np.abs(taps) ** 2 * energy - variance
         return np.sum(variance * counts, axis=0) / np.maximum(signal.sum(axis=0), 0)
+
+
+def _energy(values: np.ndarray) -> np.ndarray:
+    return np.sum(values.real**2 + values.imag**2, axis=0)

@@ -25,9 +25,20 @@ def spectra_of(samples: np.ndarray, starts: np.ndarray, size: int) -> np.ndarray
     return fft.fft(bodies, axis=1, norm="ortho", overwrite_x=True)
 
 
-def samples_of(spectra: np.ndarray, prefix: np.ndarray) -> np.ndarray:
+def samples_of(spectra: np.ndarray, prefix: np.ndarray, *, spoil: bool = False) -> np.ndarray:
     """The (length, ...) samples of (S, F, ...) spectra, each after its prefix."""
-    bodies, pieces = fft.ifft(spectra, axis=1, norm="ortho"), []
+    bodies, pieces = fft.ifft(spectra, axis=1, norm="ortho", overwrite_x=spoil), []
     for body, length in zip(bodies, prefix, strict=True):
         pieces += [body[len(body) - length :], body]
     return np.concatenate(pieces)
+
+
+def widened(spectra: np.ndarray, size: int) -> np.ndarray:
+    """The same frequencies on the last axis, in an FFT of this larger size."""
+    wide, positive = (
+        np.zeros((*spectra.shape[:-1], size), spectra.dtype),
+        (spectra.shape[-1] + 1) // 2,
+    )
+    wide[..., :positive] = spectra[..., :positive]
+    wide[..., size - spectra.shape[-1] + positive :] = spectra[..., positive:]
+    return wide

@@ -23,7 +23,8 @@ from ..hardware.transmitter import (
 )
 from .grid import Grid
 from .quality import SignalQuality, error_power, leakage
-from .spectra import samples_of, signed_bins, spectra_of, used_bins
+from .rows import energies
+from .spectra import samples_of, signed_bins, spectra_of, used_bins, widened
 
 _CALIBRATION_SYMBOLS = 2**13  # of data: they give an amplifier's power to about 0.03 dB
 _CALIBRATION, _SLOTS = range(2)  # keep an amplifier's noise apart in these uses
@@ -110,11 +111,11 @@ class Transmitters:
             wide = spectra_of(
                 out, self.oversampling * grid.body_starts + margin + delay - lead, size
             )
-            leaks[user] = leakage(grid, np.sum(wide.real**2 + wide.imag**2, axis=0))
+            leaks[user] = leakage(grid, energies(wide[:, None])[1][0])
             turn = np.exp(2j * np.pi * lead * bins / size) if lead else 1
             scale = np.asarray(self._scales[user] / np.sqrt(self.oversampling) * turn, wide.dtype)
-            spectra[..., user] = wide[:, bins] * scale
-        return Output(samples_of(spectra, grid.prefix), leaks)
+            spectra[..., user] = wide.take(bins, axis=1) * scale
+        return Output(samples_of(spectra, grid.prefix, spoil=True), leaks)
 
     def _modulated(self, samples: np.ndarray) -> np.ndarray:
         if self._imbalance is None:
@@ -126,9 +127,8 @@ class Transmitters:
 
     def _oversampled(self, grid: Grid, spectra: np.ndarray) -> np.ndarray:
         """One user's stream at the amplifier's rate and the same power, from (S, F) spectra."""
-        padded = np.zeros((grid.symbols, self.oversampling * grid.fft_size), spectra.dtype)
-        padded[:, signed_bins(grid.fft_size)] = spectra * self.oversampling**0.5
-        return samples_of(padded, self.oversampling * grid.prefix)
+        padded = widened(spectra * self.oversampling**0.5, self.oversampling * grid.fft_size)
+        return samples_of(padded, self.oversampling * grid.prefix, spoil=True)
 
     def _amplified(
         self, user: int, stream: np.ndarray, history: np.ndarray | None, seed: list[int]
@@ -141,7 +141,9 @@ class Transmitters:
             stream = np.pad(stream, margin)
             if history is not None and (known := min(margin, len(history))):
                 stream[margin - known : margin] = history[-known:]
-        return amplified(amplifier, stream * drive).astype(stream.dtype, copy=False), margin
+        return amplified(amplifier, stream if drive == 1 else stream * drive).astype(
+            stream.dtype, copy=False
+        ), margin
 
     def _calibrate(self, grids: Sequence[Grid]) -> None:
         rng, sent = np.random.default_rng(0), 0

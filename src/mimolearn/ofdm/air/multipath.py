@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._checks import as_complex, as_doubles, finite, parts, real_number
+from ..._checks import as_complex, as_doubles, finite, real_number
 from ...channels.draws import MultipathDraw
 from ...errors import InputError
 from ...hardware.oscillators import Oscillators
 from ..grid import Grid
+from ..rows import combined, energies, scale
 from ..spectra import samples_of, signed_bins, spectra_of, used_bins
 from .echoes import Echoes
 from .motion import chebyshev_nodes, node_count, node_weights, stretches
@@ -63,35 +64,37 @@ class MultipathAir:
         """Each antenna's mean power from users who send at unit power."""
         if self._doppler:
             return self._draw.antenna_power @ self._amplitudes**2
-        in_band = self._still_response[:, used_bins(grid)]
-        return np.mean(np.abs(in_band) ** 2, axis=1, dtype=np.float64).sum(axis=0)
+        in_band = self._still_response[used_bins(grid)]
+        return energies(in_band)[1].sum(axis=0) / len(in_band)
 
     def send(self, grid: Grid, sent: np.ndarray, time: int) -> np.ndarray:
         """The noise-free (length, N) samples for (length, K) ones that start at `time`."""
         spectra = spectra_of(sent, grid.body_starts, self._size)
         echoes = self._echoes_of(spectra, grid.prefix)
-        received = np.zeros((grid.length, self._antennas), self._dtype)
-        phasors = self._phasors(time, grid.length)
+        phasors, pieces = self._phasors(time, grid.length), list[Any]()
         for symbols, samples, gains, weights in self._stretches(grid, time):
+            total = None
             for users in self._sharing_a_phase():
-                total = received[samples] if phasors is None else np.zeros_like(received[samples])
+                own = None
                 for at_node, weight in zip(gains, weights, strict=True):
                     term = self._cyclic(spectra[symbols], grid.prefix[symbols], at_node, users)
                     _add_echoes(term, samples.start, *echoes, at_node, users)
                     if self._doppler:
-                        parts(term)[:] *= weight[:, None]
-                    total += term
+                        scale(term, weight[:, None])
+                    own = _added(own, term)
+                assert own is not None
                 if phasors is not None:
-                    total *= phasors[samples, users.start, None]
-                    received[samples] += total
-        return received
+                    own *= phasors[samples, users.start, None]
+                total = _added(total, own)
+            pieces.append(total)
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
     def response(self, grid: Grid, time: int) -> np.ndarray:
         """Its mean over each symbol's FFT window, on the used subcarriers: shape (S, U, N, K)."""
         bins, phasors = used_bins(grid), self._phasors(time, grid.length)
         shape = (grid.symbols, len(bins), self._antennas, grid.users)
         if phasors is None and not self._doppler:
-            return np.broadcast_to(self._still_response[:, bins].transpose(1, 2, 0).copy(), shape)
+            return np.broadcast_to(self._still_response[bins].transpose(0, 2, 1).copy(), shape)
         if phasors is None:
             phasors = np.ones((grid.length, grid.users), self._dtype)
         response, ramps = np.empty(shape, self._dtype), self._ramps[:, bins]
@@ -107,16 +110,17 @@ class MultipathAir:
         self, spectra: np.ndarray, prefix: np.ndarray, gains: np.ndarray, users: slice
     ) -> np.ndarray:
         """These users' samples through fixed gains, if each symbol had always been on air."""
-        response = (
-            self._ramps[users] @ gains[users] if self._doppler else self._still_response[users]
-        )
-        mixed = np.empty((len(spectra), self._size, self._antennas), self._dtype)
-        if len(response) == 1:
-            np.multiply(spectra[..., users], response, out=mixed)
-        else:
-            by_bin = spectra[..., users].swapaxes(0, 1)
-            np.matmul(by_bin, response.swapaxes(0, 1), out=mixed.swapaxes(0, 1))
-        return samples_of(mixed, prefix)
+        response = self._by_bin(gains, users) if self._doppler else self._still_response
+        picked = np.arange(len(self._amplitudes))[users] - users.start * bool(self._doppler)
+        mixed = combined(spectra[..., users].swapaxes(0, 1), response, picked)
+        return samples_of(mixed.swapaxes(0, 1), prefix, spoil=True)
+
+    def _by_bin(self, gains: np.ndarray, users: slice) -> np.ndarray:
+        """The (F, users, N) response of (K, P, N) gains."""
+        ramps, gains = self._ramps[users], gains[users]
+        response = np.empty((self._size, len(gains), self._antennas), self._dtype)
+        np.matmul(ramps, gains, out=response.swapaxes(0, 1))
+        return response
 
     def _echoes_of(self, spectra: np.ndarray, prefix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where symbols start, from those of the slot before on, and `Echoes.signals` there."""
@@ -150,8 +154,7 @@ class MultipathAir:
 
     @cached_property
     def _still_response(self) -> np.ndarray:
-        """Shape (K, F, N)."""
-        return self._ramps @ self._still_gains[0]
+        return self._by_bin(self._still_gains[0], slice(None))
 
     def _phasors(self, time: int, length: int) -> np.ndarray | None:
         if self._oscillators is None:
@@ -164,6 +167,11 @@ class MultipathAir:
         if own is None or not (own.phase_noise.any() or np.ptp(own.carrier_offset)):
             return [slice(0, users)]
         return [slice(user, user + 1) for user in range(users)]
+
+
+def _added(total: np.ndarray | None, term: np.ndarray) -> np.ndarray:
+    """In place, since the arrays are large."""
+    return term if total is None else np.add(total, term, out=total)
 
 
 def _add_echoes(

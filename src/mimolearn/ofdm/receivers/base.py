@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import log_expit
 
 from ..._checks import as_numbers, complex_matrix, parts, real_number
 from ...errors import InputError
@@ -158,11 +157,16 @@ class Receiver(ABC):
 
 def _mixed(sharp: np.ndarray, wide: np.ndarray) -> np.ndarray:
     """The LLRs of a mixture of two posteriors, in which `wide` gives the heavy tail."""
-    one, zero = (
-        np.logaddexp(
-            np.log1p(-_WRONG_TOGETHER) + log_expit(sign * sharp),
-            np.log(_WRONG_TOGETHER) + log_expit(sign * wide),
-        )
-        for sign in (1, -1)
-    )
-    return one - zero
+    # Both are taken over the larger of their smaller probabilities, so that nothing underflows.
+    sizes = np.abs(sharp), np.abs(wide)
+    agree = np.signbit(sharp) == np.signbit(wide)
+    least = np.minimum(*sizes) * agree
+    chances, against = np.zeros_like(sharp), np.zeros_like(sharp)
+    for share, size, along in zip(
+        (1 - _WRONG_TOGETHER, _WRONG_TOGETHER), sizes, (True, agree), strict=True
+    ):
+        odds = np.exp(-size)
+        likely = share / (1 + odds)
+        chances += likely * np.where(along, 1, odds)
+        against += likely * np.where(along, np.exp(least - size), 1)
+    return np.copysign(1, sharp) * (least + np.log(chances / against))

@@ -59,8 +59,13 @@ def equalize(
     modes, shapes = np.ascontiguousarray(channel[0], received.dtype), channel[1]
     subcarriers, size, _, antennas = modes.shape
     shape, symbols = prior[0].shape, np.flatnonzero(weight.any(axis=0))
-    settings = np.hstack([shapes.reshape(len(shapes), -1), noise_var])[symbols]
-    repeats = np.append(False, np.all(settings[1:] == settings[:-1], axis=1))
+    levels = noise_var.mean(axis=1)
+    precision = (levels[:, None] / noise_var).astype(received.real.dtype)
+    settings = np.hstack([shapes.reshape(len(shapes), -1), precision])[symbols]
+    alike = np.abs(settings[1:] - settings[:-1]) <= 4 * np.finfo(precision.dtype).eps * np.abs(
+        settings[1:]
+    )
+    repeats = np.append(False, alike.all(axis=1))
     blank = np.empty if len(symbols) == len(shapes) else np.zeros
     mean, extrinsic = blank((*weight.shape, size), complex), blank(shape, complex)
     variance, misfit, spread = np.full(shape, _UNSEEN_VAR), blank(shape[1:]), blank(weight.shape)
@@ -71,7 +76,7 @@ def equalize(
     by_subcarrier = np.zeros(subcarriers)
     _kernels.ofdm.equalize(
         parts(np.ascontiguousarray(received)), parts(modes), np.ascontiguousarray(shapes),
-        (1 / noise_var).astype(received.real.dtype).repeat(2, axis=1), subcarrier_scale,
+        precision.repeat(2, axis=1), np.outer(subcarrier_scale, levels),
         symbols, repeats.view(np.uint8), prior[0], np.broadcast_to(prior[1], shape),
         np.broadcast_to(rotation, shape), np.ascontiguousarray(weight), _LEAST_PRIOR,
         mean, extrinsic, variance, misfit, spread, covariance, parts(residual), absorbed,

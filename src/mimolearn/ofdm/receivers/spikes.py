@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._checks import as_complex, joined, parts
-from ..rows import spread_over
+from ..rows import shifted, spread_over
 from .base import Reception
 
 Result = TypeVar("Result", bound=tuple[Reception, Any])
@@ -29,7 +29,7 @@ def despite_spikes(receive: Callable[[ArrayLike], Result], received: ArrayLike) 
     samples = as_complex(received, "received")
     some = parts(samples[spread_over(np.arange(len(samples)), _MEDIAN_ROWS)])
     middle = joined(np.median(some, axis=0))
-    centred = samples - middle
+    centred = shifted(samples, np.arange(len(samples)), middle, 1)
     power = np.vecdot(parts(centred), parts(centred))
     loud = power > _LOUD * np.median(power)
     if not 0 < loud.mean() < _MOST_BLANKED:

@@ -232,6 +232,7 @@ class Transmitters:
         series = (self.amplifiers.coefficients[users] @ feature_series())[:, None]
         series = series.repeat(self.grid.symbols, axis=1)
         series[..., :1] += 1 - prior.slope
+        prior_var = 1 / prior.precision
         sharpness = np.sqrt(1 + 1 / (prior.precision * prior.variance))
         nodes = np.clip(_NODES_PER_SHARPNESS * sharpness, *_NODES).astype(np.int64)
 
@@ -239,7 +240,7 @@ class Transmitters:
             return parts(values.reshape(nodes.size, -1))
 
         _kernels.ofdm.amplifier_posterior(
-            rows(prior.shift * (1 / prior.precision)), 1 / prior.precision.ravel(), rows(prior.offset),
+            rows(prior.shift * prior_var), prior_var.ravel(), rows(prior.offset),
             prior.variance.ravel(), rows(series.astype(np.complex64)),
             AMPLITUDES[-1] * rms, nodes.ravel(), rows(inputs), rows(bends), moments.reshape(-1, 4),
         )  # fmt: skip
