@@ -4,6 +4,7 @@ pytest-benchmark times and saves each route alone. A shared machine's speed drif
 so for the ratios the routes of a case are run again, taking turns.
 """
 
+import json
 import platform
 import statistics
 import timeit
@@ -44,6 +45,10 @@ def race(benchmark, route):
     return run
 
 
+def pytest_addoption(parser):
+    parser.addoption("--ratios", type=Path, help="a file for the table's rows, as JSON")
+
+
 def machine():
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
@@ -63,6 +68,7 @@ def pytest_terminal_summary(terminalreporter):
     write = terminalreporter.write_line
     write("; ".join(f"{name}: {value}" for name, value in machine().items()))
     write("| Case | Ours (ms) | Against | Its time over ours | Target |\n|---|---|---|---|---|")
+    rows = []
     for case, routes in CASES.items():
         if OURS not in routes:
             continue
@@ -75,6 +81,9 @@ def pytest_terminal_summary(terminalreporter):
                 verdict = f"{target:.3g}" + " MISSED" * (ratio < target) if target else ""
                 ours = statistics.median(times[OURS]) * 1e3
                 write(f"| {case} | {ours:.4g} | {route} | {ratio:.3g} | {verdict} |")
+                rows.append([case, ours, route, ratio])
+    if path := terminalreporter.config.getoption("ratios"):
+        path.write_text(json.dumps(rows))
 
 
 def in_turns(routes):

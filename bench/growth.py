@@ -1,17 +1,20 @@
-"""Time at ten times the usual size, memory of a long trial, and import time: python bench/growth.py"""
+"""Time at ten times the usual size, memory of a long trial, and import time."""
 
+import argparse
 import subprocess
 import sys
 import timeit
 
 import numpy as np
+from manual import table, write_table
 from threadpoolctl import threadpool_limits
 
 import mimolearn as ml
-from mimolearn import positioning
+from mimolearn import ofdm, positioning
 
 QAM = ml.qam(16)
 USUAL = {"antennas": 256, "users": 10, "pilots": 3000, "data": 3000}
+USUAL_SLOT = {"antennas": 48, "users": 3, "subcarriers": 300, "symbols": 12, "slots": 1}
 RECEIVERS = {
     "ZF": (ml.ZeroForcing, 1),
     "natural ELM": (ml.NaturalELM, 1),
@@ -71,30 +74,99 @@ def python(code):
     )
 
 
-def show(label, usual, *grown):
-    print(
-        f"| {label} | {usual * 1e3:.3g} |", *(f"{time / usual:.1f} |" for time in grown), flush=True
+def slot_grid(users, subcarriers, symbols):
+    """Thirty users could take turns on five combs of six pilot symbols, which open the frame."""
+    size, rng = 2 ** int(np.log2(1.2 * subcarriers) + 1), np.random.default_rng(0)
+    band = size // 2 - subcarriers // 2 + np.arange(subcarriers)
+    pilots, data = (
+        np.zeros((6 + symbols, size, users), complex),
+        np.zeros((6 + symbols, size), bool),
     )
+    for user in range(users):
+        comb = band[user // 6 :: 5]
+        pilots[user % 6, comb, user] = 5**0.5 * 1j ** rng.integers(4, size=len(comb))
+    data[6:, band] = True
+    return ofdm.Grid(
+        pilots=pilots, data=data, prefix=size // 14, constellation=QAM, spacing_hz=30e3
+    )
+
+
+def slot_times(antennas, users, subcarriers, symbols, slots):
+    """Of the link alone, and of a trial with each receiver."""
+    grid, channel = slot_grid(users, subcarriers, symbols), ml.MultipathChannel(antennas, users)
+    parts = ofdm.Uplink(grid=grid, channel=channel, amplifier=ml.Saleh(9), front_end=ml.FrontEnd(6))
+    sweep = {"frames": slots, "trials": 1, "rng": 0, "dtype": np.complex64}
+    snr_db = 18 - 10 * np.log10(antennas - users)  # for about the same SER at every size
+    link = parts.start(snr_db, 0, dtype=np.complex64)
+    return seconds(lambda: [link.transmit() for _ in range(slots)]), *(
+        seconds(lambda each=each: ml.simulate(parts, {"ours": each(grid)}, snr_db, **sweep))
+        for each in (ofdm.LMMSE, ofdm.HardwareAwareReceiver)
+    )
+
+
+def row(label, usual, *grown):
+    return [
+        label,
+        f"{usual * 1e3:.3g}" if usual < 1 else round(usual * 1e3),
+        *(f"{time / usual:.1f}" for time in grown),
+    ]
+
+
+def tenfold(usual):
+    return [usual] + [usual | {name: 10 * size} for name, size in usual.items()]
+
+
+def narrowband_table():
+    sizes = tenfold(USUAL)
+    rows = [row("A trial with ZF", *(trial_time(**size) for size in sizes))]
+    for name, receiver in RECEIVERS.items():
+        fits, detections = zip(*(receiver_times(*receiver, **size) for size in sizes), strict=True)
+        rows += [row(f"{name}: fit", *fits), row(f"{name}: detect", *detections)]
+    return ["Work", "Usual (ms)", "Antennas", "Users", "Pilots", "Data"], rows
+
+
+def ofdm_table():
+    times = zip(*(slot_times(**size) for size in tenfold(USUAL_SLOT)), strict=True)
+    labels = "The link alone", "A trial with `LMMSE`", "A trial, hardware-aware"
+    rows = [row(label, *each) for label, each in zip(labels, times, strict=True)]
+    return ["Work", "Usual (ms)", "Antennas", "Users", "Subcarriers", "Symbols", "Slots"], rows
+
+
+def surveys_table():
+    rows = []
+    for name in ("RecGP", "RadioMap", "Localizer"):
+        fits, predictions = zip(*(survey_times(name, rows) for rows in (400, 4000)), strict=True)
+        rows += [row(f"{name}: fit", *fits), row(f"{name}: 400 queries", *predictions)]
+    return ["Work", "400 survey rows (ms)", "4000 rows"], rows
+
+
+def footprint_table():
+    peak = f"{python(LONG_TRIAL) / 1024:.0f} MB" if sys.platform == "linux" else "not measured"
+    start = f"{min(python(IMPORT) for _ in range(5)):.2f} s"
+    return [
+        "A trial of 1e8 symbols peaks at",
+        "`import mimolearn` adds to NumPy and `scipy.linalg`",
+    ], [[peak, start]]
+
+
+TABLES = {
+    "narrowband": narrowband_table,
+    "ofdm": ofdm_table,
+    "surveys": surveys_table,
+    "footprint": footprint_table,
+}
 
 
 def main():
-    sizes = [USUAL] + [USUAL | {name: 10 * size} for name, size in USUAL.items()]
-    print("| Work | Usual (ms) | Antennas | Users | Pilots | Data |\n|---|---|---|---|---|---|")
-    show("A trial with ZF", *(trial_time(**size) for size in sizes))
-    for name, receiver in RECEIVERS.items():
-        fits, detections = zip(*(receiver_times(*receiver, **size) for size in sizes), strict=True)
-        show(f"{name}: fit", *fits)
-        show(f"{name}: detect", *detections)
-    print("\n| Work | 400 survey rows (ms) | 4000 rows |\n|---|---|---|")
-    for name in ("RecGP", "RadioMap", "Localizer"):
-        fits, predictions = zip(*(survey_times(name, rows) for rows in (400, 4000)), strict=True)
-        show(f"{name}: fit", *fits)
-        show(f"{name}: 400 queries", *predictions)
-    if sys.platform == "linux":
-        print(f"\nA trial of 1e8 symbols peaks at {python(LONG_TRIAL) / 1024:.0f} MB")
-    print(
-        f"import mimolearn adds {min(python(IMPORT) for _ in range(5)):.3f} s to NumPy and scipy.linalg"
-    )
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", default=list(TABLES))
+    parser.add_argument("--write", action="store_true", help="into docs/speed.md")
+    given = parser.parse_args()
+    for name in given.tables:
+        header, rows = TABLES[name]()
+        print(table(header, rows), flush=True)
+        if given.write:
+            write_table("speed.md", name, header, rows)
 
 
 if __name__ == "__main__":

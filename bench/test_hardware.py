@@ -52,5 +52,5 @@ def test_saleh(race, route):
     race(
         "Saleh, a million samples",
         (lambda: amplifier(x)) if route == "mimolearn" else tuned,
-        {"tuned NumPy": 9},
+        {"tuned NumPy": 8},
     )

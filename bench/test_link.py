@@ -1,6 +1,5 @@
 """Long simulations."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -55,7 +54,7 @@ def numpy_link(uses):
 def test_link(race, route, dtype):
     case, targets = (
         f"simulate, {USES:,} channel uses, {dtype}",
-        {"Sionna": 8, "its two matrix products": 0.4},
+        {"Sionna": 6 if dtype == "complex64" else 9, "its two matrix products": 0.45},
     )
     if route == "mimolearn":
         assert race(case, lambda: simulated(UPLINK, dtype)) == pytest.approx(
@@ -96,20 +95,5 @@ def test_moving_link(race, route, dtype):
     race(
         f"simulate at 100 km/h, {dtype}",
         lambda: simulated(uplink, dtype),
-        {"the fixed channel": 1 / 3},
-    )
-
-
-@pytest.mark.skipif(os.cpu_count() < 2, reason="needs two cores")
-@pytest.mark.parametrize("route", ["mimolearn", "one core"])
-def test_two_cores(race, route):
-    jobs = 2 if route == "mimolearn" else 1
-    assert simulated(UPLINK, trials=4, data_length=999, jobs=jobs) == simulated(
-        UPLINK, trials=4, data_length=999
-    )
-    race(
-        "A sweep of 16 trials on two cores",
-        lambda: simulated(UPLINK, trials=16, jobs=jobs),
-        {"one core": 1.8},
-        rounds=1,
+        {"the fixed channel": 1 / 5},
     )

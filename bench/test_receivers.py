@@ -67,6 +67,23 @@ def test_online_elm(race, route, size, targets):
     race(f"OnlineELM, 300 rows, {size} a call", run, targets, share=count / 300)
 
 
+@pytest.mark.parametrize("route", ["mimolearn", "a ridge that fades"])
+def test_online_elm_symbol_by_symbol(race, route):
+    frame = frame_of(3400, snr_db=10)
+    receiver = ml.OnlineELM(QAM, keep_ridge=None if route == "mimolearn" else False)
+    receiver.fit(frame.received[:3000], frame.symbols[:3000])
+    rows = [slice(row, row + 1) for row in range(3000, 3400)]
+
+    def run():
+        for row in rows:
+            decided = receiver.detect(frame.received[row])
+            receiver.partial_fit(frame.received[row], frame.symbols[row])
+        return decided
+
+    case = "OnlineELM, deciding and learning 400 symbols in turn"
+    np.testing.assert_array_equal(race(case, run, {route: 1 / 1.5}), frame.indices[-1:])
+
+
 @pytest.mark.parametrize("route", ["mimolearn", "scikit-learn"])
 @pytest.mark.parametrize("ridge", [100.0, None])
 def test_natural_elm_fit(race, route, ridge):

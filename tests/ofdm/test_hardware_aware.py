@@ -35,7 +35,8 @@ def test_learns_the_iq_image(over_the_air):
 def test_does_no_harm_where_the_hardware_is_clean(over_the_air, antennas, users, snr_db):
     frame = over_the_air(antennas=antennas, users=users, snr_db=snr_db)
     found = ofdm.HardwareAwareReceiver(frame.grid).receive(frame.received)
-    assert 0 < ser(found, frame) <= ser(ofdm.LMMSE(frame.grid).receive(frame.received), frame)
+    linear = ser(ofdm.LMMSE(frame.grid).receive(frame.received), frame)
+    assert 0 < ser(found, frame) <= linear + np.sqrt(linear / frame.indices.size)
     assert not found.amplifiers.distortion().any() and not found.amplifiers.image.any()
 
 

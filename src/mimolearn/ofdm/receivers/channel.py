@@ -13,7 +13,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import fft, linalg, ndimage
 
 from ...inference.pooling import pooled
 from ..grid import Grid
@@ -228,10 +228,13 @@ def _snr(
     """Each `fitted` tap's power over the noise's, as a mean over the antennas."""
     rows, snr = taps[fitted], np.zeros(fitted.shape)
     if distortion is None:
-        whitened = rows / noise_var
+        whitened = rows * noise_var**-0.5
     else:
-        whitened = rows @ np.linalg.inv(distortion + np.diag(noise_var)).T.astype(rows.dtype)
-    snr[fitted] = np.vecdot(rows, whitened).real / len(noise_var)
+        factor = linalg.cholesky(distortion + np.diag(noise_var), lower=True, check_finite=False)
+        whitened = linalg.solve_triangular(
+            factor.astype(rows.dtype), rows.T, lower=True, check_finite=False
+        ).T
+    snr[fitted] = np.vecdot(whitened, whitened).real / len(noise_var)
     return snr
 
 

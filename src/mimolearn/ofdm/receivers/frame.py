@@ -24,6 +24,7 @@ from .windows import Windows
 
 _elements_of, _basis_of = once_a_grid(Elements), once_a_grid(DelayBasis)
 
+_LOADING = 1e-5  # keeps a covariance positive, despite its rounding
 _COVARIANCE_ROWS = 16  # for each antenna: enough for a rough covariance
 NEGLIGIBLE_LEAKAGE = 0.01  # of the noise: less inter-carrier interference is left in
 _NEGLIGIBLE_DC = 0.02  # of DC's power, on one subcarrier
@@ -123,7 +124,9 @@ class FrameModel:
         if self._covariance is None or self._covariance[0] != places.tobytes():
             picked = spread_over(places, max(_COVARIANCE_ROWS * len(self.power), 1024))
             rows = self.seen.reshape(-1, len(self.power))[picked]
-            self._covariance = places.tobytes(), covariance_of(rows) / len(rows)
+            covariance = covariance_of(rows) / len(rows)
+            covariance[np.diag_indices(len(covariance))] *= 1 + _LOADING
+            self._covariance = places.tobytes(), covariance
         return min(self.transmit_noise.usual.mean(), FIRST_TRANSMIT_VAR) * self._covariance[1]
 
     def motion(self, rungs: np.ndarray) -> Motion:

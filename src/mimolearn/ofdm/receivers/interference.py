@@ -5,7 +5,7 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy import linalg
 
 from ..rows import covariance_of
 
@@ -14,6 +14,7 @@ _LEAST_ELEMENTS = 16  # in a band: fewer say too little about a direction
 # A band's interferer costs this many nats for each antenna: Akaike's 1 for a complex number, and
 # as much again for having been picked as the strongest direction.
 _COST = 2.0
+_ROUNDING = 1e-7  # of the mean eigenvalue: smaller ones may be made by single precision
 
 
 def find_interferers(rows: np.ndarray, counts: np.ndarray, users: int) -> np.ndarray:
@@ -75,12 +76,13 @@ def _directions(covariance: np.ndarray, count: int, most: int) -> tuple[float, n
     margin = (
         np.diag(np.full(antennas, edge * level * antennas / (antennas - 1 + edge))) - covariance
     )
-    if not lapack.zpotrf(margin.T, overwrite_a=1, clean=0)[1]:
+    if not linalg.lapack.zpotrf(margin.T, overwrite_a=1, clean=0)[1]:
         return -count * antennas * np.log(level) - _COST, np.zeros((antennas, 0))
-    values, vectors = (each[..., ::-1] for each in np.linalg.eigh(covariance))
-    values = np.maximum(values, 1e-12)
     ranks = np.arange(min(most, count // 4) + 1)
-    rest = np.cumsum(values[::-1])[::-1][ranks] / (antennas - ranks)
+    values, vectors = linalg.eigh(covariance, subset_by_index=(antennas - len(ranks), antennas - 1))
+    values, vectors = np.maximum(values[::-1], 1e-12), vectors[:, ::-1]
+    left = antennas * level - np.append(0, np.cumsum(values))[ranks]
+    rest = np.maximum(left / (antennas - ranks), 1e-12 + _ROUNDING * level)
     log_determinant = np.append(0, np.cumsum(np.log(values)))[ranks]
     log_determinant += (antennas - ranks) * np.log(rest)
     real = np.append(True, values[ranks[:-1]] > edge * rest[1:])

@@ -48,11 +48,12 @@ class Prefixes:
             shifted(received, rows, self.dc, 1),
             shifted(received, rows + size, self.dc, weight),
         )
-        self._repetition = (late.T @ early.conj()).astype(complex)
+        repetition = late.T @ early.conj()
         if len(rows) < _FEWEST_OTHERS:
             early = shifted(received, np.arange(grid.length), self.dc, 1)
         values, self._axes = np.linalg.eigh(covariance_of(early) / len(early))
         self._values = np.maximum(values, 0)
+        self._repetition = self._axes.conj().T @ repetition @ self._axes
 
     def _whitened(self, floor: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A whitening, and after it the powers and the prefixes' covariance with their copies.
@@ -61,8 +62,12 @@ class Prefixes:
         times the mean count for less.
         """
         scales = 1 / (self._values + floor * self._values.mean() + 1e-300)
-        whitening = self._axes.conj() * np.sqrt(scales)
-        return whitening, self._values * scales, whitening.T @ self._repetition @ whitening.conj()
+        root = np.sqrt(scales)
+        return (
+            self._axes.conj() * root,
+            self._values * scales,
+            self._repetition * np.outer(root, root),
+        )
 
     def common_offset(self, expected: float) -> float | None:
         """The offset, within half a subcarrier of `expected`, at which they repeat, if any."""

@@ -18,6 +18,9 @@ from .transmitters import Transmitters
 
 MOST_ROUNDS = 1000
 _DAMPING = 0.7  # the share of a new prior on the amplifiers' outputs that is taken
+# The most passes in a round, and the change in the symbols' uncertainty that earns another. Frames
+# of few samples take them all: that costs little, and was measured to help them.
+_MOST_PASSES, _WORTH_A_PASS, _SMALL_FRAME = 3, 0.3, 2**15
 # A symbol that is torn between two points would get a prior of infinite variance. It gets this
 # many times the antennas' variance and the other users' share; tuned for calibrated LLRs.
 _WIDEST = (1.0, 30.0)
@@ -74,10 +77,8 @@ class Propagation:
             self._round, self._seen = number, self._outputs(leaves_one_out=number > 0)
             if self._learns:
                 self._learn_amplifiers()
-            noise = self.model.transmit_noise
-            estimates = self.transmitters.update(noise.added_to(self._seen))
-            noise.learn(estimates)
-            unsure = self.transmitters.symbols[1].sum(axis=(1, 2)) + _SURE
+            estimates = self._decide()
+            unsure = self._unsure()
             before, state = state, np.log([unsure, estimates.variance.mean(axis=(1, 2))])
             settled = (
                 number > _RECONSIDERING[-1] and np.abs(state - before).mean(axis=1).max() < _SETTLED
@@ -156,6 +157,21 @@ class Propagation:
         explained = transmitters.use(found)
         # Half of it lies outside the used band, roughly; the next passes measure the rest.
         model.transmit_noise.explain(explained / 2)
+
+    def _unsure(self) -> np.ndarray:
+        return self.transmitters.symbols[1].sum(axis=(1, 2)) + _SURE
+
+    def _decide(self) -> Estimates:
+        """Pass messages between symbols and amplifiers, for as long as that gains much."""
+        noise = self.model.transmit_noise
+        worth = _WORTH_A_PASS * (self.model.grid.pilots.size > _SMALL_FRAME)
+        for _ in range(_MOST_PASSES):
+            before = self._unsure()
+            estimates = self.transmitters.update(noise.added_to(self._seen))
+            noise.learn(estimates)
+            if np.abs(np.log(self._unsure() / before)).max() < worth:
+                break
+        return estimates
 
     def _update_prior(self) -> np.ndarray:
         """The message to the antennas: the outputs' posterior, less what the antennas said.
