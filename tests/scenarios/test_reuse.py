@@ -113,42 +113,41 @@ def test_a_new_version_resumes_and_new_numerics_do_not(ran, tmp_path, monkeypatc
     result = run_scenario(Scenario(FIRST), tmp_path)
     assert (result.resumed, result.files[0]) == (24, tmp_path / "ser.csv")
     monkeypatch.setattr(points, "NUMERICS", 99)
-    assert run_scenario(Scenario(FIRST), tmp_path).resumed == 0
+    assert run_scenario(Scenario(FIRST | {"stopping": {"trials": 4}}), tmp_path).resumed == 0
 
 
-@pytest.mark.parametrize("lost", [0, 5])
-def test_format_1_resumes_in_its_own_folder(ran, tmp_path, monkeypatch, lost):
+def test_a_finished_folder_of_format_1_opens_whole(ran, tmp_path, monkeypatch):
     monkeypatch.setattr(records, "version", lambda name: "9.0")
-    monkeypatch.setattr(points, "RECEIVER_NUMERICS", {})
     shutil.copytree(SAVED, tmp_path, dirs_exist_ok=True)
-    (log,) = tmp_path.glob("ser-*/*.log")
-    log.write_bytes(b"".join(log.read_bytes().splitlines(keepends=True)[lost:]))
+    (folder,) = tmp_path.glob("ser-*")
     result = run_scenario(uniform(tmp_path), tmp_path)
-    assert (result.resumed, len(ran)) == (32 - lost, lost)
-    assert list(tmp_path.glob("ser-*")) == [log.parent]
-    assert json.loads((log.parent / "scenario.json").read_text())["format"] == 1
+    assert (result.resumed, result.saved_by, ran) == (32, "0.1.0", [])
+    assert list(tmp_path.glob("ser-*")) == [folder]
+    assert json.loads((folder / "scenario.json").read_text())["format"] == 1
     for name in ("ser.csv", "ser_by_position.csv"):
-        now, then = (pd.read_csv(root / log.parent.name / name) for root in (tmp_path, SAVED))
-        now, then = (each[(each.receiver != "inf") | (lost == 0)] for each in (now, then))
-        then = then.drop(columns="version")
+        now, then = (pd.read_csv(root / folder.name / name) for root in (tmp_path, SAVED))
         pd.testing.assert_frame_equal(now[then.columns], then)
 
 
-def test_format_1_trials_serve_a_longer_run_but_not_other_channels(ran, tmp_path):
+def test_an_unfinished_one_is_kept_but_not_mixed_with_new_trials(ran, tmp_path):
     shutil.copytree(SAVED, tmp_path, dirs_exist_ok=True)
-    path, channels = tmp_path / "sweep.toml", tmp_path / "channels.npy"
-    path.write_text(path.read_text().replace("trials = 2", "trials = 3"))
-    assert (run_scenario(uniform(tmp_path), tmp_path).resumed, len(ran)) == (
-        16,
-        32,
-    )  # one has changed
+    (log,) = tmp_path.glob("ser-*/*.log")
+    log.write_bytes(b"".join(log.read_bytes().splitlines(keepends=True)[5:]))
+    before = {path: path.read_bytes() for path in log.parent.iterdir()}
+    result = run_scenario(uniform(tmp_path), tmp_path)
+    assert (result.resumed, result.saved_by, len(ran)) == (0, None, 32)
+    assert {path: path.read_bytes() for path in log.parent.iterdir()} == before
+
+
+def test_trials_serve_no_other_measured_channels(ran, tmp_path):
+    shutil.copytree(SAVED, tmp_path, dirs_exist_ok=True)
+    channels = tmp_path / "channels.npy"
     channels.write_bytes(channels.read_bytes()[:-4] + bytes(4))
     assert run_scenario(uniform(tmp_path), tmp_path).resumed == 0
 
 
-def test_the_numerics_are_still_those_of_the_saved_trials(each_build):
+def test_the_counts_are_still_those_of_this_revision(each_build):
     """If a change of counts is meant, raise the revision in `scenarios.points`."""
-    (path,) = SAVED.glob("ser-*/ser.csv")
-    now, then = run_scenario(uniform(SAVED)).to_frame(), pd.read_csv(path)
-    revised = now.receiver == "inf"
-    assert now[~revised][["errors", "bit_errors"]].equals(then[~revised][["errors", "bit_errors"]])
+    now = run_scenario(uniform(SAVED)).to_frame()
+    assert (points.NUMERICS, points.RECEIVER_NUMERICS) == (4, {})
+    assert now.errors[now.receiver != "inf"].tolist() == [250, 137, 255, 145, 220, 145, 231, 150]

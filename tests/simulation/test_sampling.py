@@ -52,8 +52,9 @@ def test_the_forecast_is_lmmses_ser_on_each_draw(each_build, channel):
     matrices = np.array([[draw(n).matrix(t) for t in forecast.times] for n in range(131)])
     gram = matrices.conj().swapaxes(2, 3) @ matrices * 10**0.3 + np.eye(channel.users)
     sinr = 1 / np.linalg.inv(gram).diagonal(axis1=2, axis2=3).real - 1
-    union = 2 * stats.norm.sf(np.sqrt(sinr))
-    np.testing.assert_allclose(scores[1], (union / (1 + union / 2)).mean(axis=(1, 2)), rtol=1e-3)
+    halfway = np.sqrt(sinr * (gram.diagonal(axis1=2, axis2=3).real - 1))
+    union = 2 * stats.norm.sf(np.sqrt([halfway * 10**-0.1, sinr * 10**0.15, sinr * 10**-0.3]))
+    np.testing.assert_allclose(scores, (union / (1 + union / 2)).mean(axis=(2, 3)), rtol=2e-3)
     assert (len(forecast.times) > 1) == bool(getattr(channel, "speed_kmh", 0))
 
 

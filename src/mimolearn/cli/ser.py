@@ -46,6 +46,9 @@ def ser(path: Path | None, jobs: int, scheduler: str | None, out: Path, **option
     click.echo(result)
     if result.resumed:
         click.echo(f"Reused {result.resumed} finished trials", err=True)
+    if result.saved_by:
+        note = f"Version {result.saved_by} ran them; give another --out to run them anew"
+        click.echo(note, err=True)
     if result.files[0].parent != out:
         click.echo(f"Left {out / 'ser.csv'} and ser.png alone: they hold other results", err=True)
     click.echo(f"Wrote {' and '.join(map(str, result.files))}", err=True)

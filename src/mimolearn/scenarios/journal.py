@@ -12,6 +12,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..simulation.experiment import Counts
-from ..simulation.runner import Finished
+from ..simulation.runner import Finished, tallies_of
 from ..simulation.sampling import Choice
 from .points import Point, point_keys
 from .records import Record, read_record, write_record
@@ -35,22 +36,26 @@ class Journal:
             with suppress(InputError, OSError):  # only its own folder's damage stops a run
                 self._others[path.parent] = read_record(path)
         # An earlier version may have given the same scenario another id.
-        same = (folder for folder, record in self._others.items() if self._is_own(record))
-        self.folder = next(same, out / f"ser-{scenario.id}")
+        same = {each: record for each, record in self._others.items() if self._describes(record)}
+        current = (each for each, record in same.items() if not self._is_outdated(record))
+        # Trials of other numerics cannot be added to, but a finished result stays readable.
+        finished = (each for each, record in same.items() if self._is_finished(each, record))
+        self.folder = next(chain(current, finished), out / f"ser-{scenario.id}")
         path = self.folder / "scenario.json"
         if not path.exists():
             write_record(path, scenario.record, scenario.file)
         self._others.pop(self.folder, None)
         record = read_record(path)
-        if not self._is_own(record):
+        if not self._describes(record):
             raise InputError(f"{path} describes another scenario; move that folder away")
-        self.id = record.id
+        self.id, self.saved_by = record.id, record.version if self._is_outdated(record) else None
         self._log = self.folder / f"trials-{uuid.uuid4().hex[:12]}.log"
 
     def gather(self) -> list[Finished]:
         """The scenario's finished trials. Other folders' are copied, so that each stands alone."""
         own = {each[:4]: each for each in _trials(self.folder, self.id)}
-        copied = {each[:4]: each for each in self._reusable() if each[:4] not in own}
+        others = () if self.saved_by else self._reusable()
+        copied = {each[:4]: each for each in others if each[:4] not in own}
         if copied:
             self.append(list(copied.values()))
         return [*own.values(), *copied.values()]
@@ -66,10 +71,18 @@ class Journal:
                 content = json.dumps(values, separators=(",", ":")).encode()
                 file.write(_checksum(self.id, content) + b" " + content + b"\n")
 
-    def _is_own(self, record: Record) -> bool:
+    def _describes(self, record: Record) -> bool:
         scenario = self._scenario
-        own = (scenario.record["numerics"], scenario.channels_sha256, scenario.form)
-        return (record.numerics, record.channels_sha256, record.form) == own
+        return (record.channels_sha256, record.form) == (scenario.channels_sha256, scenario.form)
+
+    def _is_outdated(self, record: Record) -> bool:
+        return bool(record.numerics != self._scenario.record["numerics"])
+
+    def _is_finished(self, folder: Path, record: Record) -> bool:
+        tallies = tallies_of(
+            self._scenario.settings, self._scenario.rule, _trials(folder, record.id)
+        )
+        return all(tally.done for tally in tallies.values())
 
     def _reusable(self) -> Iterator[Finished]:
         """The other folders' trials, as trials of this scenario's points that have their key."""

@@ -23,6 +23,7 @@ class Record(NamedTuple):
     numerics: int
     channels_sha256: str | None
     form: Table
+    version: str
 
 
 def new_record(form: Table, channels_sha256: str | None) -> Table:
@@ -62,7 +63,13 @@ def read_record(path: Path) -> Record:
         )
     with within(str(path)):
         form = _form_today(stored["scenario"], measured=bool(stored["channels_sha256"]))
-    return Record(stored["id"], stored.get("numerics", 1), stored["channels_sha256"], form)
+    return Record(
+        stored["id"],
+        stored.get("numerics", 1),
+        stored["channels_sha256"],
+        form,
+        str(stored.get("version")),
+    )
 
 
 def _form_today(saved: Table, *, measured: bool) -> Table:

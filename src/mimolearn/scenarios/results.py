@@ -31,6 +31,8 @@ class ScenarioResult:
         Receivers' trials that were read from disk.
     files : list of Path
         Where the table and the figure are.
+    saved_by : str or None
+        The version that ran these trials, if today's would give other counts.
     """
 
     scenario: Scenario
@@ -38,6 +40,7 @@ class ScenarioResult:
     id: str
     resumed: int = 0
     files: list[Path] = field(default_factory=list)
+    saved_by: str | None = None
 
     def row(self, receiver: str, snr_db: float | None = None, **swept: float) -> Row:
         """One receiver at one point, as in ``row("ELM", 4, bits=2)``."""
@@ -95,7 +98,7 @@ class ScenarioResult:
         return {
             "scenario": f"ser-{self.id}",
             "seed": scenario.seed,
-            "version": scenario.record["version"],
+            "version": self.saved_by or scenario.record["version"],
         }
 
 

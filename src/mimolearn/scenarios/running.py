@@ -58,6 +58,7 @@ def run_scenario(
         )
     result = ScenarioResult(scenario, results, journal.id if journal else scenario.id, len(earlier))
     if journal:
+        result.saved_by = journal.saved_by
         result.files = write_results(result, journal.folder)
     return result
 

@@ -63,6 +63,21 @@ def fitting_jobs(settings: Sequence[Setting], rule: StoppingRule, jobs: int, cli
     return jobs if client is not None or effective_n_jobs(jobs) <= fitting else fitting
 
 
+def tallies_of(
+    settings: Sequence[Setting], rule: StoppingRule, earlier: Iterable[Finished]
+) -> dict[tuple[int, str, float], Tally]:
+    """By the setting's number, the entry's name and the SNR."""
+    tallies = {
+        (number, name, snr): Tally(rule, experiment.payload.symbols)
+        for number, setting in enumerate(settings)
+        for name, experiment in setting.experiments.items()
+        for snr in setting.snrs
+    }
+    for each in earlier:
+        tallies[each[:3]].add(each.trial, each.counts)
+    return tallies
+
+
 def run_settings(
     settings: Sequence[Setting],
     rule: StoppingRule,
@@ -78,14 +93,7 @@ def run_settings(
     """One result for each setting. `earlier` trials are not run again; `keep` gets new ones."""
     from tqdm import tqdm
 
-    tallies = {
-        (number, name, snr): Tally(rule, experiment.payload.symbols)
-        for number, setting in enumerate(settings)
-        for name, experiment in setting.experiments.items()
-        for snr in setting.snrs
-    }
-    for each in earlier:
-        tallies[each[:3]].add(each.trial, each.counts)
+    tallies = tallies_of(settings, rule, earlier)
 
     @cache
     def scorer_of(number: int) -> Scorer | None:
