@@ -95,5 +95,5 @@ def test_moving_link(race, route, dtype):
     race(
         f"simulate at 100 km/h, {dtype}",
         lambda: simulated(uplink, dtype),
-        {"the fixed channel": 1 / 5},
+        {"the fixed channel": 1 / 3},
     )

@@ -28,7 +28,7 @@ def test_time_to_an_answer(race, route):
     sampling, trials, runs = ("auto", 16, 80) if route == "mimolearn" else ("uniform", 40, 100)
     rates = np.array([row(sampling, trials, seed).ser for seed in range(runs)])
     assert rates.mean() == pytest.approx(1.17e-3, rel=0.3)  # that of 2400 trials by importance
-    share = (RMS_ERROR * rates.mean() / rates.std(ddof=1)) ** 2
+    share = float(RMS_ERROR * rates.mean() / rates.std(ddof=1)) ** 2
     race(
         "An SER near 1e-3 within 30%, hardware-aware",
         lambda: [row(sampling, trials, seed) for seed in range(4)],

@@ -66,6 +66,9 @@ class Trial:
     def memory_need(self) -> Needs:
         return link_needs(self.uplink, self.dtype) | reception_needs(self.uplink, self.entry)
 
+    def prepare(self) -> None:
+        self.uplink.transmitters  # noqa: B018  (it calibrates the amplifiers, and keeps that)
+
     def run(self, snr_db: float, streams: Streams) -> Counts:
         link, counts = Link(self.uplink, snr_db, streams, self.dtype), self.payload.no_errors()
         meter = RateMeter(self.uplink.constellation, self.payload.run_length)

@@ -73,6 +73,7 @@ class Experiment(Protocol):
 
     Workers get it pickled. If it has a `forecast`, which is a `sampling.Scorer` and the same for
     all entries, its draws can be chosen by importance: `run` must then use `streams.draw`.
+    If it has `prepare`, that is called once beforehand, for work that each copy would repeat.
     """
 
     @property

@@ -110,6 +110,11 @@ def run_settings(
             count = candidate_count(scorer, snr, seed)
         return (scorer, count) if count > 1 else None
 
+    @cache
+    def prepare(number: int, name: str) -> None:
+        with one_blas_thread(), _blaming(f"{name!r}{settings[number].label}"):
+            getattr(settings[number].experiments[name], "prepare", lambda: None)()
+
     def calls() -> Iterator[Callable[[], list[Finished]]]:
         for trial in range(rule.trials):
             if all(tally.done for tally in tallies.values()):
@@ -117,6 +122,8 @@ def run_settings(
             for number, setting in enumerate(settings):
                 for snr in setting.snrs:
                     names = [n for n in setting.experiments if tallies[number, n, snr].needs(trial)]
+                    for name in names:
+                        prepare(number, name)
                     if names:
                         task = setting, number, names, snr, Streams(seed, trial)
                         yield partial(_run_task, *task, plan(number, snr))

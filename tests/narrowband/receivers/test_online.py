@@ -152,7 +152,7 @@ def test_the_default_ridge_is_renewed_whatever_the_chunks_and_reads(small_link, 
         receiver.partial_fit(frame.received[rows], frame.symbols[rows])
         if reads:
             receiver.detect(frame.received[:1])
-    count, period = first - 200, 12  # 0.4 of the antennas
+    count, period = first - 200, 13  # 0.42 of the antennas
     weights = 0.98 ** np.minimum(np.arange(first)[::-1], count)
     age = (count + 4) % period - 4
     ridge = receiver.ridge_ * weights[0] + receiver.lasting_ridge_ * (0.98**age - weights[0])

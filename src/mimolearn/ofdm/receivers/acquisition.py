@@ -42,7 +42,7 @@ def acquire(
     is not `final` may lose most of its noise yet, so its windows are placed with all care.
     """
     prefixes = Prefixes(grid, received)
-    common = prefixes.common_offset(carrier_offset)
+    common = prefixes.common_offset(carrier_offset, doubt=3)  # the pilots show a small one better
     common = carrier_offset if common is None else common
 
     def attempt(offsets: np.ndarray | None) -> _Attempt:

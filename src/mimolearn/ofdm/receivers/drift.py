@@ -34,7 +34,7 @@ class Drift(NamedTuple):
         """Whether a fit with motion might be better."""
         harmless = _HARMLESS * self.power.min() / self.power.max()
         shown = self.motion > _CHANCE * self.motion_error
-        return bool(shown.any() and self.motion.clip(0).sum() > harmless)
+        return bool(shown.any() and self.motion.sum() > harmless)
 
 
 def drift_of(model: FrameModel, sent: np.ndarray, counted: np.ndarray | bool) -> Drift:
@@ -56,18 +56,21 @@ def drift_of(model: FrameModel, sent: np.ndarray, counted: np.ndarray | bool) ->
     per_noise = (1 / channel.noise_var).astype(modes.real.dtype)
     weighted = modes * per_noise
     gains = np.vecdot(weighted, modes).real.astype(float)
-    size = np.sum(np.sum(shares * (times / deviation) ** 2, axis=1) * gains, axis=0) + 1e-6
+    levers = np.sum(shares * (times / deviation) ** 2, axis=1)
+    size = np.sum(levers * gains, axis=0) + 1e-6
     angle = np.vecdot(weighted, slopes).imag.sum(axis=0, dtype=float) / size
+    slopes -= (1j * angle * levers).astype(modes.dtype)[..., None] * modes
     taps = model.basis.to_delays(slopes, len(model.basis.delays))
     excess = np.vecdot(taps * per_noise, taps).real.T / len(per_noise) / energy[:, None] - 1
     profile, power = channel.profile, channel.profile.sum(axis=1) + 1e-300
     scale = power / (np.sum(profile**2, axis=1) + 1e-300) / energy
-    turning = angle**2 * power
+    # A user's own distortion is the same on all antennas, so they do not average it away.
+    distortion = model.transmit_noise.usual[:, 0] / energy
     return Drift(
         angle / (2 * np.pi * deviation),
-        2 * size * (2 * np.pi * deviation) ** 2 + 1e-30,
-        turning,
-        scale * np.vecdot(profile, excess) - turning,
+        2 * (2 * np.pi * deviation) ** 2 / (1 / size + distortion) + 1e-30,
+        angle**2 * power,
+        scale * np.vecdot(profile, excess),
         scale * np.sqrt(np.sum(profile**2, axis=1) / len(per_noise)),
         power,
     )

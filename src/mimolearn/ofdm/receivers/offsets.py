@@ -69,15 +69,22 @@ class Prefixes:
             self._repetition * np.outer(root, root),
         )
 
-    def common_offset(self, expected: float) -> float | None:
-        """The offset, within half a subcarrier of `expected`, at which they repeat, if any."""
+    def common_offset(self, expected: float, doubt: float = 0.0) -> float | None:
+        """The offset, within half a subcarrier of `expected`, at which they repeat, if any.
+
+        One within `doubt` standard errors of `expected` is taken to be that.
+        """
         if not self._count:
             return None
         (_, powers, repetition), cycle = self._whitened(1.0), 2 * np.pi * self.grid.fft_size
         correlation = np.trace(repetition) * np.exp(-1j * cycle * expected)
-        if abs(correlation) ** 2 <= 9 * np.sum(powers**2) / self._count:
+        by_chance = np.sum(powers**2) / self._count
+        if abs(correlation) ** 2 <= 9 * by_chance:
             return None
-        return expected + float(np.angle(correlation)) / cycle
+        angle = float(np.angle(correlation))
+        return expected + angle / cycle * (
+            abs(angle * correlation) ** 2 >= doubt**2 * by_chance / 2
+        )
 
     def offsets(self, channel: np.ndarray, common: float) -> tuple[np.ndarray, np.ndarray]:
         """Each user's offset from `common`, and its variance, for a (U, N, K) channel.

@@ -124,7 +124,9 @@ class Regression:
                 change, mean[own] = parts(new - mean[own]), new
                 moved += _by_antenna(self.energy[own[0], 0].astype(real) @ change**2)
                 # The last term allows for the earlier blocks having been solved before this change.
-                pulled = parts(cross) + parts(new) * (1 / prior[own][:, None]).astype(real)
+                pulled = parts(cross) + parts(new) * np.minimum(
+                    1 / prior[own][:, None], 1e30
+                ).astype(real)
                 explained = parts(new) * pulled - change * parts(fresh)
                 residual -= _by_antenna(explained.sum(axis=0, dtype=float))
             noise_var = np.maximum(residual, LEAST_NOISE * self.received + 1e-300) / self.elements

@@ -33,7 +33,7 @@ _ERROR_MEMORY = 0.99  # the LLRs' noise level follows about the last hundred pil
 # Renewing a ridge costs O(N**3), so a period has this many samples for each antenna, unless the
 # ridge would fall by more than this factor. Too large a ridge harms more than too small a one, so
 # it is above its value for under half of a period. All are tuned to leave the SER as it is.
-_RENEWAL_SAMPLES, _RIDGE_FALL, _EARLY_SHARE = 0.4, 7.5, 0.36
+_RENEWAL_SAMPLES, _RIDGE_FALL, _EARLY_SHARE = 0.42, 8.5, 0.36
 _LEAST_SHARE = 1e-6  # of the lasting ridge: less is rounding
 _FEW_ROWS = 4  # up to here, substitution is cheaper than solving for the weights
 
