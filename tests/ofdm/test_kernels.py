@@ -5,11 +5,16 @@ from functools import partial
 import numpy as np
 import ofdm_signals as plain
 import pytest
-from scipy.special import logsumexp, softmax
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import log_expit, logsumexp, softmax
 
+import mimolearn as ml
 from mimolearn import _kernels
 from mimolearn.ofdm import rows
+from mimolearn.ofdm.receivers.base import _mixed
 from mimolearn.ofdm.receivers.equalizer import Detail, equalize
+from mimolearn.ofdm.receivers.windows import Windows
 
 
 def lattice(order):
@@ -23,10 +28,10 @@ def test_symbol_posterior(each_build, noise, order, count):
     points, levels, spacing = lattice(order)
     z, precision = 1.5 * noise(0, count), np.geomspace(0.1, 1e6, count)
     mean, variance, errors = np.empty(count, complex), np.empty(count), np.empty(count)
-    given = z[None].view(float), 1 / precision[None], np.zeros((1, 2 * count))
-    given += np.ones((1, count), np.uint8), levels, spacing
-    _kernels.ofdm.symbol_posterior(*given, mean[None].view(float), variance[None])
-    _kernels.ofdm.symbol_posterior(*given, np.empty((0, 1)), errors[None])
+    arguments = z[None].view(float), 1 / precision[None], np.zeros((1, 2 * count))
+    arguments += np.ones((1, count), np.uint8), levels, spacing
+    _kernels.ofdm.symbol_posterior(*arguments, mean[None].view(float), variance[None])
+    _kernels.ofdm.symbol_posterior(*arguments, np.empty((0, 1)), errors[None])
     chance = softmax(-precision[:, None] * np.abs(z[:, None] - points) ** 2, axis=1)
     np.testing.assert_allclose(mean, chance @ points, atol=1e-6)
     expected = np.sum(chance * np.abs(points - mean[:, None]) ** 2, axis=1)
@@ -75,8 +80,8 @@ def test_equalizer_is_the_gaussian_posterior(each_build, noise, antennas, stream
     variance[:, 2, :2], rotation[:, 2, :2] = variance[:, 1, :2], rotation[:, 1, :2]
     absorbed, covariance = np.zeros((4, antennas)), np.zeros((7, streams, streams), complex)
     weight, close = np.ones((7, 4)) * [1, 1, 1, 0], partial(np.testing.assert_allclose, atol=atol)
-    given = received.astype(dtype), (modes, shapes), noise_var, scale, (mean, variance)
-    found = equalize(*given, rotation, weight, Detail.NOISE)
+    arguments = received.astype(dtype), (modes, shapes), noise_var, scale, (mean, variance)
+    found = equalize(*arguments, rotation, weight, Detail.NOISE)
     for f, s in np.ndindex(7, 3):
         h, turn = np.einsum("mb,mbn->nm", shapes[s], modes[f]), rotation[:, s, f]
         centre, v = np.zeros(streams, complex), np.ones(streams)
@@ -93,7 +98,7 @@ def test_equalizer_is_the_gaussian_posterior(each_build, noise, antennas, stream
         covariance[f] += np.diag(v) - (h * v).conj().T @ inverse @ (h * v)
     close(found.absorbed, absorbed)
     close(found.covariance, covariance)
-    quick = equalize(*given, rotation, weight, Detail.ESTIMATES)
+    quick = equalize(*arguments, rotation, weight, Detail.ESTIMATES)
     np.testing.assert_array_equal(quick.extrinsic, found.extrinsic)
 
 
@@ -140,3 +145,24 @@ def test_amplifier_posterior_is_the_integral_over_the_plane(each_build, noise, v
         values -= expected[:, None]
     products = [np.sum(chance * each) / 5 for each in (u * u.conj(), d * d.conj(), d * u.conj())]
     np.testing.assert_allclose([*moments[0, :2], moments[0, 2:] @ [1, 1j]], products, atol=5e-3 * v)
+
+
+@given(*[st.floats(-1e4, 1e4)] * 2)
+def test_mixed_llrs_are_those_of_the_mixed_probabilities(sharp, wide):
+    one, zero = (
+        logsumexp(log_expit([sign * sharp, sign * wide]), b=[0.9, 0.1]) for sign in (1, -1)
+    )
+    assert _mixed(np.array([sharp]), np.array([wide]))[0] == pytest.approx(one - zero, abs=1e-9)
+
+
+def test_cancelling_leakage_leaves_each_subcarrier_alone(noise):
+    grid = ml.ofdm.nr_grid(prbs=2, users=2, constellation=ml.qam(4))
+    elements = grid.elements(np.random.default_rng(0).integers(4, size=(grid.data_length, 2)))
+    windows, offsets, channel = Windows(grid, 5, 0), np.array([0.3, -0.02]), noise(0, 2, 3)
+    offsets /= grid.fft_size
+    turned = grid.waveform(elements) * np.exp(2j * np.pi * np.outer(range(grid.length), offsets))
+    phases = np.exp(2j * np.pi * np.outer(offsets, windows.times))
+    sent = elements[:, grid.used].transpose(2, 0, 1) * phases[..., None]
+    leakage = windows.leakage(np.tile(channel, (len(grid.used), 1, 1)), sent, offsets)
+    left = (windows.spectrum(turned @ channel) - leakage)[windows.used]
+    np.testing.assert_allclose(left, sent.T @ channel, atol=5e-3)
