@@ -26,7 +26,7 @@ cdef void update_user(const floating* z, const floating* z_precision, const doub
     cdef floating total[LANES]
     cdef floating mean[2 * LANES]
     cdef floating square[2 * LANES]
-    cdef floating x, y, dx, dy, centre, sharpness, wanted, taken
+    cdef floating x, y, dx, dy, sharpness, wanted, taken
     cdef Py_ssize_t q, lane, axis, n = SYSTEM_BYTES // sizeof(floating)
     for lane in range(n):
         best[lane], total[lane] = <floating>INFINITY, 0

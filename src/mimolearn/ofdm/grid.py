@@ -15,6 +15,7 @@ from .._checks import as_complex, as_numbers, finite, frozen, positive_number
 from ..errors import InputError
 from ..modulation import Constellation, checked_constellation
 from ..state import USERS, Array, Fields, Maybe, Size, Sizes, saved
+from .spectra import samples_of
 
 MOST_ELEMENTS = 2**23  # symbols x subcarriers x users; an NR slot at its largest has 2**19.4
 MOST_USERS = 64
@@ -176,14 +177,7 @@ class Grid:
 
     def waveform(self, elements: np.ndarray) -> np.ndarray:
         """The (length, K) samples of (S, F, K) resource elements, under a unitary inverse FFT."""
-        bodies = fft.ifft(fft.ifftshift(elements, axes=1), axis=1, norm="ortho", overwrite_x=True)
-        return np.concatenate(
-            [
-                piece
-                for body, length in zip(bodies, self.prefix, strict=True)
-                for piece in (body[self.fft_size - length :], body)
-            ]
-        )
+        return samples_of(fft.ifftshift(elements, axes=1), self.prefix, spoil=True)
 
     def _require_separable(self) -> None:
         """No user's pilots may look like the others', even if those arrive a little off time."""

@@ -3,15 +3,18 @@
 A spectrum has all bins in the FFT's order, under a unitary transform.
 """
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from scipy import fft
 
-from .grid import Grid
+if TYPE_CHECKING:
+    from .grid import Grid
 
 
-def used_bins(grid: Grid) -> np.ndarray:
-    """Where `grid.used` is in the FFT's order."""
-    return (grid.used - grid.fft_size // 2) % grid.fft_size
+def used_bins(grid: "Grid", size: int | None = None) -> np.ndarray:
+    """Where `grid.used` is in an FFT of this size, by default the grid's own."""
+    return (grid.used - grid.fft_size // 2) % (size or grid.fft_size)
 
 
 def signed_bins(size: int) -> np.ndarray:

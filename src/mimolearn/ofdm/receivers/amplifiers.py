@@ -19,6 +19,7 @@ from scipy.linalg import blas
 from ...state import USERS, Array, saved
 from ..grid import Grid
 from ..rows import scale
+from ..spectra import used_bins
 from .symbols import Estimates
 
 GAIN_STEP = 1 / 128  # of the tables over amplitude
@@ -112,7 +113,7 @@ class Spectrum:
 
     def __init__(self, grid: Grid, oversampling: int) -> None:
         self.size = oversampling * grid.fft_size
-        self.used = (grid.used - grid.fft_size // 2) % self.size
+        self.used = used_bins(grid, self.size)
         self.rms = np.sqrt(grid.mean_power / oversampling)  # of a unitary transform's samples
         # Runs of neighbours, which are far quicker to copy than single subcarriers.
         self._runs = list(

@@ -18,6 +18,7 @@ from scipy import fft, linalg, ndimage
 from ...inference.pooling import pooled
 from ..grid import Grid
 from ..rows import combined, energies
+from ..spectra import used_bins
 from .motion import Fading, Motion, own_share
 from .taps import LEAST_NOISE, Regression, Taps
 
@@ -101,7 +102,7 @@ class DelayBasis:
         self._size, self._stride = (
             (int(size), 1) if size % 1 == 0 else (grid.fft_size, int(spacing))
         )
-        self._bins = (grid.used - grid.fft_size // 2) % self._size
+        self._bins = used_bins(grid, self._size)
         # Sparse pilots confuse delays, or users, that lie far apart. This prefers the likelier
         # reading: soon after the frame's start.
         outside = np.maximum(-self.delays, self.delays - grid.guard).clip(0) / spacing

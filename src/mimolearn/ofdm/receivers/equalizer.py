@@ -19,8 +19,7 @@ class Detail(IntEnum):
     """How much of `Streams` is wanted. Each level adds to the one before."""
 
     ESTIMATES = 0
-    RESIDUAL = 1  # and the covariance
-    NOISE = 2  # what the mean absorbed of it
+    NOISE = 1  # the covariance, the residual and what the mean absorbed of the noise
 
 
 class Streams(NamedTuple):
@@ -69,7 +68,7 @@ def equalize(
     blank = np.empty if len(symbols) == len(shapes) else np.zeros
     mean, extrinsic = blank((*weight.shape, size), complex), blank(shape, complex)
     variance, misfit, spread = np.full(shape, _UNSEEN_VAR), blank(shape[1:]), blank(weight.shape)
-    explained = subcarriers * (detail >= Detail.RESIDUAL)
+    explained = subcarriers * (detail >= Detail.NOISE)
     covariance = np.zeros((explained, size, size), complex)
     residual = blank((explained, *received.shape[1:]), received.dtype)
     absorbed = np.zeros((len(shapes) * (detail >= Detail.NOISE), 2 * antennas))

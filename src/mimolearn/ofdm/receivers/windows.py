@@ -5,6 +5,7 @@ from scipy import fft
 
 from ..grid import Grid
 from ..rows import combined, scale, shifted
+from ..spectra import used_bins
 
 _LEAST_TERM = 3e-3  # of a sample, at a window's edge; such a term has a power of -58 dB or less
 
@@ -35,7 +36,7 @@ class Windows:
         advances = np.minimum(advance, _room(grid))
         self.rows = (np.arange(size)[:, None] + advances) % size + grid.body_starts - advances
         self.times = self.rows.mean(axis=0)
-        self.used = (grid.used - size // 2) % size
+        self.used = used_bins(grid)
         self._derotation = np.outer(
             *(
                 np.exp(-2j * np.pi * carrier_offset * each)
