@@ -2,14 +2,21 @@
 
 cdef extern from *:
     """
-    #if defined(__x86_64__) && defined(__GNUC__) && !defined(_MSC_VER)
-    #define CPU_HAS(feature) __builtin_cpu_supports(feature)
-    #else
-    #define CPU_HAS(feature) 0
-    #endif
+    #if defined(_WIN32)
+    #include <windows.h>
+    /* 40 is PF_AVX2_INSTRUCTIONS_AVAILABLE, which older headers lack. Windows does not report
+       FMA, but Intel's and AMD's processors with AVX2 all have it. */
+    #define RUNS_AVX2 IsProcessorFeaturePresent(40)
+    #define RUNS_AVX512 0
+    #elif defined(__x86_64__)
+    #define CPU_HAS __builtin_cpu_supports
     #define RUNS_AVX2 (CPU_HAS("avx2") && CPU_HAS("fma"))
     #define RUNS_AVX512 (RUNS_AVX2 && CPU_HAS("avx512f") && CPU_HAS("avx512dq") \
                          && CPU_HAS("avx512vl") && CPU_HAS("avx512bw"))
+    #else
+    #define RUNS_AVX2 0
+    #define RUNS_AVX512 0
+    #endif
     """
     bint RUNS_AVX2
     bint RUNS_AVX512

@@ -4,7 +4,7 @@ from libc.math cimport floor, floorf
 
 cdef extern from *:
     """
-    #ifdef __FMA__
+    #if defined(__FMA__) || defined(__AVX2__)  /* MSVC defines only the second */
     #define HAS_FMA 1
     #else
     #define HAS_FMA 0
