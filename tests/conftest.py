@@ -1,9 +1,9 @@
 import gc
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 import pytest
+from data_sets import DATA
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
@@ -12,8 +12,6 @@ from mimolearn import _kernels
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
-
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
 def pytest_collection_finish():
@@ -76,7 +74,7 @@ def measured():
 
     def find(name):
         if not (DATA / name).exists():
-            pytest.skip(f"the measured data set ../shared/data/{name} is absent")
+            pytest.skip(f"the measured data set {name} is not in $MIMOLEARN_DATA")
         return DATA / name
 
     return find
