@@ -1,7 +1,7 @@
 """Writers of s.mat in the current folder."""
 
-import h5py
 import numpy as np
+import pytest
 from scipy.io import savemat
 
 
@@ -12,6 +12,7 @@ def mat7(variables):
 
 def mat73(variables):
     """As MATLAB lays it out: transposed, text as UTF-16, and cells as references."""
+    h5py = pytest.importorskip("h5py")
 
     def write(group, name, value):
         if isinstance(value, dict):

@@ -37,7 +37,7 @@ class Readings:
             return self.values
         rss = np.full((scan_of_row.max() + 1, len(self.antennas)), np.nan)
         means = pd.Series(self.values).groupby(self._cells(scan_of_row)).mean()
-        rss.flat[means.index] = means
+        rss.flat[means.index.to_numpy()] = means.to_numpy()
         return rss
 
     def unlisted(self, scan_of_row: NDArray[np.intp]) -> int:
