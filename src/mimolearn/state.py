@@ -26,6 +26,8 @@ from .errors import InputError
 
 Fields = dict[str, Any]
 T = TypeVar("T")
+LARGEST = 1e150  # no fitted value is near this, and squares overflow soon after it
+UNITLESS = 1e6  # `most` for values on a scale of 1, such as those of unit-power symbols
 
 
 @dataclass(frozen=True)
@@ -60,11 +62,21 @@ ROWS = Size("rows", local=True)
 class Array:
     """An array of `dtype`, or of any numbers or text if that is None.
 
-    Each axis is a `Size` or an integer; ``...`` alone allows any shape.
+    Each axis is a `Size` or an integer; ``...`` alone allows any shape. `least` and `above` bound
+    real values, and `most` bounds magnitudes.
     """
 
-    def __init__(self, dtype: Any, *shape: Any, finite: bool = True) -> None:
+    def __init__(
+        self,
+        dtype: Any,
+        *shape: Any,
+        finite: bool = True,
+        least: float = -math.inf,
+        above: float = -math.inf,
+        most: float = LARGEST,
+    ) -> None:
         self.dtype, self.shape, self.finite = dtype, shape, finite
+        self.least, self.above, self.most = least, above, most
 
 
 @dataclass(frozen=True)

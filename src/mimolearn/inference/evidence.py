@@ -7,12 +7,14 @@ import numpy as np
 from .. import _kernels
 from .._checks import joined, parts
 from ..modulation import Constellation
-from ..state import POINTS, ROWS, USERS, Array, saved
+from ..state import POINTS, ROWS, UNITLESS, USERS, Array, saved
 
 _AVERAGED_ROWS = 1024  # are enough for a mean variance
 
 
-@saved(points=Array(complex, USERS, POINTS), spread=Array(float, USERS, POINTS))
+@saved(
+    points=Array(complex, USERS, POINTS, most=UNITLESS), spread=Array(float, USERS, POINTS, least=0)
+)
 class Alphabets(NamedTuple):
     """Where each user's amplifier puts the constellation, shape (K, order)."""
 
@@ -30,7 +32,7 @@ class Alphabets(NamedTuple):
         return (ordered[:, middle - 1] + ordered[:, middle]) / 2
 
 
-@saved(z=Array(float, ROWS, 2 * USERS), precision=Array(float, ROWS, 2 * USERS))
+@saved(z=Array(float, ROWS, 2 * USERS), precision=Array(float, ROWS, 2 * USERS, least=0))
 class Evidence(NamedTuple):
     """Each user's amplifier output, seen through Gaussian noise. Parts are interleaved."""
 
@@ -111,11 +113,12 @@ class Detection(_Decisions):
         constellation: Constellation,
         dtype: np.dtype,
         indices: np.ndarray,
+        llr: np.ndarray,
     ) -> "Detection":
         return cls(
             indices,
             evidence.symbols(alphabets, constellation, indices).astype(dtype, copy=False),
-            evidence.llr(alphabets).astype(np.finfo(dtype).dtype, copy=False),
+            llr.astype(np.finfo(dtype).dtype, copy=False),
             joined(evidence.z).astype(dtype, copy=False),
         )
 

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from ....errors import InputError
 from ....hardware import ADC
 from ....inference.cells import Cells
+from ....inference.coarse_llrs import LEARNED_CHANNEL_ERROR, limited_llr
 from ....inference.detectors import Detector, error_variance
-from ....inference.evidence import Detection
+from ....inference.evidence import Detection, Evidence
 from ....inference.model import LinearDetector, Model
 from ....inference.propagation import MOST_ROUNDS, GaussianEP
 from ....inference.quantized_propagation import QuantizedEP
@@ -25,6 +26,7 @@ _METHODS = {LinearDetector: "LMMSE", GaussianEP: "EP", QuantizedEP: "EP on cells
     model_=Model,
     method=Choice(*_METHODS.values()),
     method_rounds=ROUNDS,
+    limits_llrs_=Maybe(bool),
 )
 class ModelReceiver(Receiver):
     """Detects with a fixed `Model`.
@@ -39,11 +41,14 @@ class ModelReceiver(Receiver):
 
     model_: Model
     _detector: Detector
+    _channel_error = LEARNED_CHANNEL_ERROR
+    limits_llrs_: bool | None  # format 1 has none, and gives the LLRs that it always gave
 
     def _use(self, model: Model, detector: Detector) -> None:
         self.model_, self._detector = model, detector
         self.antennas_, self.users_ = model.channel.shape
         self._spacing = model.alphabets.spacing()
+        self.limits_llrs_ = isinstance(detector, QuantizedEP) and detector.cells.mostly_within(4)
 
     channel_ = property(lambda self: self.model_.channel)
     offset_ = property(lambda self: self.model_.offset)
@@ -66,7 +71,16 @@ class ModelReceiver(Receiver):
     def llr(self, received: ArrayLike) -> np.ndarray:
         """(T, K, bits) values of log P(1)/P(0), allowing for the uncertainty of the model."""
         received = self._shaped(received)
-        llr = self._detector(received).llr(self.model_.alphabets)
+        return self._llr_of(received, self._detector(received))
+
+    def _llr_of(self, received: np.ndarray, evidence: Evidence) -> np.ndarray:
+        model, detector = self.model_, self._detector
+        llr = evidence.llr(model.alphabets)
+        if self.limits_llrs_ and isinstance(detector, QuantizedEP):
+            indices = evidence.indices(model.alphabets)
+            llr = limited_llr(
+                llr, indices, received, model, detector.cells, channel_error=self._channel_error
+            )
         return llr.astype(received.real.dtype, copy=False)
 
     def linear_form(self) -> LinearForm | None:
@@ -88,7 +102,8 @@ class ModelReceiver(Receiver):
         received = self._shaped(received)
         evidence, alphabets = self._detector(received), self.model_.alphabets
         indices = evidence.indices(alphabets)
-        return Detection.of(evidence, alphabets, self.constellation, received.dtype, indices)
+        llr = self._llr_of(received, evidence)
+        return Detection.of(evidence, alphabets, self.constellation, received.dtype, indices, llr)
 
     def to_saved(self) -> Fields:
         detector = self._detector

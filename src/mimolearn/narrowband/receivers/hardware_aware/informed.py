@@ -19,6 +19,8 @@ from .base import ROUNDS, ModelReceiver
 
 
 class _Informed(ModelReceiver):
+    _channel_error = 0.0
+
     def fit(self, received: ArrayLike, pilots: ArrayLike) -> Self:
         """There is nothing to learn."""
         return self

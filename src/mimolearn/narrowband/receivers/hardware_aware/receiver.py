@@ -188,10 +188,10 @@ class HardwareAwareReceiver(ModelReceiver):
         received = self._shaped(received)
         if (still := self._still(received)) is None:
             return self._tracker().track_all(received)
-        found = Detection.of(
-            still[0], self.model_.alphabets, self.constellation, received.dtype, still[1]
-        )
-        found.lost = still[2]
+        evidence, indices, lost = still
+        llr, alphabets = self._llr_of(received, evidence), self.model_.alphabets
+        found = Detection.of(evidence, alphabets, self.constellation, received.dtype, indices, llr)
+        found.lost = lost
         return found
 
     def detect(self, received: ArrayLike) -> np.ndarray:
@@ -211,7 +211,7 @@ class HardwareAwareReceiver(ModelReceiver):
         received, receiver = self._shaped(received), self._stand_in()
         if (still := receiver._still(received)) is None:
             return receiver._tracker().track_all(received).llr
-        return still[0].llr(receiver.model_.alphabets).astype(received.real.dtype, copy=False)
+        return receiver._llr_of(received, still[0])
 
     def linear_form(self) -> LinearForm | None:
         if not (self.has_state() and self._decides_as(HardwareAwareReceiver)):

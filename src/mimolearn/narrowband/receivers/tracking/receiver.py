@@ -10,9 +10,11 @@ from numpy.typing import ArrayLike
 from ...._checks import complex_matrix, finite, whole_number
 from ....hardware import ADC
 from ....inference.cells import checked_adc
+from ....inference.coarse_llrs import limited_llr
 from ....inference.detectors import error_variance
 from ....inference.evidence import Detection, Evidence
 from ....inference.propagation import MOST_ROUNDS
+from ....inference.quantized_propagation import QuantizedEP
 from ....modulation import Constellation
 from ....state import ANTENNAS, ROWS, USERS, Array, Maybe, Number, saved
 from ..base import (
@@ -206,17 +208,17 @@ class TrackingReceiver(Receiver):
         found, suspect = [], []
         for rows, evidence in self._follow(received):
             alphabets, followed = self.loop_.alphabets, rows.followed
-            indices = evidence.indices(alphabets)
+            indices, llr = evidence.indices(alphabets), evidence.llr(alphabets)
+            is_followed, detector = evidence is followed.evidence, self.loop_.block.detector
+            if is_followed and self.loop_.coarse and isinstance(detector, QuantizedEP):
+                seen = rows.received, detector.model, detector.cells, followed.gains
+                llr = limited_llr(llr, indices, *seen)
             detection = Detection.of(
-                evidence, alphabets, self.constellation, received.dtype, indices
+                evidence, alphabets, self.constellation, received.dtype, indices, llr
             )
             doubt = doubts_of(followed, self.loop_.squared_spacing, self.loop_.coupling)
             suspect.append((followed.outlier > 0.5) | (rows.loudness > 1)[:, None])
-            found.append(
-                detection.doubted(
-                    doubt * (evidence is followed.evidence), marks_of(rows, suspect[-1])
-                )
-            )
+            found.append(detection.doubted(doubt * is_followed, marks_of(rows, suspect[-1])))
         return marked_from_onset(Detection.joined(found), np.concatenate(suspect))
 
     def detect(self, received: ArrayLike) -> np.ndarray:
