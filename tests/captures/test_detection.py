@@ -133,7 +133,9 @@ def test_the_predicted_ser_is_near_the_counted_one(small_link, receiver):
     )
     np.testing.assert_array_equal(result.ser, np.mean(result.indices != truth, axis=0))
     assert result.symbol_errors.min() > 30
-    np.testing.assert_allclose(result.predicted_ser, result.ser, rtol=0.5)
+    # The tracker also allows for outliers and slips, which this capture does not have.
+    ratio, most = result.predicted_ser / result.ser, 1.5 if receiver == "auto" else 1.3
+    assert np.all((ratio > 0.7) & (ratio < most))
 
 
 @given(llr=arrays(np.float32, 4, elements=st.floats(-(2.0**100), 2.0**100, width=32)), sent=...)

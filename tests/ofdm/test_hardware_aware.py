@@ -40,6 +40,19 @@ def test_does_no_harm_where_the_hardware_is_clean(over_the_air, antennas, users,
     assert not found.amplifiers.distortion().any() and not found.amplifiers.image.any()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("antennas", "users", "snr_db"), [(8, 2, 5), (2, 1, 12)])
+def test_does_no_harm_on_average(over_the_air, antennas, users, snr_db):
+    frames = [
+        over_the_air(seed, antennas=antennas, users=users, snr_db=snr_db) for seed in range(40)
+    ]
+    ours, linear = (
+        np.mean([ser(make(frame.grid).receive(frame.received), frame) for frame in frames])
+        for make in (ofdm.HardwareAwareReceiver, ofdm.LMMSE)
+    )
+    assert ours < linear
+
+
 @pytest.mark.parametrize(("bits", "amplifier"), [(1, None), (2, plain.saleh(6))])
 def test_uses_the_converters_likelihood_despite_offsets(each_build, over_the_air, bits, amplifier):
     frame = over_the_air(
