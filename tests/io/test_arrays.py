@@ -1,9 +1,13 @@
+import struct
 import tracemalloc
+import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from scipy.io import savemat
 
 from mimolearn.errors import InputError
 from mimolearn.io.recordings.arrays import open_array, read_arrays
@@ -75,3 +79,21 @@ def test_a_v73_capture_stays_in_its_file():
     tracemalloc.stop()
     assert_array_equal(block, samples[700:800])
     assert peak < samples.nbytes / 10
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize(
+    ("offset", "byte"),
+    [(48, 8), (48, 200), (17, 8), (35, 127)],
+    ids=["an unused type", "an unknown type", "a missing imaginary part", "a vast shape"],
+)
+def test_damage_that_would_crash_scipy_is_refused(compressed, offset, byte):
+    savemat("s.mat", {"data": np.ones((3, 2)), "more": np.ones(2)})
+    content = bytearray(Path("s.mat").read_bytes())
+    content[128 + offset] = byte
+    if compressed:
+        packed = zlib.compress(content[128:232])
+        content[128:232] = struct.pack("=II", 15, len(packed)) + packed
+    Path("s.mat").write_bytes(content)
+    with pytest.raises(InputError, match=r"s\.mat cannot be read .* damaged"):
+        read_arrays("s.mat", NAMES, max_bytes=10**6)

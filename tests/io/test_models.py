@@ -153,6 +153,15 @@ def test_files_of_every_released_format_keep_opening(path, tmp_path):
                 np.testing.assert_allclose(values[rows], wanted, rtol=rtol, atol=0.02)
 
 
+def test_a_tracker_of_format_1_gets_through_trouble_in_its_first_block(tmp_path, noise):
+    def lengthen(index, _):
+        index["model"]["_block"] = 256
+
+    tracker = ml.load(altered(FIXTURES / "v1/TrackingReceiver.model", tmp_path / "m", lengthen))
+    assert tracker.track(100 * noise(0, 400, 7)).shape == (400, 2)
+    assert not tracker.locked_
+
+
 def test_each_catalogued_model_has_a_fixture():
     found = {path.stem for path in FIXTURES.glob(f"v{FORMAT_VERSION}/*.model")}
     assert found == set(CASES), "run PYTHONPATH=bench python tests/io/test_models.py"
@@ -241,6 +250,24 @@ def test_an_absurd_value_is_refused(tmp_path, name, field, value, cause):
 
     with pytest.raises(ml.InputError, match=cause):
         ml.load(altered(FIXTURES / f"v1/{name}.model", tmp_path / "model", edit))
+
+
+@pytest.mark.parametrize(
+    ("name", "entry", "value"),
+    [
+        ("v1/TrackingReceiver-cells", "curves_/coefficients", 1e300),
+        ("v1/TrackingReceiver", "filter_/noise_var", -1),
+        ("v1/MMSE", "error_var_", -1),
+        ("v2/narrowband-hardware_aware", "model_/alphabets/spread", -1),
+        ("v2/positioning-gp", "gps_/0/kernel/length_scales", 0),
+    ],
+)
+def test_an_impossible_value_in_an_array_is_refused(tmp_path, name, entry, value):
+    def edit(_, arrays):
+        arrays[f"model/{entry}.npy"].flat[0] = value
+
+    with pytest.raises(ml.InputError, match="holds a value that is out of range"):
+        ml.load(altered(FIXTURES / f"{name}.model", tmp_path / "model", edit))
 
 
 @pytest.mark.parametrize("entry", ["model/floors_.npy", "table_/levels.npy"])

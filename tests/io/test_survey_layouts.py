@@ -226,6 +226,12 @@ def test_times_become_seconds(times):
     assert survey.labels.time[0] == times[0]
 
 
+def test_a_date_that_no_clock_gives_is_named():
+    name = file("x,y,a,at\n1,2,-40,2024-01-31 10:00\n3,4,-50,0001-01-01 10:00\n")
+    with pytest.raises(InputError, match=r"line 3.*is no time"):
+        read_surveys(name, time="at")
+
+
 @pytest.mark.parametrize(
     ("second", "cause"),
     [("02/02/2024 10:00", "day or the month first"), ("", "line 3.*is no time")],

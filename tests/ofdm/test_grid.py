@@ -84,6 +84,13 @@ def test_a_mistake_is_named(key, change, cause):
         ofdm.Grid(**given | {key: change(given[key])}, constellation=QAM)
 
 
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_pilots_on_an_absurd_scale_are_refused(scale):
+    given = arrays(2)
+    with pytest.raises(ml.InputError, match="scale of unit-energy data"):
+        ofdm.Grid(**given | {"pilots": scale * given["pilots"]}, constellation=QAM)
+
+
 def test_a_grid_keeps_its_own_arrays():
     given = arrays()
     grid = ofdm.Grid(**given, constellation=QAM)

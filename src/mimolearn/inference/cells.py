@@ -33,7 +33,7 @@ class Linearized(NamedTuple):
 
 
 @saved(
-    step=Array(float, 2 * LIVE_ANTENNAS),
+    step=Array(float, 2 * LIVE_ANTENNAS, above=0),
     top=Maybe(Number(float, least=0.5, most=2**15)),
     tops=Maybe(Array(float, 2 * LIVE_ANTENNAS, finite=False)),
 )
@@ -132,7 +132,6 @@ class Cells(NamedTuple):
 
     @classmethod
     def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
-        require(np.all(fields["step"] > 0), "a converter's step is not positive")
         top = fields["tops"] if fields["top"] is None else fields["top"]
         require(top is not None and np.all(top >= 0.5), "a converter has no levels")
         return cls(fields["step"], np.full(len(fields["step"]), top, float))

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._checks import frozen
 from ..modulation import constellation_of
-from ..state import POINTS, USERS, Array, Fields, Maybe, Size, Sizes, require, saved
+from ..state import POINTS, UNITLESS, USERS, Array, Fields, Maybe, Size, Sizes, require, saved
 from .evidence import Alphabets
 
 _PRIOR_STD = 1.0  # of the gain, relative to its value at the pilots' amplitude
@@ -19,6 +19,7 @@ _SWITCH_EVIDENCE = 0.5  # nats that another precision must gain, so that a tie c
 # An IQ image is either about this size (20 dB down), or 40 dB under that: as good as none.
 _IMAGE_STD, _NO_IMAGE = 0.1, 1e4
 _IMAGE_EVIDENCE = 5  # nats, since an image that is fitted to noise costs every good transmitter
+_UNKNOWN_IMAGE_VAR = 1e-12  # as good as none, but it leaves a covariance invertible
 CURVE_TERMS = Size("gain curve terms")  # B, and one for the image
 
 
@@ -68,11 +69,11 @@ def _point_features(order: int, reference: tuple[float, ...]) -> np.ndarray:
 
 @saved(
     order=POINTS,
-    reference=Array(float, USERS),
-    coefficients=Array(complex, USERS, CURVE_TERMS),
-    covariance=Array(complex, USERS, CURVE_TERMS, CURVE_TERMS),
-    precision=Maybe(Array(float, USERS)),
-    image_precision=Maybe(Array(float, USERS)),
+    reference=Array(float, USERS, above=0),
+    coefficients=Array(complex, USERS, CURVE_TERMS, most=UNITLESS),
+    covariance=Array(complex, USERS, CURVE_TERMS, CURVE_TERMS, most=UNITLESS),
+    precision=Maybe(Array(float, USERS, above=0)),
+    image_precision=Maybe(Array(float, USERS, above=0)),
 )
 class GainCurves(NamedTuple):
     """User k sends x (1 + sum over b of coefficients[k, b] (f_b(|x|) - f_b(reference[k]))).
@@ -206,8 +207,9 @@ class GainCurves(NamedTuple):
             )
             fields["coefficients"] = np.pad(fields["coefficients"], ((0, 0), (0, 1)))
             fields["covariance"] = np.pad(fields["covariance"], ((0, 0), (0, 1), (0, 1)))
+            fields["covariance"][:, -1, -1] = _UNKNOWN_IMAGE_VAR
             terms += 1
         require(terms == _basis(fields["order"])[1].shape[1] + 1, "the curves have another basis")
-        curves = cls(**fields)
-        require(np.all(curves.prior_precisions > 0), "a gain curve's prior is not positive")
-        return curves
+        signs = np.linalg.slogdet(fields["covariance"]).sign
+        require(np.all(signs != 0), "a gain curve's covariance is singular")
+        return cls(**fields)

@@ -1,12 +1,12 @@
 """A still model of the uplink, and its LMMSE detector."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from .._checks import finite, parts
 from ..channels.draws import real_form
-from ..state import ANTENNAS, USERS, Array, Fields, Maybe, Sizes, require, saved
+from ..state import ANTENNAS, USERS, Array, Maybe, saved
 from .evidence import Alphabets, Evidence
 from .noise import INTERFERERS, Noise
 
@@ -16,7 +16,7 @@ PRIOR_PRECISION = 2.0  # of one real part of a unit-power symbol
 @saved(
     channel=Array(complex, ANTENNAS, USERS),
     offset=Array(complex, ANTENNAS),
-    noise_var=Array(float, ANTENNAS),
+    noise_var=Array(float, ANTENNAS, above=0),
     alphabets=Alphabets,
     interference=Maybe(Array(complex, INTERFERERS, ANTENNAS)),
 )
@@ -32,11 +32,6 @@ class Model(NamedTuple):
     @property
     def noise(self) -> Noise:
         return Noise(self.noise_var, self.interference)
-
-    @classmethod
-    def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
-        require(np.all(fields["noise_var"] > 0), "a noise variance is not positive")
-        return cls(**fields)
 
 
 def matched_filter(model: Model) -> tuple[np.ndarray, np.ndarray]:

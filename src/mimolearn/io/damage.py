@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from ..errors import InputError
 from .writing import PathLike
 
+_CAUSE_CHARACTERS = 500
+
 
 @contextmanager
 def reading(path: PathLike, kind: str) -> Iterator[None]:
@@ -15,8 +17,12 @@ def reading(path: PathLike, kind: str) -> Iterator[None]:
     except (InputError, ImportError, FileNotFoundError, PermissionError):
         raise
     except Exception as error:
-        cause = str(error).partition("\n")[0] or type(error).__name__
-        raise InputError(f"{path} cannot be read as {kind}: {cause}") from error
+        raise InputError(f"{path} cannot be read as {kind}: {cause_of(error)}") from error
+
+
+def cause_of(error: Exception) -> str:
+    """One short line. A parser may quote any amount of a damaged file."""
+    return str(error).partition("\n")[0][:_CAUSE_CHARACTERS] or type(error).__name__
 
 
 def check_limit(path: PathLike, size: int, limit: int, unit: str = "bytes when expanded") -> None:

@@ -1,19 +1,17 @@
 """The variables of a MATLAB file of any version."""
 
 import math
-import struct
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
 from .damage import check_limit, reading
 from .extras import optional
+from .matlab_elements import check_elements
 
-_COMPRESSED = 15  # miCOMPRESSED in MathWorks' "MAT-File Format"
 _MAX_DEPTH = 8  # references in a version 7.3 file can form a loop
 
 
@@ -59,6 +57,7 @@ def read_variables(path: Path, *, max_bytes: int, lazy: bool = False) -> dict[st
         if lazy or expanded + size > max_bytes:
             return None
         count(size)
+        value.tocsc().check_format()  # `toarray` trusts the indices
         return value.toarray()
 
     with path.open("rb") as file, reading(path, "a MATLAB file"):
@@ -67,7 +66,10 @@ def read_variables(path: Path, *, max_bytes: int, lazy: bool = False) -> dict[st
             with _hdf5(path) as root:
                 tree = _from_hdf5(root, count, lazy)
         else:
-            count(_expanded_size(file) if version == 1 else path.stat().st_size)
+            if version == 1:
+                check_elements(file, count)
+            else:
+                count(path.stat().st_size)
             tree = {name: _from_scipy(v) for name, v in loadmat(file).items() if name[:2] != "__"}
         return {name: _as_array(full(value)) for name, value in _flatten("", tree)}
 
@@ -79,22 +81,6 @@ def as_complex(array: np.ndarray) -> np.ndarray:
 
 def _hdf5(path: Path) -> Any:
     return optional("h5py", "formats").File(path, "r")
-
-
-def _expanded_size(file: BinaryIO) -> int:
-    """The sum of the sizes that a version 5 to 7 file states; `whosmat` cannot see into structs."""
-    file.seek(126)
-    tag = struct.Struct("<II" if file.read(2) == b"IM" else ">II")
-    total = 0
-    while header := file.read(tag.size):
-        kind, size = tag.unpack(header)
-        end = file.tell() + size
-        if kind == _COMPRESSED:
-            size = tag.unpack(zlib.decompressobj().decompress(file.read(4096), tag.size))[1]
-        total += size
-        file.seek(end)
-    file.seek(0)
-    return total
 
 
 # Both versions become one kind of tree: a struct is a dict, and cells are nested lists.

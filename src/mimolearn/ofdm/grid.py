@@ -14,7 +14,7 @@ from scipy import fft
 from .._checks import as_complex, as_numbers, finite, frozen, positive_number
 from ..errors import InputError
 from ..modulation import Constellation, checked_constellation
-from ..state import USERS, Array, Fields, Maybe, Size, Sizes, saved
+from ..state import UNITLESS, USERS, Array, Fields, Maybe, Size, Sizes, saved
 from .spectra import samples_of
 
 MOST_ELEMENTS = 2**23  # symbols x subcarriers x users; an NR slot at its largest has 2**19.4
@@ -211,7 +211,14 @@ def _checked_pilots(values: ArrayLike) -> np.ndarray:
             f"pilots has shape {pilots.shape}, but a grid of (symbols, subcarriers, users) may "
             f"have at most {MOST_USERS} users and {MOST_ELEMENTS:,} values"
         )
-    return finite(as_complex(pilots, "pilots", np.complex128), "pilots")
+    pilots = finite(as_complex(pilots, "pilots", np.complex128), "pilots")
+    sizes = np.abs(pilots).max(axis=(0, 1))
+    if np.any((sizes > UNITLESS) | ((sizes > 0) & (sizes < 1 / UNITLESS))):
+        raise InputError(
+            "pilots must be on the scale of unit-energy data, but the users' largest range from "
+            f"{sizes.min():.3g} to {sizes.max():.3g}"
+        )
+    return pilots
 
 
 def _checked_data(values: ArrayLike, pilots: np.ndarray) -> np.ndarray:

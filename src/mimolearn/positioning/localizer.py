@@ -48,7 +48,7 @@ class HeldOut(NamedTuple):
         )
     ),
     blend_=Blend,
-    floor_weights_=Array(float, ESTIMATES),
+    floor_weights_=Array(float, ESTIMATES, least=0),
     ellipses_=Ellipses,
     mode_var_=Maybe(Number(float, least=0)),
     weights_=DictOf(float),

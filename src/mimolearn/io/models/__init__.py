@@ -12,6 +12,7 @@ import numpy as np
 from ... import catalogue
 from ...errors import InputError
 from ...state import Sizes
+from ..damage import cause_of
 from ..kinds import MODEL
 from ..replacing import replacing
 from ..writing import PathLike, check_outputs
@@ -83,19 +84,10 @@ def load_with_metadata(path: PathLike) -> tuple[Any, dict[str, Any]]:
             raise InputError(f"{path} {error}") from None
         except zipfile.BadZipFile as error:
             raise InputError(
-                f"{path} is truncated, damaged or not a saved model ({error})"
+                f"{path} is truncated, damaged or not a saved model ({cause_of(error)})"
             ) from error
-        except (
-            ValueError,
-            LookupError,
-            ArithmeticError,
-            TypeError,
-            EOFError,
-            OSError,
-            MemoryError,
-            RuntimeError,
-        ) as error:
-            raise InputError(f"{path} is not a valid saved model: {error}") from error
+        except Exception as error:  # parsers raise almost any kind on damaged bytes
+            raise InputError(f"{path} is not a valid saved model: {cause_of(error)}") from error
 
 
 class _NewerFormat(Exception):

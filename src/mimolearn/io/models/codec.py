@@ -108,10 +108,12 @@ def decode(
         case Number(kind, least=least, above=above, most=most):
             inside = least <= _plain(stored, kind, where) <= most and stored > above
             require(inside, f"{where} is {stored}, which is out of range")
+            return kind(stored)
         case Choice():
             require(stored in declared.options, f"{where} is {stored!r}, which is unknown")
         case _ if declared in _PLAIN:
             _plain(stored, declared, where)
+            return float(stored) if declared is float else stored
         case _:
             return _object(stored, declared, where, arrays, Sizes(sizes))
     return stored
@@ -157,4 +159,9 @@ def _checked_array(array: np.ndarray, declared: Array, where: str, sizes: Sizes)
                 require(size == length, f"{where} has shape {array.shape}")
     if declared.finite and array.dtype.kind in "fc":
         require(np.isfinite(array).all(), f"{where} holds NaN or infinity")
+    if array.dtype.kind in "fc":
+        values = array[np.isfinite(array)]
+        low, high = float(values.real.min(initial=np.inf)), float(np.abs(values).max(initial=0))
+        inside = low >= declared.least and low > declared.above and high <= declared.most
+        require(inside, f"{where} holds a value that is out of range")
     return array

@@ -17,6 +17,10 @@ _UNIT_NAMES = {
 }
 # Unix times from 2001 to 2096. In any other unit they lie outside this range.
 _UNIX_SECONDS = (1e9, 4e9)
+_DATE_RANGE = (
+    pd.Timestamp.min.tz_localize("UTC").ceil("s"),
+    pd.Timestamp.max.tz_localize("UTC").floor("s"),
+)
 _SECONDS_A_DAY = 86_400
 # The years 2000 to 2100, as spreadsheets and as MATLAB count days.
 _SERIAL_DAYS = ((36_526, 73_051), (730_486, 767_011))
@@ -96,4 +100,5 @@ def _dates(table: Table, column: int, texts: pd.Series) -> NDArray[np.float64]:
 
 def _seconds(texts: pd.Series, **options: object) -> NDArray[np.float64]:
     dates = pd.to_datetime(texts, errors="coerce", utc=True, **options)
+    dates = dates.where(dates.between(*_DATE_RANGE))  # others count as unreadable
     return (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(float)

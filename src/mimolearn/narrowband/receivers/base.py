@@ -134,7 +134,7 @@ class Receiver(ABC):
         return matrix_shaped(array, "received", "time, antennas", self.antennas_)
 
 
-@saved(weights_=Array(float, 2 * ANTENNAS, 2 * USERS), error_var_=Array(float, USERS))
+@saved(weights_=Array(float, 2 * ANTENNAS, 2 * USERS), error_var_=Array(float, USERS, least=0))
 class LinearReceiver(Receiver):
     """A receiver whose estimate is a fixed linear map of real and imaginary parts.
 

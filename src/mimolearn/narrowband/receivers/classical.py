@@ -21,7 +21,7 @@ _BLOCK_ROWS = 128  # keeps the residual in cache
     channel_=Array(complex, ANTENNAS, USERS),
     noise_var_=Maybe(Number(float, least=0)),
     leakage_=Array(float, USERS),
-    noise_gain_=Array(float, USERS),
+    noise_gain_=Array(float, USERS, least=0),
 )
 class _ChannelInverter(LinearReceiver):
     """Builds its weights from a channel and a noise variance.

@@ -16,7 +16,7 @@ from numpy.polynomial import chebyshev
 from scipy import fft
 from scipy.linalg import blas
 
-from ...state import USERS, Array, saved
+from ...state import USERS, Array, Fields, Sizes, require, saved
 from ..grid import Grid
 from ..rows import scale
 from ..spectra import used_bins
@@ -33,6 +33,7 @@ OVERSAMPLINGS = (1, 2)
 _LENGTH = 1.2  # of the Gaussian process, in rms amplitudes: amplifiers bend over about this much
 # Prior deviations of the coefficients, from a faint bend to hard limiting. The evidence picks.
 _DEVIATIONS = np.array([0.01, 0.03, 0.1, 0.3, 1.0])
+_ABSURD_COEFFICIENT = 100  # far past the widest prior
 _IMAGE_DEVIATION = 0.03  # an image 30 dB down is usual in cheap modulators
 LEAST_EVIDENCE = 4.0  # nats by which a fault must beat clean hardware before it is modelled
 
@@ -146,6 +147,13 @@ class Evidence(NamedTuple):
     def none(cls, users: int) -> "Evidence":
         score = np.zeros((users, TERMS + 1), complex)
         return cls(np.zeros((*score.shape, TERMS + 1), complex), score)
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> "Evidence":
+        evidence = cls(**fields)
+        is_possible = np.abs(evidence.best()[0]).max() < _ABSURD_COEFFICIENT
+        require(is_possible, "the evidence describes no amplifier")
+        return evidence
 
     def scaled(self, weight: np.ndarray) -> "Evidence":
         return Evidence(self.information * weight[:, None, None], self.score * weight[:, None])

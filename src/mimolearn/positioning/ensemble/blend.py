@@ -48,7 +48,7 @@ class Stack(NamedTuple):
     low=Array(float, CUES),
     high=Array(float, CUES),
     mean=Array(float, CUES),
-    scale=Array(float, CUES),
+    scale=Array(float, CUES, above=0),
 )
 class Standardizer:
     """Centres and scales cues, and keeps them near the range that validation saw."""

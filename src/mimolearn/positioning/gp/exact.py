@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import cho_solve, solve_triangular
 
 from ..._checks import Doubles, as_rows, output_dtype
-from ...state import LIVE_ANTENNAS, Array, Size, saved
+from ...state import LIVE_ANTENNAS, Array, Fields, Size, Sizes, assembled, require, saved
 from ..errors import NotFittedError
 from .kernel import Kernel
 from .likelihood import MarginalLikelihood
@@ -91,3 +91,8 @@ class ExactGP:
             )
             variance[block] -= np.vecdot(whitened.T, whitened.T)
         return np.maximum(variance, 0)
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
+        require(np.all(fields["factor_"].diagonal() > 0), "a GP's Cholesky factor is singular")
+        return assembled(cls, fields)

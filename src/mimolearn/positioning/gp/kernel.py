@@ -9,13 +9,16 @@ from numpy.typing import ArrayLike, NDArray
 from ... import _kernels
 from ..._checks import Doubles, as_doubles, as_rows, output_dtype, real_number
 from ...errors import InputError
-from ...state import LIVE_ANTENNAS, Array, Fields, Sizes, saved
+from ...state import LIVE_ANTENNAS, Array, Fields, Number, Sizes, saved
 
 TILE_ROWS = 96  # rows of a kernel matrix made at once, so that exp finds them in the cache
 
 
 @saved(
-    signal_var=float, length_scales=Array(float, LIVE_ANTENNAS), linear_var=float, noise_var=float
+    signal_var=Number(float, least=0),
+    length_scales=Array(float, LIVE_ANTENNAS, above=0),
+    linear_var=Number(float, least=0),
+    noise_var=Number(float, least=0),
 )
 @dataclass(frozen=True, eq=False)
 class Kernel:

@@ -38,7 +38,7 @@ from .tuning import OPTIMIZERS, maximize_likelihood
     training_offsets_=Array(float, TRAINING_ROWS, COORDINATES),
     rss_mean_=Array(float, LIVE_ANTENNAS),
     rss_scale_=Number(float, above=0),
-    position_scale_=Array(float, COORDINATES),
+    position_scale_=Array(float, COORDINATES, least=0),
     gps_=ListOf(ExactGP),
 )
 class StandardGP(BaseLocalizer):

@@ -170,6 +170,8 @@ class MapTable:
         levels = fields["levels"]
         require(len(levels) <= len(fields["summary"]), "the map's summary is incomplete")
         require(np.all((levels >= 0) & (levels < sizes[FLOORS])), "the map has an unknown floor")
+        variances = [fields[name][..., 1].min() for name in ("table", "summary")]
+        require(min(variances) > 0, "the map has a variance that is not positive")
         for name in _BLOCKED:
             blocks = fields[name].reshape(-1, BLOCK, *fields[name].shape[1:])
             fields[name] = np.ascontiguousarray(np.moveaxis(blocks, 1, -1))

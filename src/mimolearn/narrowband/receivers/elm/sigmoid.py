@@ -34,7 +34,7 @@ _SETTINGS = {"hidden": _HIDDEN, "ridge": Maybe(float), "rng": Maybe(Seed), "inpu
     input_weights_=Array(float, 2 * ANTENNAS, _HIDDEN),
     biases_=Array(float, _HIDDEN),
     weights_=Array(float, _HIDDEN, 2 * USERS),
-    error_var_=Array(float, 2 * USERS),
+    error_var_=Array(float, 2 * USERS, least=0),
 )
 class ELMRegressor:
     """Eq. (6)-(10): a fixed random sigmoid layer under a ridge readout, for real data.
@@ -101,7 +101,7 @@ def _layer(X: np.ndarray, input_weights: np.ndarray, biases: np.ndarray) -> np.n
     return hidden
 
 
-@saved(**_SETTINGS, ridge_=float, network_=ELMRegressor, error_var_=Array(float, USERS))
+@saved(**_SETTINGS, ridge_=float, network_=ELMRegressor, error_var_=Array(float, USERS, least=0))
 class SigmoidELM(Receiver):
     """The software ELM of section III-C3: an `ELMRegressor` on real and imaginary parts.
 

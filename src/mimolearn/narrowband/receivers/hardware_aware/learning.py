@@ -32,9 +32,9 @@ _UNMEASURED_NOISE = 0.03  # of an antenna's power: a cautious guess, where no pi
     known_offset=Array(complex, ANTENNAS),
     statistics=Statistics,
     curves=GainCurves,
-    ridge=Array(float, USERS + 1),
-    noise_var=Array(float, LIVE_ANTENNAS),
-    sample_var=Array(float, LIVE_ANTENNAS),
+    ridge=Array(float, USERS + 1, least=0),
+    noise_var=Array(float, LIVE_ANTENNAS, above=0),
+    sample_var=Array(float, LIVE_ANTENNAS, least=0),
     cells=Maybe(Cells),
     interference=Maybe(Array(complex, INTERFERERS, LIVE_ANTENNAS)),
 )

@@ -17,7 +17,7 @@ REGRESSORS = Size("regressors")
 @saved(
     gram=Array(complex, REGRESSORS, REGRESSORS),
     cross=Array(complex, REGRESSORS, LIVE_ANTENNAS),
-    energy=Array(float, LIVE_ANTENNAS),
+    energy=Array(float, LIVE_ANTENNAS, least=0),
     rows=Number(int, least=1),
 )
 class Statistics(NamedTuple):

@@ -20,12 +20,12 @@ _LOADING = 1e-9  # of a 1-bit reading's power, which keeps the arcsine law's mat
 
 
 @saved(
-    channel_var=Maybe(Array(float, ...)),
+    channel_var=Maybe(Array(float, ..., least=0)),
     channel_=Array(complex, ANTENNAS, USERS),
     noise_var_=Number(float, least=0),
     weights_=Array(float, 2 * ANTENNAS, 2 * USERS),
     shift_=Array(float, 2 * USERS),
-    error_var_=Array(float, USERS),
+    error_var_=Array(float, USERS, least=0),
 )
 class BussgangLMMSE(ConverterReceiver):
     """LMMSE channel estimation and detection on Bussgang's linear model of the converters.

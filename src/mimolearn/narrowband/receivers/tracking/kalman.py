@@ -8,7 +8,20 @@ from scipy.linalg import lapack
 from ...._checks import parts
 from ....inference.cells import linearize
 from ....inference.noise import INTERFERERS, Noise
-from ....state import LIVE_ANTENNAS, USERS, Array, Maybe, Number, saved
+from ....state import (
+    LARGEST,
+    LIVE_ANTENNAS,
+    UNITLESS,
+    USERS,
+    Array,
+    Fields,
+    Maybe,
+    Number,
+    Sizes,
+    assembled,
+    require,
+    saved,
+)
 from ..hardware_aware.learning import Estimate
 from ..hardware_aware.regression import with_constant
 
@@ -79,13 +92,13 @@ class Step(NamedTuple):
 @saved(
     users=USERS,
     seen=Number(int, least=1, most=_MEMORY),
-    noise_var=Array(float, LIVE_ANTENNAS),
+    noise_var=Array(float, LIVE_ANTENNAS, above=0),
     interference=Maybe(Array(complex, INTERFERERS, LIVE_ANTENNAS)),
-    scale=Array(float, LIVE_ANTENNAS),
-    power=Array(float, USERS),
-    rate=Array(float, USERS),
+    scale=Array(float, LIVE_ANTENNAS, above=1 / LARGEST),
+    power=Array(float, USERS, above=0),
+    rate=Array(float, USERS, above=0, most=np.pi),
     taps=Array(complex, 2 * USERS + 1, LIVE_ANTENNAS),
-    covariance=Array(complex, 2 * USERS + 1, 2 * USERS + 1),
+    covariance=Array(complex, 2 * USERS + 1, 2 * USERS + 1, most=UNITLESS),
 )
 class ChannelFilter:
     """Each tap is a damped oscillator driven by noise; all antennas share one covariance.
@@ -117,6 +130,14 @@ class ChannelFilter:
         )
         still[-1] = still[-1] if start.knows_offsets else _UNSEEN_OFFSET / _FIRST_INFLATION
         self.covariance = np.diag(np.append(still, np.zeros(users))).astype(complex)
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> "ChannelFilter":
+        covariance = fields["covariance"]
+        skew, size = np.abs(covariance - covariance.conj().T).max(), np.abs(covariance).max()
+        is_covariance = skew <= size / 1000 and covariance.diagonal().real.min() >= -size / 1000
+        require(is_covariance, "the channel's covariance is impossible")
+        return assembled(cls, fields)
 
     def begin(self, seen: Innovation, weights: np.ndarray, still: bool) -> None:
         """Filter the pilots that gave the start, now with slopes, and move to their end.

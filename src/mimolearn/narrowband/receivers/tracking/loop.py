@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from ...._checks import joined
+from ....errors import InputError
 from ....inference.evidence import Evidence
 from ....inference.gain_curves import GainCurves
 from ....inference.model import LinearDetector, Model
@@ -107,6 +108,8 @@ class Loop:
         """Decide up to each block's end, and learn from the block once the caller has taken it."""
         while True:
             rows, raw = self.block.decide(received)
+            if len(received) and not self.block.count:  # only NaN stalls the oscillators
+                raise InputError("this tracker's model holds absurd values; fit it again")
             yield rows, raw if self.oscillators is None else rows.followed.evidence
             if self.block.finished:
                 self.finish_block()
@@ -122,6 +125,8 @@ class Loop:
             oscillators = Oscillators.at(np.zeros(self.filter.users), 0)
             if self.locked_before is not None:
                 oscillators.doubt(~self.locked_before)
+        if oscillators.trouble[0] >= patience:  # a block must take at least one row
+            oscillators.trouble[0] = patience - 1
         until_relearned = max(self.residuals.wait, self.residuals.period // 2, SHORTEST_BLOCK)
         separation, rounds = self.filter.separation(), self.rounds
         clear = self._is_clear(oscillators, separation)

@@ -16,7 +16,7 @@ from .... import _kernels
 from ...._checks import frozen, joined, parts
 from ....inference.evidence import Alphabets, Evidence
 from ....modulation import constellation_of
-from ....state import USERS, Array, saved
+from ....state import USERS, Array, Fields, Sizes, require, saved
 
 # For each member: the variance of its steps in value and in slope, the rms of its first slope, and
 # its prior probability for the log-amplitude and for the phase. They span what radios do, closely
@@ -153,6 +153,14 @@ class Oscillators(NamedTuple):
     def watch(self) -> np.ndarray:
         """`watches` by name."""
         return self.watches.view(_WATCH)[:, 0]
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> "Oscillators":
+        banks = fields["banks"]
+        is_shared = np.allclose(banks[:, :, _WEIGHT].sum(axis=-1), 1, rtol=0.01)
+        is_signless = np.all(banks[:, :, [_WEIGHT, _SLOPE_VAR]] >= 0)
+        require(is_shared and is_signless, "an oscillator's weights or variances are impossible")
+        return cls(**fields)
 
     def copy(self) -> "Oscillators":
         return Oscillators(*(array.copy() for array in self))

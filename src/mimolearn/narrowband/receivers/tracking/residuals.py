@@ -18,7 +18,7 @@ _LOUD = 6  # times the median energy, to which a row is limited: few antennas ca
 @saved(
     rows=Array(np.complex64, ROWS, LIVE_ANTENNAS),
     sent=Array(np.complex64, ROWS, USERS),
-    unit=Array(float, LIVE_ANTENNAS),
+    unit=Array(float, LIVE_ANTENNAS, above=0),
     wait=Number(int, least=-(2**31), most=_LONGEST_WAIT),
     period=Number(int, least=1, most=_LONGEST_WAIT),
 )
