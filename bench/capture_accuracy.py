@@ -1,8 +1,8 @@
-"""`detect` beside textbook receivers on impaired captures: python bench/capture_accuracy.py"""
+"""`detect` beside textbook receivers on impaired captures."""
 
-import argparse
 from typing import NamedTuple
 
+import manual
 import numpy as np
 from joblib import Parallel, delayed
 from plain_captures import plain_receiver, random_case
@@ -61,7 +61,11 @@ def outcome(seed, number, **options):
     return Outcome(ser, result.predicted_ser, int(not result.locked.all()), best, np.array(counts))
 
 
-def report(outcomes):
+def captures_table(options):
+    outcomes = Parallel(options.jobs)(
+        delayed(outcome)(options.seed, number, receiver=options.receiver)
+        for number in range(options.captures)
+    )
     good = [each for each in outcomes if each.ser.max() < 0.01]
     expected, counted = sum(each.bit_errors for each in outcomes)
     rows = {
@@ -75,24 +79,8 @@ def report(outcomes):
             f"{ratio:.2f}" for ratio in counted / expected
         ),
     }
-    print("| Captures | Result |\n|---|---|")
-    for label, value in rows.items():
-        print(f"| {label} | {value} |")
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--captures", type=int, default=500)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--jobs", type=int, default=-1)
-    parser.add_argument("--receiver", default="auto")
-    options = parser.parse_args()
-    runs = (
-        delayed(outcome)(options.seed, number, receiver=options.receiver)
-        for number in range(options.captures)
-    )
-    report(Parallel(options.jobs)(runs))
+    return ["Captures", "Result"], list(rows.items())
 
 
 if __name__ == "__main__":
-    main()
+    manual.main(__doc__, {"captures": captures_table}, captures=500, seed=11, receiver="auto")

@@ -1,12 +1,11 @@
 """Time at ten times the usual size, memory of a long trial, and import time."""
 
-import argparse
 import subprocess
 import sys
 import timeit
 
+import manual
 import numpy as np
-from manual import table, write_table
 from threadpoolctl import threadpool_limits
 
 import mimolearn as ml
@@ -116,7 +115,7 @@ def tenfold(usual):
     return [usual] + [usual | {name: 10 * size} for name, size in usual.items()]
 
 
-def narrowband_table():
+def narrowband_table(options):
     sizes = tenfold(USUAL)
     rows = [row("A trial with ZF", *(trial_time(**size) for size in sizes))]
     for name, receiver in RECEIVERS.items():
@@ -125,14 +124,14 @@ def narrowband_table():
     return ["Work", "Usual (ms)", "Antennas", "Users", "Pilots", "Data"], rows
 
 
-def ofdm_table():
+def ofdm_table(options):
     times = zip(*(slot_times(**size) for size in tenfold(USUAL_SLOT)), strict=True)
     labels = "The link alone", "A trial with `LMMSE`", "A trial, hardware-aware"
     rows = [row(label, *each) for label, each in zip(labels, times, strict=True)]
     return ["Work", "Usual (ms)", "Antennas", "Users", "Subcarriers", "Symbols", "Slots"], rows
 
 
-def surveys_table():
+def surveys_table(options):
     rows = []
     for name in ("RecGP", "RadioMap", "Localizer"):
         fits, predictions = zip(*(survey_times(name, rows) for rows in (400, 4000)), strict=True)
@@ -140,7 +139,7 @@ def surveys_table():
     return ["Work", "400 survey rows (ms)", "4000 rows"], rows
 
 
-def footprint_table():
+def footprint_table(options):
     peak = f"{python(LONG_TRIAL) / 1024:.0f} MB" if sys.platform == "linux" else "not measured"
     start = f"{min(python(IMPORT) for _ in range(5)):.2f} s"
     return [
@@ -150,25 +149,12 @@ def footprint_table():
 
 
 TABLES = {
-    "narrowband": narrowband_table,
-    "ofdm": ofdm_table,
-    "surveys": surveys_table,
+    "narrowband-growth": narrowband_table,
+    "ofdm-growth": ofdm_table,
+    "survey-growth": surveys_table,
     "footprint": footprint_table,
 }
 
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", default=list(TABLES))
-    parser.add_argument("--write", action="store_true", help="into docs/speed.md")
-    given = parser.parse_args()
-    for name in given.tables:
-        header, rows = TABLES[name]()
-        print(table(header, rows), flush=True)
-        if given.write:
-            write_table("speed.md", name, header, rows)
-
-
 if __name__ == "__main__":
     with threadpool_limits(1):
-        main()
+        manual.main(__doc__, TABLES)

@@ -1,6 +1,6 @@
 """The measured surveys and their splits, read with plain pandas and SciPy.
 
-Each loader takes the folder that docs/localizer.md describes, and yields training and test scans.
+Each loader takes the folder that docs/data.md describes, and yields training and test scans.
 """
 
 import json
@@ -139,24 +139,26 @@ def tetam(folder):
     return walks(pd.concat(tables))
 
 
+# By the name in the manual: the data set's folder, and the loader.
 SPLITS = {
-    "CETC331": partial(sod, "CETC331", "CETC331"),
-    "HCXY": partial(sod, "HCXY_AP_Avg", "HCXY_AP"),
-    "HCXY-scans": partial(sod, "HCXY_AP_30", "HCXY_AP"),
-    "SYL": partial(sod, "SYL_AP_Avg", "SYL_AP"),
-    "POWDER-random": partial(powder, "random_test"),
-    "POWDER-grid": partial(powder, "grid_test"),
-    "Techtile": techtile,
-    "UJIIndoorLoc": uji,
-    "TUT2": partial(database, "TUT2"),
-    "TETAM": tetam,
-    "ILC": ilc,
-    **{name: partial(database, name) for name in ("TUT5", "DSI1", "LIB1")},
-    "NCEPU": ncepu,
-    "UM-DSI": um_dsi,
+    "SODIndoorLoc CETC331": ("sodindoorloc", partial(sod, "CETC331", "CETC331")),
+    "SODIndoorLoc HCXY, averaged": ("sodindoorloc", partial(sod, "HCXY_AP_Avg", "HCXY_AP")),
+    "SODIndoorLoc HCXY, 30 scans a place": ("sodindoorloc", partial(sod, "HCXY_AP_30", "HCXY_AP")),
+    "SODIndoorLoc SYL, averaged": ("sodindoorloc", partial(sod, "SYL_AP_Avg", "SYL_AP")),
+    "POWDER, random split": ("powder-frs", partial(powder, "random_test")),
+    "POWDER, grid split": ("powder-frs", partial(powder, "grid_test")),
+    "Techtile": ("techtile-csi", techtile),
+    "UJIIndoorLoc": ("ujiindoorloc", uji),
+    "TUT2": ("indoor-mat", partial(database, "TUT2")),
+    "TETAM": ("tetam-ble", tetam),
+    "ILC walks": ("ilc-walks", ilc),
+    # Those with a dagger played no part in choosing the method.
+    **{f"{name} †": ("indoor-mat", partial(database, name)) for name in ("TUT5", "DSI1", "LIB1")},
+    "NCEPU †": ("ncepu", ncepu),
+    "UM-DSI †": ("um-dsi", um_dsi),
 }
-OTHER_SPLITS = {
-    "POWDER-november": partial(powder, "november"),
-    "POWDER-tracks": partial(powder, "tracks"),
+TRACKED = {
+    "TETAM": SPLITS["TETAM"],
+    "POWDER": ("powder-frs", partial(powder, "tracks")),
+    "ILC walks": SPLITS["ILC walks"],
 }
-TRACKED = ("TETAM", "POWDER-tracks", "ILC")

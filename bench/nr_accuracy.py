@@ -1,19 +1,16 @@
-"""Prints the tables of docs/nr-results.md: python bench/nr_accuracy.py [hardware] [motion] [sionna]
+"""The OFDM receivers in a 5G uplink of 64 x 8, with 24 resource blocks and TDL-C at 300 ns."""
 
-All are at 64 x 8 with 24 resource blocks and TDL-C at 300 ns. `sionna` needs the `peers` extra.
-"""
+import runpy
 
-import argparse
-from pathlib import Path
-
+import manual
 import numpy as np
 from joblib import Parallel, delayed
+from part_accuracy import measured_amplifier
 
 import mimolearn as ml
 from mimolearn import ofdm
 
 ANTENNAS, USERS, PRBS, TARGET_SER = 64, 8, 24, 1e-2
-DPA = Path(__file__).resolve().parents[2] / "shared" / "data" / "opendpd" / "DPA_200MHz"
 RECEIVERS = {
     "lmmse": lambda truth: ofdm.LMMSE(truth.grid),
     "aware": lambda truth: ofdm.HardwareAwareReceiver(truth.grid, truth.adc),
@@ -30,7 +27,7 @@ def uplink(order, amplifier=None, bits=None, speed_kmh=0, **grid):
     )
 
 
-def hardware():
+def cases(options):
     """Each name's uplink, and two SNRs about the hardware-aware receiver's `TARGET_SER`."""
     yield "Ideal parts, 16-QAM", uplink(16), (-2.5, -1.5)
     yield "Saleh at 6 dB, 16-QAM", uplink(16, ml.Saleh(6)), (-3, -2)
@@ -39,15 +36,9 @@ def hardware():
     yield "Saleh at 6 dB, 2 bits, 16-QAM", uplink(16, ml.Saleh(6), 2), (-0.5, 0.5)
     precoded = uplink(16, ml.Saleh(6), transform_precoding=True)
     yield "Saleh at 6 dB, 16-QAM, DFT-s-OFDM", precoded, (-1.5, -0.5)
-    if DPA.exists():
-        measured = (
-            np.loadtxt(DPA / f"train_{side}.csv", delimiter=",", skiprows=1) @ [1, 1j]
-            for side in ("input", "output")
-        )
-        yield "OpenDPD's DPA, 64-QAM", uplink(64, ml.MemoryPolynomial.fit(*measured)), (4, 5)
-
-
-def motion():
+    if options.has_data("opendpd/DPA_200MHz"):
+        amplifier = ml.MemoryPolynomial.fit(*measured_amplifier("DPA_200MHz", "train"))
+        yield "OpenDPD's DPA, 64-QAM", uplink(64, amplifier), (4, 5)
     yield "120 km/h, ideal parts, 16-QAM", uplink(16, speed_kmh=120), (-2, -1)
     yield "The same at 15 kHz", uplink(16, speed_kmh=120, spacing_hz=15e3), (-2, -1)
     yield "120 km/h, Saleh at 6 dB, 16-QAM", uplink(16, ml.Saleh(6), speed_kmh=120), (-2.5, -1.5)
@@ -60,11 +51,11 @@ def error_rates(link, snr_db, seed, receivers):
     return [np.mean(getattr(each, "indices", each) != slot.indices) for each in found]
 
 
-def log_rates(link, snrs, receivers, given):
+def log_rates(link, snrs, receivers, slots, options):
     """Each receiver's log SER at the SNRs, on the same slots."""
-    seeds = range(given.seed, given.seed + given.slots)
+    seeds = range(options.seed, options.seed + slots)
     calls = (delayed(error_rates)(link, snr, seed, receivers) for snr in snrs for seed in seeds)
-    rates = np.reshape(Parallel(given.jobs)(calls), (len(snrs), len(seeds), -1))
+    rates = np.reshape(Parallel(options.jobs)(calls), (len(snrs), len(seeds), -1))
     return np.log(rates.mean(axis=1)).T
 
 
@@ -72,17 +63,26 @@ def snr_at_target(snrs, logs):
     return np.polyval(np.polyfit(logs, snrs, 1), np.log(TARGET_SER))
 
 
-def gains_table(cases, given):
-    print("| Case | Hardware-aware: SNR (dB) | Behind `InformedEP` (dB) | `LMMSE`'s SER there |")
-    print("|---|---|---|---|")
-    for name, link, snrs in cases:
-        lmmse, aware, informed = log_rates(link, snrs, RECEIVERS, given)
+def uncoded_table(options):
+    rows = []
+    for name, link, snrs in cases(options):
+        lmmse, aware, informed = log_rates(link, snrs, RECEIVERS, options.slots, options)
         snr = snr_at_target(snrs, aware)
         theirs = np.exp(np.polyval(np.polyfit(snrs, lmmse, 1), snr))
-        print(
-            f"| {name} | {snr:.1f} | {snr - snr_at_target(snrs, informed):.2f} | {theirs:.3f} |",
-            flush=True,
-        )
+        behind = snr - snr_at_target(snrs, informed)
+        rows.append([name, f"{snr:.1f}", f"{behind:.2f}", f"{theirs:.3f}"])
+    return ["Case", "SNR (dB)", "Behind `InformedEP` (dB)", "`LMMSE`'s SER there"], rows
+
+
+def coded_table(options):
+    """From examples/nr_ldpc.py, which also draws its figure."""
+    rows = []
+    if options.has_sionna():
+        example = runpy.run_path(manual.DOCS.parent / "examples/nr_ldpc.py")
+        figure = manual.DOCS / "figures/nr-ldpc.png" if options.write else "nr_ldpc.png"
+        for name, (backoff_db, aclr_db, bits) in example["needs"](figure).items():
+            rows.append([name, backoff_db, f"{aclr_db:.1f}", bits])
+    return ["Receiver", "Least back-off (dB)", "ACLR there (dB)", "Least bits"], rows
 
 
 class SionnaLMMSE:
@@ -133,34 +133,19 @@ class SionnaLMMSE:
         return grid.constellation.nearest(symbols[0, :, 0].numpy().T)
 
 
-def sionna_table(given):
-    print("| Speed (km/h) | `ofdm.LMMSE`: SNR (dB) | Sionna's |")
-    print("|---|---|---|")
-    for speed, snrs in ((3, (-2, -1)), (120, (-1, 0))):
+def sionna_table(options):
+    rows = []
+    for speed, snrs in ((3, (-2, -1)), (120, (-1, 0))) if options.has_sionna() else ():
         receivers = {
             "ours": RECEIVERS["lmmse"],
             "theirs": lambda truth, v=speed: SionnaLMMSE(truth, v),
         }
-        logs = log_rates(
-            uplink(16, speed_kmh=speed, spacing_hz=15e3, n_id=1), snrs, receivers, given
-        )
-        print(
-            f"| {speed} | "
-            + " | ".join(f"{snr_at_target(snrs, each):.2f}" for each in logs)
-            + " |",
-            flush=True,
-        )
+        link = uplink(16, speed_kmh=speed, spacing_hz=15e3, n_id=1)
+        logs = log_rates(link, snrs, receivers, options.sionna_slots, options)
+        rows.append([speed, *(f"{snr_at_target(snrs, each):.2f}" for each in logs)])
+    return ["Speed (km/h)", "`ofdm.LMMSE`: SNR (dB)", "Sionna's"], rows
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", default=["hardware", "motion"])
-    parser.add_argument("--seed", type=int, default=100)
-    parser.add_argument("--slots", type=int, default=8)
-    parser.add_argument("--jobs", type=int, default=-1)
-    options = parser.parse_args()
-    for table in options.tables:
-        if table == "sionna":
-            sionna_table(options)
-        else:
-            gains_table({"hardware": hardware, "motion": motion}[table](), options)
+    tables = {"nr-coded": coded_table, "nr-uncoded": uncoded_table, "nr-sionna": sionna_table}
+    manual.main(__doc__, tables, seed=100, slots=4, sionna_slots=1)

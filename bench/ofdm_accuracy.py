@@ -1,17 +1,16 @@
-"""Prints the tables of docs/ofdm.md. `--seed` and `--slots` vary the simulated ones."""
+"""The OFDM receivers on recordings, and on slots from plain NumPy."""
 
-import argparse
-from pathlib import Path
-
+import manual
 import numpy as np
 import ofdm_signals as plain
+from data_sets import DATA
 from joblib import Parallel, delayed
 from scipy.io import loadmat
 
 import mimolearn as ml
 from mimolearn import ofdm
 
-RENEW = Path(__file__).resolve().parents[2] / "shared" / "data" / "renew-iris"
+RENEW = DATA / "renew-iris"
 # Each recording's order, the antennas that are kept, and the bits that it is requantized to.
 COMPRESSED = ("mimo_60_145_try_3", "mimo_60_145_try_4")
 RECORDINGS = [
@@ -60,36 +59,35 @@ def slot(seed, antennas, users, amplifier, bits, order, snr_db):
     return [*(np.mean(~np.isclose(each, sent)) for each in decided), aware.predicted_ser.mean()]
 
 
-def recordings_table():
-    print("| Frame | Antennas | Bits | `LMMSE`: errors; EVM (dB) | `HardwareAwareReceiver` |")
-    print("|---|---|---|---|---|")
-    for name, order, antennas, bits in RECORDINGS:
-        given = {"grid": RENEW / f"{name}.npz", "truth": RENEW / f"{name}.npz"}
-        given |= {"capture": recording(RENEW, name, antennas, bits), "constellation": ml.qam(order)}
-        cells = [
-            f"{found.symbol_errors.sum()}; {', '.join(f'{db:.1f}' for db in 20 * np.log10(found.evm))}"
-            for found in (ml.detect(**given, receiver="lmmse"), ml.detect(**given, adc_bits=bits))
-        ]
-        print(f"| `{name}` | {antennas} | {bits or 12} | {' | '.join(cells)} |")
+def detected(name, order, antennas, bits):
+    """What `LMMSE` and the hardware-aware receiver make of a recording."""
+    given = {"grid": RENEW / f"{name}.npz", "truth": RENEW / f"{name}.npz"}
+    given |= {"capture": recording(RENEW, name, antennas, bits), "constellation": ml.qam(order)}
+    return ml.detect(**given, receiver="lmmse"), ml.detect(**given, adc_bits=bits)
 
 
-def simulated_table(seed, slots):
-    print("| Setting | Textbook | `LMMSE` | `HardwareAwareReceiver` | It predicts |")
-    print("|---|---|---|---|---|")
+def recordings_table(options):
+    rows = []
+    for name, order, antennas, bits in RECORDINGS if options.has_data("renew-iris") else ():
+        rows.append([f"`{name}`", antennas, bits or 12])
+        for found in detected(name, order, antennas, bits):
+            evm = ", ".join(f"{db:.1f}" for db in 20 * np.log10(found.evm))
+            rows[-1].append(f"{found.symbol_errors.sum()}; {evm}")
+    return ["Frame", "Antennas", "Bits", "`LMMSE`: errors; EVM (dB)", "Hardware-aware"], rows
+
+
+def simulated_table(options):
+    rows, slots = [], range(options.slots)
     for number, (name, setting) in enumerate(SETTINGS.items()):
-        rates = Parallel(-1)(delayed(slot)([seed, number, n], *setting) for n in range(slots))
-        errors = np.std(rates, axis=0, ddof=1) / np.sqrt(slots)
+        calls = (delayed(slot)([options.seed, number, n], *setting) for n in slots)
+        rates = Parallel(options.jobs)(calls)
+        errors = np.std(rates, axis=0, ddof=1) / np.sqrt(options.slots)
         cells = [f"{rate:.2e}" for rate in np.mean(rates, axis=0)]
         cells[2] += f" ± {errors[2]:.0e}"
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        rows.append([name, *cells])
+    return ["Setting", "Textbook", "`LMMSE`", "Hardware-aware", "It predicts"], rows
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--slots", type=int, default=32)
-    options = parser.parse_args()
-    if RENEW.exists():
-        recordings_table()
-        print()
-    simulated_table(options.seed, options.slots)
+    tables = {"recordings": recordings_table, "slots": simulated_table}
+    manual.main(__doc__, tables, seed=1, slots=32)

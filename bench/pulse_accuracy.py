@@ -1,7 +1,6 @@
-"""Prints the tables of docs/pulses.md. `--seed` and `--draws` vary the captures."""
+"""`detect` on oversampled captures and on echoes, from plain NumPy."""
 
-import argparse
-
+import manual
 import numpy as np
 from pulse_signals import plain_ser, record
 
@@ -56,26 +55,24 @@ def symbol_spaced(seed, sizes, changes):
     return *ours, plain, ideal[0]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--draws", type=int, default=8)
-    options = parser.parse_args()
-    seeds = range(options.seed, options.seed + options.draws)
-
-    print("| Capture | SER | Predicted | Ideal sampling | Loss, dB |\n|---|---|---|---|---|")
+def pulses_table(options):
+    rows, seeds = [], range(options.seed, options.seed + options.draws)
     for name, (sizes, changes) in OVERSAMPLED.items():
         drawn = seeds[:1] if "symbols" in changes else seeds
-        ours, predicted, ideal, worse = np.mean(
-            [oversampled(seed, sizes, changes) for seed in drawn], axis=0
-        )
+        rates = np.mean([oversampled(seed, sizes, changes) for seed in drawn], axis=0)
+        ours, _, ideal, worse = rates
         loss = np.log(ours / ideal) / np.log(worse / ideal)
-        print(f"| {name} | {ours:.4f} | {predicted:.4f} | {ideal:.4f} | {loss:.1f} |", flush=True)
-    print("\n| Capture | SER | Predicted | Plain LMMSE | No echo |\n|---|---|---|---|---|")
+        rows.append([name, *(f"{rate:.4f}" for rate in rates[:3]), f"{loss:.1f}"])
+    return ["Capture", "SER", "Predicted", "Ideal sampling", "Loss (dB)"], rows
+
+
+def echoes_table(options):
+    rows, seeds = [], range(options.seed, options.seed + options.draws)
     for name, (sizes, changes) in SYMBOL_SPACED.items():
         means = np.mean([symbol_spaced(seed, sizes, changes) for seed in seeds], axis=0)
-        print(f"| {name} | " + " | ".join(f"{mean:.4f}" for mean in means) + " |", flush=True)
+        rows.append([name, *(f"{mean:.4f}" for mean in means)])
+    return ["Capture", "SER", "Predicted", "Plain LMMSE", "No echo"], rows
 
 
 if __name__ == "__main__":
-    main()
+    manual.main(__doc__, {"pulses": pulses_table, "echoes": echoes_table}, seed=100, draws=6)

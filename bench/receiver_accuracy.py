@@ -1,15 +1,14 @@
-"""The hardware-aware receivers beside informed references: python bench/receiver_accuracy.py"""
+"""The hardware-aware receivers beside informed references."""
 
-import argparse
-import importlib.util
-from pathlib import Path
-
+import manual
 import numpy as np
+from data_sets import DATA
 from joblib import Parallel, delayed
 
 import mimolearn as ml
 
 QAM = ml.qam(16)
+CHANNELS = "techtile-csi/channels.npy"
 
 
 def uplink(backoff_db, bits=6, **parts):
@@ -27,7 +26,7 @@ def informed(reference, qam=QAM):
     return ml.Entry(lambda truth: reference(qam, truth), pilot_length=0)
 
 
-def cases(channels):
+def cases(options):
     """Label, uplink, SNR, pilots, data length and receivers; a reference comes last."""
     lmmse = {"informed LMMSE": informed(ml.InformedLMMSE)}
     refined = {"after refine": ours(refine_length=2000)}
@@ -71,19 +70,15 @@ def cases(channels):
         2000,
         dense,
     )
-    if channels.exists():
-        measured = uplink(0, channel=ml.MeasuredChannel(np.load(channels), users=8))
+    if options.has_data(CHANNELS):
+        measured = uplink(0, channel=ml.MeasuredChannel(np.load(DATA / CHANNELS), users=8))
         yield "Techtile, 8 users, back-off 0", measured, 14, 100, 2000, {"default": ours()} | lmmse
-    else:
-        print(f"(skipping Techtile: {channels} is absent)")
-    if importlib.util.find_spec("sionna"):
+    if options.has_sionna():
         from peers import SionnaEP
 
         loaded = ml.Uplink(constellation=QAM, channel=ml.RayleighChannel(32, 24))
         both = {"informed EP": informed(ml.InformedEP), "Sionna's EPDetector": informed(SionnaEP)}
         yield "32 x 24 Rayleigh, ideal parts", loaded, 2, 0, 100, both
-    else:
-        print("(skipping Sionna's EPDetector: install the peers extra)")
 
 
 def shown(row):
@@ -103,47 +98,53 @@ def calibration_counts(bits, seed):
     return [(predicted[band].sum(), wrong[band].sum()) for band in bands]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--jobs", type=int, default=-1)
-    techtile = Path(__file__).parents[2] / "shared/data/techtile-csi/channels.npy"
-    parser.add_argument(
-        "--channels", type=Path, default=techtile, help="Techtile's channel vectors"
-    )
-    options = parser.parse_args()
-
-    print(
-        "| Case | SNR (dB) | Pilots | Receiver | SER [95% interval] | x reference |\n|---|---|---|---|---|---|"
-    )
-    for label, link, snr_db, pilots, length, receivers in cases(options.channels):
+def receivers_table(options):
+    lines = []
+    for label, link, snr_db, pilots, length, receivers in cases(options):
         sweep = {"pilot_length": pilots, "data_length": length, "trials": options.trials}
-        rows = ml.simulate(
-            link,
-            receivers,
-            snr_db,
-            **sweep,
-            sampling="uniform",
-            rng=options.seed,
-            jobs=options.jobs,
-        ).rows
+        sweep |= {"sampling": "uniform", "rng": options.seed, "jobs": options.jobs}
+        rows = ml.simulate(link, receivers, snr_db, **sweep).rows
         for row in rows:
-            case = f"{label} | {snr_db} | {pilots}" if row is rows[0] else "| |"
+            case = [label, snr_db, pilots] if row is rows[0] else [""] * 3
             ratio = f"{row.ser / rows[-1].ser:.2f}" if row is not rows[-1] and rows[-1].ser else ""
-            print(f"| {case} | {row.receiver} | {shown(row)} | {ratio} |", flush=True)
+            lines.append([*case, row.receiver, shown(row), ratio])
+    return ["Case", "SNR (dB)", "Pilots", "Receiver", "SER [95% interval]", "x reference"], lines
 
-    print(
-        "\n| Bits | Predicted error probability | Expected errors | Observed / expected |\n|---|---|---|---|"
-    )
+
+def calibration_table(options):
+    rows = []
     for bits in (1, 6):
         seeds = [np.random.default_rng([options.seed, trial]) for trial in range(options.trials)]
         counts = Parallel(options.jobs)(delayed(calibration_counts)(bits, seed) for seed in seeds)
         for p, (expected, observed) in zip((0.01, 0.1), np.sum(counts, axis=0), strict=True):
-            print(
-                f"| {bits} | {0.7 * p:g} to {1.4 * p:g} | {expected:.0f} | {observed / expected:.2f} |"
-            )
+            band = f"{0.7 * p:g} to {1.4 * p:g}"
+            rows.append([bits, band, f"{expected:.0f}", f"{observed / expected:.2f}"])
+    return ["Bits", "Predicted error probability", "Expected errors", "Observed / expected"], rows
+
+
+def coarse_counts(antennas, users, order, bits, seed):
+    """For each receiver: wrong bits, those that the LLRs predict, and wrong ones past 9."""
+    qam, channel, counts = ml.qam(order), ml.RayleighChannel(antennas, users), []
+    link = uplink(9, bits, constellation=qam, channel=channel).start(30, rng=seed)
+    pilots, data = link.transmit(200), link.transmit(1000)
+    for make in (ml.HardwareAwareReceiver, ml.TrackingReceiver):
+        llr = make(qam, link.adc).fit(pilots.received, pilots.symbols).llr(data.received)
+        size, wrong = np.abs(llr), (llr > 0) != qam.bits(data.indices)
+        counts.append([wrong.mean(), np.mean(1 / (1 + np.exp(size))), np.mean(wrong & (size > 9))])
+    return counts
+
+
+def coarse_table(options):
+    rows = []
+    for case in (32, 8, 4, 1), (64, 4, 16, 1), (64, 2, 16, 1), (128, 3, 64, 1), (32, 4, 64, 2):
+        seeds = [np.random.default_rng([options.seed, n]) for n in range(options.trials // 5)]
+        shares = Parallel(options.jobs)(delayed(coarse_counts)(*case, seed) for seed in seeds)
+        for name, means in zip(("still", "tracking"), np.mean(shares, axis=0), strict=True):
+            label = "{} x {}, {}-QAM".format(*case).replace(" 4-QAM", " QPSK")
+            rows.append([label, case[3], name, *(f"{each:.1e}" for each in means)])
+    return ["Case", "Bits", "Receiver", "BER", "Predicted", "Wrong, with an LLR past ±9"], rows
 
 
 if __name__ == "__main__":
-    main()
+    tables = {"receivers": receivers_table, "llrs": calibration_table, "coarse-llrs": coarse_table}
+    manual.main(__doc__, tables, trials=200, seed=1)

@@ -55,7 +55,7 @@ def write_manual(options):
         ]
         for (case, ours, peer, ratio), wide in zip(*runs, strict=True)
     ]
-    write_table("speed.md", "peers", ["Case", "Ours (ms)", "Against", "AVX2", "AVX-512"], rows)
+    write_table("peers", ["Case", "Ours (ms)", "Against", "AVX2", "AVX-512"], rows)
     return 0
 
 

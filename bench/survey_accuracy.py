@@ -1,16 +1,14 @@
-"""Localizer or Tracker beside three baselines: python bench/survey_accuracy.py FOLDER [--tracks]
+"""Localizer and Tracker on measured surveys, beside three baselines. `--only TEXT` picks surveys."""
 
-docs/localizer.md lists the files that FOLDER holds. A survey whose files are absent is skipped.
-"""
-
-import argparse
 import time
-from pathlib import Path
+from functools import cache
 
+import manual
 import numpy as np
-import pandas as pd
-from measured_surveys import OTHER_SPLITS, SPLITS, TRACKED
+from data_sets import DATA
+from measured_surveys import SPLITS, TRACKED
 from scipy import stats
+from threadpoolctl import threadpool_limits
 
 from mimolearn import positioning
 from mimolearn.positioning.baselines import baselines
@@ -26,81 +24,82 @@ def mean_error(estimates, test):
 
 
 def scored(model, test, **options):
-    """A model's estimates, their mean error, and the percentage inside its 90% ellipses."""
+    """A model's mean error, and the share inside its 90% ellipses."""
     estimates, cov = model.predict(test.rss, return_cov=True, **options)
     located = ~np.isnan(estimates[:, 0])
     misses = (estimates - test.xy)[located]
     squares = np.einsum("ni,nij,nj->n", misses, np.linalg.inv(cov[located]), misses)
     # The baselines answer every row, so declining to must gain nothing.
     error = mean_error(np.where(located[:, None], estimates, model.centroid_), test)
-    return estimates, error, 100 * np.sum(squares <= stats.chi2.ppf(0.9, 2)) / len(located)
+    return error, np.sum(squares <= stats.chi2.ppf(0.9, 2)) / len(located)
 
 
-def measure(train, test, seed, grouped=True):
-    """One row of the table of single scans, and Localizer's estimates."""
-    row = baseline_errors(train, test)
-    best = min(row.values())
-    start = time.process_time()
+def surveys(splits, options):
+    for name, (folder, load) in splits.items():
+        if options.only in name and options.has_data(folder):
+            yield name, *load(DATA)
+
+
+def metres(value):
+    return f"{value:#.3g}".rstrip(".")
+
+
+@cache
+def fitted(name, seed):
+    """A Localizer, and the seconds that its fit took."""
+    train, start = SPLITS[name][1](DATA)[0], time.perf_counter()
     model = positioning.Localizer(random_state=seed)
-    model.fit(train.rss, train.xy, floor=train.floor, groups=train.track if grouped else None)
-    seconds = time.process_time() - start
-    estimates, error, inside = scored(model, test)
-    row |= {"Localizer": error, "ratio": error / best, "validated": model.validated_error_}
-    row["in 90% ellipse (%)"] = inside
-    if train.floor is not None:
-        row["right floor (%)"] = 100 * np.mean(model.predict_floor(test.rss) == test.floor)
-    row["fit (CPU s)"] = seconds
-    return row, estimates
+    model.fit(train.rss, train.xy, floor=train.floor, groups=train.track)
+    return model, time.perf_counter() - start
 
 
-def measure_tracks(train, test, seed, grouped=True):
-    """One row of the table of tracks, and the smoothed estimates."""
-    row = {"best baseline": min(baseline_errors(train, test).values())}
-    along = {"time": train.time, "track": train.track} if grouped else {}
-    tracker = positioning.Tracker(random_state=seed).fit(train.rss, train.xy, **along)
-    row["single scans"] = scored(tracker, test)[1]
-    for name, smooth in (("causal", False), ("smoothed", True)):
-        estimates, row[name], row[f"{name} in 90% (%)"] = scored(
-            tracker, test, time=test.time, track=test.track, smooth=smooth
-        )
-    return row, estimates
+def surveys_table(options):
+    rows, ratios, shares = [], {}, []
+    for name, train, test in surveys(SPLITS, options):
+        others, model = baseline_errors(train, test).values(), fitted(name, options.seed)[0]
+        error, inside = scored(model, test)
+        ratios[name], floors = error / min(others), ""
+        shares.append(inside)
+        if train.floor is not None:
+            floors = f"{np.mean(model.predict_floor(test.rss) == test.floor):.1%}"
+        cells = [f"{ratios[name]:.2f}", metres(model.validated_error_), f"{inside:.0%}", floors]
+        rows.append([name, *map(metres, [*others, error]), *cells])
+    for label, mark, inside in ("All", "", f"{np.mean(shares):.0%}"), ("Those marked †", "†", ""):
+        if chosen := [ratio for name, ratio in ratios.items() if mark in name]:
+            rows.append([label, *[""] * 4, f"{stats.gmean(chosen):.2f}", "", inside, ""])
+    methods = ["5 neighbours", "Sørensen", "Trees", "`Localizer`"]
+    return ["Survey", *methods, "Ratio", "Validated", "In 90% ellipse", "Right floor"], rows
 
 
-def main():
-    splits = SPLITS | OTHER_SPLITS
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", nargs="+", choices=splits)
-    parser.add_argument("--tracks", action="store_true", help="follow the surveys that have times")
-    parser.add_argument("--ungrouped", action="store_true", help="fit without times or walks")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--maps", type=Path, help="a folder for one map a survey")
-    options = parser.parse_args()
-    rows, run = {}, measure_tracks if options.tracks else measure
-    if options.tracks and set(options.only or ()) - set(TRACKED):
-        parser.error(f"only {', '.join(TRACKED)} have times")
-    for name in options.only or (TRACKED if options.tracks else SPLITS):
-        try:
-            train, test = splits[name](options.folder)
-        except FileNotFoundError as error:
-            print(f"{name} skipped: {error.filename} is absent")
-            continue
-        rows[name], estimates = run(train, test, options.seed, not options.ungrouped)
-        if options.maps:
-            from mimolearn.plots.positioning import plot_locations
+def times_table(options):
+    rows = []
+    for name, train, test in surveys(SPLITS, options):
+        (model, seconds), start = fitted(name, options.seed), time.perf_counter()
+        model.predict(test.rss, return_cov=True)
+        query_ms = 1e3 * (time.perf_counter() - start) / len(test.rss)
+        size = "{} x {}".format(*train.rss.shape)
+        rows.append([name.rstrip(" †"), size, f"{seconds:.0f}", f"{query_ms:.2f}"])
+    return ["Survey", "Scans x antennas", "Fit (s)", "A query (ms)"], rows
 
-            options.maps.mkdir(parents=True, exist_ok=True)
-            method = "Tracker" if options.tracks else "Localizer"
-            figure = plot_locations(train.xy, estimates, test.xy, method=method)
-            figure.savefig(options.maps / f"{name}.png", dpi=90)
-    if not rows:
-        parser.error(f"{options.folder} holds none of the surveys")
-    table = pd.DataFrame.from_dict(rows, orient="index")
-    print("Mean error in metres")
-    print(table.to_string(float_format="{:.2f}".format, na_rep=""))
-    if not options.tracks:
-        print(f"geometric mean of the ratios to the best baseline: {stats.gmean(table.ratio):.3f}")
+
+def tracks_table(options):
+    rows = []
+    for label in ("", ", no training tracks"):
+        for name, train, test in surveys(TRACKED, options):
+            along = {} if label else {"time": train.time, "track": train.track}
+            tracker = positioning.Tracker(random_state=options.seed)
+            tracker.fit(train.rss, train.xy, **along)
+            best = min(baseline_errors(train, test).values())
+            rows.append([name + label, metres(best), metres(scored(tracker, test)[0])])
+            for smooth in (False, True):
+                error, inside = scored(
+                    tracker, test, time=test.time, track=test.track, smooth=smooth
+                )
+                rows[-1].append(f"{metres(error)} ({inside:.0%})")
+    return ["Survey", "Best baseline", "Single scans", "Causal", "Smoothed"], rows
 
 
 if __name__ == "__main__":
-    main()
+    tables = {"surveys": surveys_table, "survey-times": times_table, "tracks": tracks_table}
+    with threadpool_limits(1):
+        manual.main(__doc__, tables, seed=0, only="")

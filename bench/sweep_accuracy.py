@@ -1,20 +1,18 @@
 """How often a default sweep's 95% interval holds the long-run SER, and how precise it is.
 
-python bench/sweep_accuracy.py [--seeds 200] [--first-seed 0] [--channels FILE.npy] [--only TEXT]
-
 The long-run SER is the mean of all the runs, which is unbiased. SERs near 1e-5 get a quarter of the
-seeds, and are not pooled. `--uniform N` checks it against N
-uniform trials.
+seeds, and are not pooled. `--uniform N` also prints the SER of N uniform trials.
 """
 
-import argparse
-
+import manual
 import numpy as np
+from data_sets import DATA
 from joblib import Parallel, delayed
 
 import mimolearn as ml
 
 QAM = ml.qam(16)
+CHANNELS = "techtile-csi/channels.npy"
 NO_PILOTS = {"pilot_length": 0, "repilot_length": 0}
 STILL = {"pilot_length": 100, "data_length": 500}
 
@@ -53,44 +51,39 @@ def run(name, channel, front_end, framing, snrs, **options):
     return [(row.ser, row.ser_low, row.ser_high) for row in result.rows]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=200)
-    parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--channels")
-    parser.add_argument("--only", default="")
-    parser.add_argument("--uniform", type=int, default=0)
-    parser.add_argument("--jobs", type=int, default=-1)
-    given = parser.parse_args()
-    held = []
-    print("| Case | Receiver | SNR (dB) | SER | Held | Median upper limit / SER | Rms error |")
-    print("|---" * 7 + "|")
-    for case, *setting, snrs, highest in cases(given.channels and np.load(given.channels)):
-        for name in entries():
-            if given.only in f"{case} {name}":
-                held += report(case, name, [*setting, snrs], given.seeds, given)
-                if highest:
-                    report(case, name, [*setting, [highest]], given.seeds // 4, given)
-    print(f"Pooled: {np.mean(held):.1%}")
+def intervals_table(options):
+    rows, pooled = [], []
+    vectors = np.load(DATA / CHANNELS) if options.has_data(CHANNELS) else None
+    for case, *setting, snrs, highest in cases(vectors):
+        for name in (name for name in entries() if options.only in f"{case} {name}"):
+            found = measure(name, [*setting, snrs], options.seeds, options)
+            pooled += [held for _, _, held, _, _ in found]
+            if highest:
+                found += measure(name, [*setting, [highest]], options.seeds // 4, options)
+            rows += [
+                [case, name, snr, f"{ser:.1e}", f"{held:.0%}", f"{limit:.1f}", f"{error:.2f}"]
+                for snr, ser, held, limit, error in found
+            ]
+    rows.append(["Pooled", "", "", "", f"{np.mean(pooled):.0%}", "", ""])
+    figures = ["SER", "Held", "Median upper limit / SER", "Rms error"]
+    return ["Case", "Receiver", "SNR (dB)", *figures], rows
 
 
-def report(case, name, setting, count, given):
-    """Print a line for each SNR, and return how often each one's interval held."""
-    seeds, held = range(given.first_seed, given.first_seed + count), []
+def measure(name, setting, count, options):
+    """For each SNR: the SER, how often the interval held it, its upper limit and the rms error."""
+    seeds, found = range(options.first_seed, options.first_seed + count), []
     calls = (delayed(run)(name, *setting, trials=16, rng=seed) for seed in seeds)
-    runs = np.array(Parallel(given.jobs)(calls)).transpose(1, 2, 0)
-    checks = [""] * len(runs)
-    if given.uniform:
-        options = {"trials": given.uniform, "sampling": "uniform", "jobs": given.jobs}
-        long = run(name, *setting, rng=seeds.stop, **options)
-        checks = [" uniform: {:.1e} [{:.1e}, {:.1e}]".format(*each) for each in long]
-    for snr, (ser, low, high), check in zip(setting[-1], runs, checks, strict=True):
+    runs = np.array(Parallel(options.jobs)(calls)).transpose(1, 2, 0)
+    if options.uniform:
+        long = {"trials": options.uniform, "sampling": "uniform", "jobs": options.jobs}
+        print(setting[0], name, setting[-1], run(name, *setting, rng=seeds.stop, **long))
+    for snr, (ser, low, high) in zip(setting[-1], runs, strict=True):
         truth = ser.mean()
-        held.append(np.mean((low <= truth) & (truth <= high)))
-        figures = f"{held[-1]:.0%} | {np.median(high) / truth:.1f} | {ser.std() / truth:.2f}"
-        print(f"| {case} | {name} | {snr} | {truth:.1e} | {figures} |{check}", flush=True)
-    return held
+        held = np.mean((low <= truth) & (truth <= high))
+        found.append((snr, truth, held, np.median(high) / truth, ser.std() / truth))
+    return found
 
 
 if __name__ == "__main__":
-    main()
+    settings = {"seeds": 200, "first_seed": 1000, "only": "", "uniform": 0}
+    manual.main(__doc__, {"intervals": intervals_table}, **settings)

@@ -55,22 +55,27 @@ def least_that_works(values, rates):
     return values[len(values) - np.cumprod(rates[::-1] <= TARGET_BLER).sum() :][:1]
 
 
-if __name__ == "__main__":
+def needs(figure_path):
+    """Each receiver's least back-off, the ACLR there, and its least bits. It also draws them."""
+    found = {}
     figure, (left, right) = plt.subplots(1, 2, sharey=True, figsize=(8, 3.4), layout="constrained")
     results = curves("backoff_db", BACKOFFS_DB), curves("bits", BITS)
     for name, by_backoff, by_bits, marker in zip(RECEIVERS, *results, "so", strict=True):
         left.plot(BACKOFFS_DB, by_backoff, marker=marker, label=name)
         right.plot(BITS, by_bits, marker=marker, label=name)
-        print(name, by_backoff.round(2), by_bits.round(2), sep="\n  ")
-        for backoff in least_that_works(BACKOFFS_DB, by_backoff):
-            aclr = ofdm.signal_quality(GRID, ml.Rapp(backoff)).aclr_db.min()
-            print(f"  needs a back-off of {backoff} dB, where the ACLR is {aclr:.1f} dB")
-        for bits in least_that_works(BITS, by_bits):
-            print(f"  needs {bits} bits")
+        (backoff_db,) = least_that_works(BACKOFFS_DB, by_backoff)
+        (bits,) = least_that_works(BITS, by_bits)
+        found[name] = backoff_db, ofdm.signal_quality(GRID, ml.Rapp(backoff_db)).aclr_db.min(), bits
     left.set(xlabel="Back-off of a Rapp amplifier (dB)", ylabel="Block error rate")
     right.set(xlabel="Converters' bits", xticks=BITS)
     for axes in (left, right):
         axes.axhline(TARGET_BLER, color="grey", linestyle=":")
     right.legend()
     figure.suptitle(f"{ANTENNAS} antennas, {USERS} users, 64-QAM, code rate 5/6, SNR {SNR_DB} dB")
-    figure.savefig("nr_ldpc.png", dpi=130)
+    figure.savefig(figure_path, dpi=130)
+    return found
+
+
+if __name__ == "__main__":
+    for name, (backoff_db, aclr_db, bits) in needs("nr_ldpc.png").items():
+        print(f"{name} needs a back-off of {backoff_db} dB (ACLR {aclr_db:.1f} dB), or {bits} bits")

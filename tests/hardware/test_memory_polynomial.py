@@ -63,10 +63,8 @@ def test_measured_amplifiers(measured, noise, name, part):
     ]
     x, y, x_test, y_test = (np.loadtxt(each, delimiter=",", skiprows=1) @ [1, 1j] for each in paths)
     fitted, memoryless = ml.MemoryPolynomial.fit(x, y), ml.Polynomial.fit(x, y)
-    errors = [nmse_db(each(x_test), y_test) for each in (fitted, memoryless)]
     peak = np.abs(fitted(10 * x_test)).max() / np.abs(y).max()
-    print(f"{name}: NMSE {errors[0]:.1f} dB, memoryless {errors[1]:.1f} dB, peak {peak:.2f}")
-    assert errors[0] < -33 and peak < 1.3 and fitted.delay == 0
+    assert nmse_db(fitted(x_test), y_test) < -33 and peak < 1.3 and fitted.delay == 0
     for share in (0.02, 0.5, 1):
         other = fitted.input_rms * in_band(noise(0, 4000), share) / np.sqrt(share)
         assert nmse_db(fitted(other), memoryless(other)) < -17
