@@ -78,7 +78,7 @@ def coded_table(options):
     """From examples/nr_ldpc.py, which also draws its figure."""
     rows = []
     if options.has_sionna():
-        example = runpy.run_path(manual.DOCS.parent / "examples/nr_ldpc.py")
+        example = runpy.run_path(str(manual.DOCS.parent / "examples/nr_ldpc.py"))
         figure = manual.DOCS / "figures/nr-ldpc.png" if options.write else "nr_ldpc.png"
         for name, (backoff_db, aclr_db, bits) in example["needs"](figure).items():
             rows.append([name, backoff_db, f"{aclr_db:.1f}", bits])

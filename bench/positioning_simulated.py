@@ -4,7 +4,7 @@ import manual
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import log_ndtr, softmax
+from scipy import special
 
 from mimolearn import positioning
 
@@ -18,11 +18,11 @@ def true_posterior_mean(layout, rss, variance):
     """Plain NumPy, knowing the antennas, the path loss, the floor, the variance and the area."""
     floor = layout.noise_floor_dbm
     means = positioning.DistributedAntennas(layout.positions, noise_floor_dbm=None).rss(GRID).T
-    under = log_ndtr((floor - means) / np.sqrt(variance))
+    under = special.log_ndtr((floor - means) / np.sqrt(variance))
     terms = np.vstack([means / variance, -(means**2) / (2 * variance), under])
     above = rss > floor
     parts = np.array_split(np.hstack([rss * above, above, ~above]), len(rss) // 100 + 1)
-    return np.vstack([softmax(part @ terms, axis=1) @ GRID for part in parts])
+    return np.vstack([special.softmax(part @ terms, axis=1) @ GRID for part in parts])
 
 
 def measure(antennas, queries, seed):

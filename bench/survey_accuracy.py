@@ -47,7 +47,8 @@ def metres(value):
 @cache
 def fitted(name, seed):
     """A Localizer, and the seconds that its fit took."""
-    train, start = SPLITS[name][1](DATA)[0], time.perf_counter()
+    train, _ = SPLITS[name][1](DATA)
+    start = time.perf_counter()
     model = positioning.Localizer(random_state=seed)
     model.fit(train.rss, train.xy, floor=train.floor, groups=train.track)
     return model, time.perf_counter() - start

@@ -131,7 +131,7 @@ class Frames:
     def plot(self, evm: np.ndarray) -> "Figure":
         from ..plots.ofdm import plot_reception
 
-        title = Path(self.capture.name).name if self.capture.stored.files else ""
+        title = Path(self.capture.name).name.replace("`", "") if self.capture.stored.files else ""
         return plot_reception(self._last, self.receiver.constellation, title)
 
     def _read(self, frame: Frame) -> np.ndarray:

@@ -92,7 +92,7 @@ class Playback:
         undistorted = np.tile(self.receiver.constellation.points, (self.users, 1))
         points = getattr(self.receiver, "points_", undistorted)
         stored = self._samples.capture.stored
-        title = Path(stored.name).name if stored.files else ""
+        title = Path(stored.name).name.replace("`", "") if stored.files else ""
         return plot_constellations(self._latest, points, evm, title)
 
     def _frames(self) -> Iterator[tuple[int, int, int]]:
