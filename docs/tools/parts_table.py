@@ -1,4 +1,4 @@
-"""Write the table of parts in scenarios.md from the catalogue: python docs/parts_table.py"""
+"""Write the table of parts in scenarios.md from the catalogue: python docs/tools/parts_table.py"""
 
 import re
 from itertools import product
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mimolearn.scenarios.keys import part_fields, parts_for
 
-PAGE = Path(__file__).with_name("scenarios.md")
+PAGE = Path(__file__).parents[1] / "scenarios.md"
 HEADER = "| Part | `type` | Class | Keys |\n|---|---|---|---|\n"
 
 

@@ -279,6 +279,7 @@ def test_a_sweep_starts_up_on_weak_pilots_as_the_command_does():
 
 
 @pytest.mark.parametrize("number", range(12))
+@pytest.mark.slow
 def test_mixed_impairments_are_never_a_surprise(number):
     found = outcome(0, number)
     assert found.matched

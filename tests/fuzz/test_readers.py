@@ -23,7 +23,7 @@ from mimolearn.scenarios import load_scenario
 
 from . import mutations
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.fuzz]
 
 SEED = os.environ.get("MIMOLEARN_FUZZ_SEED", "0")
 ROUNDS = int(os.environ.get("MIMOLEARN_FUZZ_ROUNDS", "150"))

@@ -21,6 +21,7 @@ def quick_table(name):
     return table
 
 
+@pytest.mark.slow
 def test_a_true_channel_is_no_use_behind_the_amplifier():
     ser = (
         quick_table("elm-3").query("backoff_db == 6 and snr_db == 10").set_index("receiver")["ser"]
@@ -28,6 +29,7 @@ def test_a_true_channel_is_no_use_behind_the_amplifier():
     assert ser["ZF, true channel"] > 0.5 > 1e-3 > ser["ZF, estimated channel"]
 
 
+@pytest.mark.slow
 def test_distance_bins_add_up_and_errors_grow_with_distance():
     table = quick_table("elm-5").query("backoff_db == 9 and snr_db == 10")
     for _, rows in table.groupby("receiver"):
@@ -36,6 +38,7 @@ def test_distance_bins_add_up_and_errors_grow_with_distance():
         assert bins["ser"].iloc[0] < bins["ser"].iloc[-1]
 
 
+@pytest.mark.slow
 def test_clipping_helps_one_user_but_not_ten(monkeypatch):
     monkeypatch.setattr(elm_regimes, "SEARCH", elm_regimes.SEARCH[-4:])  # one converter range
     table = quick_table("elm-regimes").query("study == 'map'")

@@ -25,6 +25,7 @@ RSS = LAYOUT.rss(POSITIONS, shadowing_var=4, rng=2)
 QUERIES = LAYOUT.rss(PLACES, shadowing_var=4, rng=3)
 
 
+@pytest.mark.slow
 def test_clean_training_data_and_noisy_queries_come_near_the_true_posterior():
     rng = np.random.default_rng(4)
     layout = DistributedAntennas.random(12, side_m=200, rng=rng)

@@ -35,6 +35,7 @@ def test_it_is_the_standard_gp_on_reconstructed_queries(center):
 
 
 @pytest.mark.parametrize("antennas", [30, 60])
+@pytest.mark.slow
 def test_the_chosen_count_is_near_the_best_on_test_error(antennas):
     layout, positions, places = scenario(antennas, 200, 500)
     model = RecGP(n_restarts=0).fit(layout.rss(positions), positions)
@@ -74,6 +75,7 @@ def test_bad_settings_are_named(settings):
         RecGP(**settings).fit(layout.rss(positions), positions)
 
 
+@pytest.mark.slow
 def test_a_measured_survey(measured):
     def read(part):
         table = pd.read_csv(measured(f"sodindoorloc/{part}_CETC331.csv"))

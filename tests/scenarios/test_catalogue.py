@@ -20,7 +20,7 @@ USUAL = {
     "channel": 'type = "rayleigh"',
     "receivers": 'type = "mmse"',
 }
-MANUAL = runpy.run_path(str(Path(__file__).parents[2] / "docs/parts_table.py"))
+MANUAL = runpy.run_path(str(Path(__file__).parents[2] / "docs/tools/parts_table.py"))
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def test_a_catalogued_part_runs_from_toml(run, table, part):
 
 def test_the_manual_lists_every_part():
     page = MANUAL["PAGE"].read_text(encoding="utf-8")
-    assert page == MANUAL["rewritten"](page), "run python docs/parts_table.py"
+    assert page == MANUAL["rewritten"](page), "run python docs/tools/parts_table.py"
 
 
 @dataclass(frozen=True)

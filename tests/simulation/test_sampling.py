@@ -67,6 +67,7 @@ def test_a_batch_has_the_law_of_single_draws(channel):
         assert stats.ks_2samp(first, second).pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_rayleigh_zero_forcing_from_16_trials():
     uplink = ml.Uplink(constellation=QPSK, channel=ml.RayleighChannel(4, 3))
     truth = stats.gamma(2).expect(lambda gain: qpsk_ser(10**1.8 * gain))
