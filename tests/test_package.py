@@ -1,5 +1,4 @@
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +9,6 @@ import mimolearn as ml
 from mimolearn import _kernels
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def python(code, **environment):
@@ -48,21 +46,3 @@ def test_an_unknown_build_is_refused():
 def test_package_is_typed_and_versioned():
     assert (Path(ml.__file__).parent / "py.typed").exists()
     assert f"version: '{ml.__version__}'" in (ROOT / "meson.build").read_text()
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_docs_run_and_their_links_resolve(page, tmp_path, monkeypatch, rough_localizers):
-    text = page.read_text(encoding="utf-8")
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", text)
-    assert [link for link in links if not (page.parent / link).exists()] == []
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {"__name__": "docs"})
-
-
-def test_the_api_page_lists_every_public_name():
-    text = (ROOT / "docs/api.md").read_text(encoding="utf-8")
-    assert [
-        name
-        for name in ml.__all__ + ml.ofdm.__all__ + ml.positioning.__all__
-        if f"`{name}`" not in text
-    ] == []

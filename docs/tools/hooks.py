@@ -28,11 +28,10 @@ def linked_api(text: str) -> tuple[str, list[str]]:
 
 
 def on_files(files: Files, config: Any) -> Files:
-    readme = (ROOT / "README.md").read_text("utf-8")
-    pages = {
-        "index.md": re.sub(r'(?<=[("])docs/', "", readme).replace("CHANGELOG.md", "changelog.md"),
-        "changelog.md": (ROOT / "CHANGELOG.md").read_text("utf-8"),
-    }
+    pages = {}
+    for name, source in (("index.md", "README.md"), ("changelog.md", "CHANGELOG.md")):
+        text = (ROOT / source).read_text("utf-8").replace("(CHANGELOG.md", "(changelog.md")
+        pages[name] = re.sub(r'(?<=[("])docs/', "", text)
     for path in [*ROOT.glob("examples/*.py"), *ROOT.glob("examples/*.toml")]:
         code = f"```{path.suffix[1:]}\n{path.read_text('utf-8')}```"
         pages[f"examples/{path.name}.md"] = f"# examples/{path.name}\n\n{code}\n"

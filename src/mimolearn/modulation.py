@@ -188,7 +188,16 @@ def constellation_of(order: int) -> Constellation:
 
 
 def qam(order: int) -> Constellation:
-    """Square QAM with 4, 16, 64 or 256 points."""
+    """Square QAM with 4, 16, 64 or 256 points.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> qam = ml.qam(16)
+    >>> indices = qam.nearest(qam.modulate([0, 0, 1, 1]))
+    >>> indices.tolist(), qam.bits(indices).tolist()
+    ([3], [[0, 0, 1, 1]])
+    """
     if order not in _QAM_ORDERS:
         hint = f"; use psk({order})" if order in _PSK_ORDERS else ""
         raise InputError(f"order must be 4, 16, 64 or 256, got {order!r}{hint}")
@@ -200,6 +209,12 @@ def psk(order: int) -> Constellation:
 
     The point exp(2j pi m / order) has the index m ^ (m >> 1), so BPSK sends 0 as +1 and 1 as -1.
     ``psk(4)`` is ``qam(4)``, whose points lie on the diagonals.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> ml.psk(2).nearest([0.9, -1.2]).tolist()
+    [0, 1]
     """
     if order not in _PSK_ORDERS:
         raise InputError(f"order must be 2, 4 or 8, got {order!r}")

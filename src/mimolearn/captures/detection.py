@@ -109,6 +109,16 @@ def detect(
         Show progress bars, if standard error is a terminal.
     on_note : function, optional
         Is called with each of the result's `notes` as it arises; `print` will do.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> qam, channel = ml.qam(16), ml.RayleighChannel(antennas=16, users=2)
+    >>> uplink = ml.Uplink(constellation=qam, channel=channel)
+    >>> frame = uplink.start(snr_db=15, rng=0).transmit(600)
+    >>> result = ml.detect(frame.received, constellation=qam, pilots=frame.symbols[:100])
+    >>> bool((result.indices == frame.indices[100:]).all()), result.locked.tolist()
+    (True, [True, True])
     """
     settings = Settings(
         adc_bits,

@@ -24,6 +24,13 @@ class RayleighChannel:
         E h[m] conj(h[n]) = correlation**|m - n|
 
     This is Loyka's exponential model; `correlation` is from 0 to below 1.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> draw = ml.RayleighChannel(antennas=64, users=4, correlation=0.5).draw(0)
+    >>> draw.matrix(0).shape
+    (64, 4)
     """
 
     antennas: int
@@ -63,6 +70,13 @@ class RicianChannel(RayleighChannel):
 
     with k = 10**(k_factor_db / 10). Each user's phase is uniform, and its angle is uniform within
     +-`max_angle_deg`.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> draw = ml.RicianChannel(antennas=64, users=4, k_factor_db=6).draw(0)
+    >>> draw.matrix(0).shape
+    (64, 4)
     """
 
     _: KW_ONLY
@@ -93,6 +107,14 @@ class MeasuredChannel:
     users : int
     equal_power : bool
         Scale each vector to unit mean power instead, as ideal power control would.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mimolearn as ml
+    >>> vectors = np.random.default_rng(0).normal(size=(500, 64, 2)) @ [1, 1j]
+    >>> ml.MeasuredChannel(vectors, users=4).draw(0).matrix(0).shape
+    (64, 4)
     """
 
     vectors: np.ndarray

@@ -78,6 +78,15 @@ class ImpulseResponses:
         one time for each OFDM symbol, in its middle, as Sionna samples a channel for OFDM.
     equal_power : bool
         Scale each user in each draw to unit power instead, as ideal power control would.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mimolearn as ml
+    >>> gains = np.random.default_rng(0).normal(size=(100, 8, 2, 3, 2)) @ [1, 1j]
+    >>> channel = ml.ImpulseResponses(gains, delays_s=[0, 1e-7, 4e-7])
+    >>> channel.antennas, channel.users
+    (8, 2)
     """
 
     gains: np.ndarray

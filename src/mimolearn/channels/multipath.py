@@ -66,6 +66,13 @@ class MultipathChannel:
     angular_spread_deg : float, optional
         With it, each path reaches the line array from one angle, drawn as a `RayChannel` draws its
         rays'. By default the antennas fade independently.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> channel = ml.MultipathChannel(8, 2, delays_s=[0, 1e-6], powers_db=[0, -3])
+    >>> channel.draw(0).delays_s.shape
+    (2, 2)
     """
 
     antennas: int

@@ -32,6 +32,13 @@ class RayChannel:
     equal_power : bool
         Normalise each user's gains in every draw, as the paper does. With False their total
         power is 1 only on average, so users fade.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> draw = ml.RayChannel(antennas=64, users=4, speed_kmh=30).draw(0)
+    >>> draw.matrix(0).shape
+    (64, 4)
     """
 
     antennas: int = 256

@@ -59,6 +59,12 @@ class Saleh(Amplifier):
     """Saleh's travelling-wave tube, eq. (1)-(2), with the paper's parameters by default.
 
     A(r) = alpha_a r / (1 + epsilon_a r**2),  phi(r) = alpha_phi r**2 / (1 + epsilon_phi r**2)
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> abs(ml.Saleh(backoff_db=0)([0.1, 1.0])).round(2).tolist()
+    [0.19, 0.98]
     """
 
     backoff_db: float = 0.0
@@ -88,6 +94,12 @@ class Rapp(Amplifier):
     """Rapp's solid-state amplifier, which compresses amplitude and leaves phase alone.
 
     A(r) = gain r / (1 + (gain r / saturation)**(2 smoothness))**(1 / (2 smoothness))
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> abs(ml.Rapp(backoff_db=0)([0.1, 1.0, 10.0])).round(2).tolist()
+    [0.1, 0.84, 1.0]
     """
 
     backoff_db: float = 0.0
@@ -113,6 +125,15 @@ class Polynomial(Amplifier):
 
     A polynomial runs away outside the range that it was fitted on, so an input amplitude above
     `max_amplitude` is held there: the amplifier saturates.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mimolearn as ml
+    >>> x = np.linspace(0.01, 1, 100)
+    >>> amplifier = ml.Polynomial.fit(x, ml.Rapp()(x))
+    >>> bool(np.allclose(amplifier(x), ml.Rapp()(x), atol=0.01))
+    True
     """
 
     coefficients: tuple[complex, ...]

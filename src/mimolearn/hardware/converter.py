@@ -77,6 +77,12 @@ class ADC:
     full_scale : float or array, shape (N,)
         Each part is clipped to +-full_scale.
     bias : complex or array, shape (N,)
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> ml.ADC(bits=2, full_scale=1)([[0.1 - 0.6j, 5 + 0.4j]]).tolist()
+    [[(0.25-0.75j), (0.75+0.25j)]]
     """
 
     bits: Bits

@@ -42,6 +42,15 @@ class FrontEnd:
         Gaussian signal least at the antenna's resolution (3.33 at 6 bits).
     bias : float
         Each real converter gets a fixed bias, uniform in +-bias, in the signal's units.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mimolearn as ml
+    >>> y = np.random.default_rng(0).normal(size=(1000, 4, 2)) @ [1, 1j]
+    >>> adc = ml.FrontEnd(bits=3).for_signal(y)
+    >>> len(np.unique(adc(y)[:, 0].real))
+    8
     """
 
     bits: BitsLike

@@ -42,6 +42,16 @@ class MemoryPolynomial:
         How many of the first taps act on later samples.
     input_rms : float
         An uplink multiplies its unit-power samples by this. A call does not.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mimolearn as ml
+    >>> x = np.random.default_rng(0).normal(0, 0.3, (2000, 2)) @ [1, 1j]
+    >>> y = np.convolve(ml.Rapp()(x), [1, 0.2j])[: len(x)]
+    >>> amplifier = ml.MemoryPolynomial.fit(x, y, taps=3)
+    >>> bool(np.allclose(amplifier(x), y, atol=0.01))
+    True
     """
 
     coefficients: tuple[tuple[complex, ...], ...]

@@ -84,6 +84,17 @@ def locate(
         Show a progress bar, if standard error is a terminal.
     on_note : function, optional
         Is called with each of the result's `notes` as it arises; `print` will do.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> from pathlib import Path
+    >>> rows = [f"{x},{y},{-40 - 3 * x},{-40 - 3 * y}" for x in range(5) for y in range(5)]
+    >>> _ = Path("hall.csv").write_text("\\n".join(["x,y,ap1,ap2", *rows]))
+    >>> _ = Path("today.csv").write_text("ap1,ap2\\n-46,-49")
+    >>> ml.locate("hall.csv", "today.csv", method="gp").table()[["x", "y"]].round(1)
+         x    y
+    0  2.0  3.0
     """
     files = [*map(as_list, (train, test, train_positions, test_positions, model))]
     outputs = Outputs.checked([name for names in files for name in names], out, plot, save)

@@ -43,6 +43,16 @@ class Uplink(UplinkParts):
     iq_amplitude_db, iq_phase_deg : float or one for each user
         The gain and phase of the Q branch over those of the I branch, before the amplifier.
     interferer : Interferer or a sequence of them, optional
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> qam, channel = ml.qam(16), ml.RayleighChannel(antennas=16, users=2)
+    >>> uplink = ml.Uplink(constellation=qam, channel=channel, amplifier=ml.Saleh(6))
+    >>> link = uplink.start(snr_db=15, rng=0)
+    >>> pilots, data = link.transmit(100), link.transmit(500)
+    >>> data.received.shape, data.symbols.shape, data.truth.channel.shape
+    ((500, 16), (500, 2), (16, 2))
     """
 
     constellation: Constellation

@@ -53,6 +53,17 @@ class Grid:
     transform_precoding : bool
         DFT-s-OFDM: the M data positions of each symbol, in rising frequency, carry the unitary
         M-point DFT of that symbol's M constellation points.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mimolearn as ml
+    >>> pilots, data = np.zeros((4, 64, 2), complex), np.zeros((4, 64), bool)
+    >>> pilots[0, 6:58, 0] = pilots[1, 6:58, 1] = 1  # the users in turn
+    >>> data[2:, 6:58] = True
+    >>> grid = ml.ofdm.Grid(pilots=pilots, data=data, prefix=16, constellation=ml.qam(16))
+    >>> grid.modulate(np.zeros((grid.data_length, 2), int)).shape
+    (320, 2)
     """
 
     pilots: np.ndarray

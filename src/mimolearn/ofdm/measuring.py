@@ -23,6 +23,13 @@ def signal_quality(
     """Each user's `aclr_db` and `evm_db` over `slots` slots of random data.
 
     `transmitters` are `Uplink`'s `oversampling`, `iq_amplitude_db` and `iq_phase_deg`.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> grid = ml.ofdm.nr_grid(prbs=24, users=1, constellation=ml.qam(16))
+    >>> ml.ofdm.signal_quality(grid, ml.Rapp(backoff_db=6)).aclr_db.round().tolist()
+    [33.0]
     """
     channel = RayleighChannel(1, checked_cycle(grid)[0].users)
     link = Uplink(grid=grid, channel=channel, amplifier=amplifier, **transmitters).start(

@@ -71,6 +71,13 @@ def nr_grid(
         DFT-s-OFDM with low-PAPR DMRS, for up to 8 users. `prbs` must be 2^a 3^b 5^c.
     hopping : "neither", "group" or "sequence"
         Of the low-PAPR DMRS.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> grid = ml.ofdm.nr_grid(prbs=24, users=8, constellation=ml.qam(64))
+    >>> grid.fft_size, grid.length, grid.data_length
+    (512, 7680, 2880)
     """
     subcarriers = _PRB * whole_number(prbs, "prbs", 1, MOST_PRBS)
     slots = _SLOTS_A_SUBFRAME.get(real_number(spacing_hz, "spacing_hz"))

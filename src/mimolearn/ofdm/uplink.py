@@ -55,6 +55,16 @@ class Uplink(UplinkParts):
         The gain and phase of the Q branch over those of the I branch, before the amplifier.
     interferer : Interferer or a sequence of them, optional
         It is white, and its power is over a 0 dB user's on a used subcarrier.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> grid = ml.ofdm.nr_grid(prbs=4, users=2, constellation=ml.qam(16))
+    >>> channel = ml.MultipathChannel(antennas=8, users=2)
+    >>> uplink = ml.ofdm.Uplink(grid=grid, channel=channel, amplifier=ml.Rapp(3))
+    >>> slot = uplink.start(snr_db=20, rng=0).transmit()
+    >>> slot.received.shape == (grid.length, 8)
+    True
     """
 
     grid: Grid | Sequence[Grid]

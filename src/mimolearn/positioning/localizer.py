@@ -78,6 +78,17 @@ class Localizer(FloorLocalizer):
         The same for each kind of hold-out and disturbance.
     method_errors_ : dict
         Every method's own mean error in the validation, for its best variant.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mimolearn.positioning import DistributedAntennas, Localizer
+    >>> layout = DistributedAntennas.random(8, side_m=50, rng=0)
+    >>> surveyed = np.random.default_rng(1).uniform(0, 50, (60, 2))
+    >>> model = Localizer().fit(layout.rss(surveyed), surveyed)
+    >>> xy, cov = model.predict(layout.rss([[20, 30]]), return_cov=True)
+    >>> bool(np.linalg.norm(xy - [20, 30]) < 3), cov.shape
+    (True, (1, 2, 2))
     """
 
     def __init__(self, *, random_state: Any = 0) -> None:

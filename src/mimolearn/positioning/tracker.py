@@ -67,6 +67,20 @@ class Tracker(FloorLocalizer):
         What the training tracks showed, or None if there were too few.
     interval_ : float
         The median time between training scans, in seconds, or 1.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mimolearn.positioning import DistributedAntennas, RadioMap, Tracker
+    >>> layout = DistributedAntennas.random(8, side_m=50, rng=0)
+    >>> surveyed = np.random.default_rng(1).uniform(0, 50, (60, 2))
+    >>> tracker = Tracker(RadioMap()).fit(layout.rss(surveyed), surveyed)
+    >>> seconds = np.arange(30)
+    >>> rss = layout.rss(10 + np.outer(seconds, [1, 0.5]), shadowing_var=4, rng=2)
+    >>> tracker.predict(rss, time=seconds).shape
+    (30, 2)
+    >>> tracker.update(rss[0], time=0).shape  # live
+    (2,)
     """
 
     live_: Live | None

@@ -38,6 +38,21 @@ def run_scenario(
         Run the trials on this Dask cluster instead.
     progress : bool
         Show a progress bar on standard error.
+
+    Examples
+    --------
+    >>> from mimolearn.scenarios import Scenario, run_scenario
+    >>> scenario = Scenario(
+    ...     {
+    ...         "sweep": {"snr_db": 0, "antennas": [8, 32]},
+    ...         "channel": {"type": "rayleigh", "users": 2},
+    ...         "stopping": {"trials": 4},
+    ...         "receivers": [{"type": "mmse"}],
+    ...     }
+    ... )
+    >>> result = run_scenario(scenario, jobs=1)
+    >>> result.row("mmse", antennas=32).ser < result.row("mmse", antennas=8).ser
+    True
     """
     if not isinstance(scenario, Scenario):
         scenario = load_scenario(scenario)

@@ -31,6 +31,15 @@ class Entry:
     update : "partial_fit" or "fit", optional
         Takes later pilots; by default `partial_fit` where the receiver has it. Before a new
         `fit`, a function is called again with that frame's truth.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> qam, channel = ml.qam(16), ml.RayleighChannel(antennas=16, users=2)
+    >>> uplink = ml.Uplink(constellation=qam, channel=channel)
+    >>> informed = ml.Entry(lambda truth: ml.ZeroForcing(qam, truth.channel), pilot_length=0)
+    >>> ml.simulate(uplink, {"ZF": informed}, snr_db=15, trials=2, rng=1).rows[0].errors
+    0
     """
 
     receiver: Any

@@ -25,6 +25,16 @@ class Interferer:
     angle_deg : float, optional
         It arrives as a plane wave on a half-wavelength line array, this far from broadside. By
         default its vector has independent Rayleigh entries.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> qam, channel = ml.qam(16), ml.RayleighChannel(antennas=16, users=2)
+    >>> uplink = ml.Uplink(constellation=qam, channel=channel, interferer=ml.Interferer())
+    >>> link = uplink.start(snr_db=15, rng=0)
+    >>> pilots, data = link.transmit(100), link.transmit(500)
+    >>> data.truth.interference.shape
+    (16, 1)
     """
 
     power_db: float = 0.0

@@ -23,6 +23,13 @@ def error_interval(errors: ArrayLike, size: int) -> tuple[float, float]:
     errors : integer array, shape (trials,)
     size : int
         Symbols (or bits) in each trial.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> low, high = ml.error_interval([3, 0, 41, 5], size=1000)
+    >>> low < 49 / 4000 < high
+    True
     """
     size = whole_number(size, "size")
     errors = np.atleast_1d(as_real(errors, "errors")).astype(np.float64)

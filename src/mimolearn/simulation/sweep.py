@@ -69,6 +69,16 @@ def simulate(
         Run the trials on this Dask cluster instead.
     progress : bool
         Show a progress bar on standard error.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> qam, channel = ml.qam(16), ml.RayleighChannel(antennas=16, users=2)
+    >>> uplink = ml.Uplink(constellation=qam, channel=channel)
+    >>> result = ml.simulate(uplink, {"MMSE": ml.MMSE(qam)}, [-5, 0], trials=16, rng=1)
+    >>> row = result.row("MMSE", 0)
+    >>> bool(row.ser_low < row.ser < row.ser_high)
+    True
     """
     if isinstance(uplink, type) or not hasattr(uplink, "experiment"):
         raise InputError(f"uplink must be an Uplink, got {type(uplink).__name__}")

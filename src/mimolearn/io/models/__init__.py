@@ -29,6 +29,14 @@ def save(model: Any, path: PathLike, *, metadata: dict[str, Any] | None = None) 
 
     A file of another kind at `path` is refused, as is a suffix such as .csv that names one.
     `metadata` is anything of your own that JSON can hold; `load_with_metadata` returns it.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> receiver = ml.ZeroForcing(ml.qam(4), channel=[[1, 0], [0, 1j]])
+    >>> ml.save(receiver, "zf.model")
+    >>> ml.load("zf.model").detect([[1 + 1j, 1 - 1j]]).tolist()
+    [[0, 3]]
     """
     cls, name = type(model), type(model).__name__
     # The names are compared first, so that saving a receiver does not import the localizers.
@@ -70,7 +78,16 @@ def _checked_metadata(metadata: Any) -> dict[str, Any]:
 
 
 def load(path: PathLike) -> Any:
-    """Read a model that `save` wrote. The file is validated, and no code in it is run."""
+    """Read a model that `save` wrote. The file is validated, and no code in it is run.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> receiver = ml.ZeroForcing(ml.qam(4), channel=[[1, 0], [0, 1j]])
+    >>> ml.save(receiver, "zf.model")
+    >>> ml.load("zf.model").detect([[1 + 1j, 1 - 1j]]).tolist()
+    [[0, 3]]
+    """
     return load_with_metadata(path)[0]
 
 

@@ -75,6 +75,17 @@ def read_surveys(
         Each scan's walk, device or day.
     guess_floors : bool
         Whether a `database` struct's floors and buildings are used without being named.
+
+    Examples
+    --------
+    >>> from mimolearn.io.surveys import read_surveys
+    >>> from pathlib import Path
+    >>> rows = [f"{x},{y},{-40 - 3 * x},{-40 - 3 * y}" for x in range(5) for y in range(5)]
+    >>> _ = Path("hall.csv").write_text("\\n".join(["x,y,ap1,ap2", *rows]))
+    >>> _ = Path("today.csv").write_text("ap1,ap2\\n-46,-49")
+    >>> train, test = read_surveys("hall.csv", "today.csv")
+    >>> train.rss.shape, test.rss.tolist()
+    ((25, 2), [[-46.0, -49.0]])
     """
     given = Columns(position, latlon, floor, building, time, track, id, long, window)
     missing, keep = _marker_options(missing, keep)

@@ -123,6 +123,17 @@ class ZeroForcing(_ChannelInverter):
         With it, no `fit` is needed. Without it, `fit` estimates it.
     noise_var : float, optional
         Used only by `llr`, which otherwise measures it.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> qam, channel = ml.qam(16), ml.RayleighChannel(antennas=16, users=2)
+    >>> uplink = ml.Uplink(constellation=qam, channel=channel)
+    >>> link = uplink.start(snr_db=15, rng=0)
+    >>> pilots, data = link.transmit(100), link.transmit(500)
+    >>> receiver = ml.ZeroForcing(qam).fit(pilots.received, pilots.symbols)
+    >>> int((receiver.detect(data.received) != data.indices).sum())
+    0
     """
 
     _uses_noise = False
@@ -141,6 +152,17 @@ class MRC(_ChannelInverter):
         With it, no `fit` is needed. Without it, `fit` estimates it.
     noise_var : float, optional
         Used only by `llr`, which otherwise measures it.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> qam, channel = ml.qam(4), ml.RayleighChannel(antennas=64, users=2)
+    >>> uplink = ml.Uplink(constellation=qam, channel=channel)
+    >>> link = uplink.start(snr_db=15, rng=0)
+    >>> pilots, data = link.transmit(100), link.transmit(500)
+    >>> receiver = ml.MRC(qam).fit(pilots.received, pilots.symbols)
+    >>> int((receiver.detect(data.received) != data.indices).sum())
+    0
     """
 
     _uses_noise = False
@@ -160,6 +182,17 @@ class MMSE(_ChannelInverter):
     unbiased : bool
         Undo the shrinkage of each user's estimate, which would push QAM decisions inwards.
         False is eq. (21) as printed.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> qam, channel = ml.qam(16), ml.RayleighChannel(antennas=16, users=2)
+    >>> uplink = ml.Uplink(constellation=qam, channel=channel)
+    >>> link = uplink.start(snr_db=15, rng=0)
+    >>> pilots, data = link.transmit(100), link.transmit(500)
+    >>> receiver = ml.MMSE(qam).fit(pilots.received, pilots.symbols)
+    >>> int((receiver.detect(data.received) != data.indices).sum())
+    0
     """
 
     _uses_noise = True

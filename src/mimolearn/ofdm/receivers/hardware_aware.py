@@ -50,6 +50,17 @@ class HardwareAwareReceiver(Receiver):
     ----------
     evidence_ : list or None
         What `track` has learned of the amplifiers so far.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> grid = ml.ofdm.nr_grid(prbs=4, users=2, constellation=ml.qam(16))
+    >>> channel = ml.MultipathChannel(antennas=8, users=2)
+    >>> uplink = ml.ofdm.Uplink(grid=grid, channel=channel, amplifier=ml.Saleh(6))
+    >>> slot = uplink.start(snr_db=20, rng=0).transmit()
+    >>> found = ml.ofdm.HardwareAwareReceiver(grid).receive(slot.received)
+    >>> int((found.indices != slot.indices).sum()), found.locked.tolist()
+    (0, [True, True])
     """
 
     def __init__(self, grid: Grid, adc: ADC | None = None, *, rounds: int = 12) -> None:

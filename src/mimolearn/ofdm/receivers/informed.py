@@ -43,6 +43,17 @@ class InformedEP(Receiver):
     ----------
     truth : ofdm.Truth
         Of the one slot that this receiver is for.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> grid = ml.ofdm.nr_grid(prbs=4, users=2, constellation=ml.qam(16))
+    >>> channel = ml.MultipathChannel(antennas=8, users=2)
+    >>> uplink = ml.ofdm.Uplink(grid=grid, channel=channel)
+    >>> slot = uplink.start(snr_db=20, rng=0).transmit()
+    >>> found = ml.ofdm.InformedEP(grid, slot.truth).receive(slot.received)
+    >>> int((found.indices != slot.indices).sum()), found.locked.tolist()
+    (0, [True, True])
     """
 
     def __init__(self, grid: Grid, truth: Any, *, rounds: int = 12) -> None:

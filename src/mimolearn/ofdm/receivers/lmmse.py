@@ -15,6 +15,17 @@ class LMMSE(Receiver):
     The channel is smoothed by its learned delay and Doppler profiles, and interferers are
     rejected. Soft decisions follow each user's phase, timing and gain, and cancel the
     inter-carrier interference of its carrier offset. Amplifiers and converters count as noise.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> grid = ml.ofdm.nr_grid(prbs=4, users=2, constellation=ml.qam(16))
+    >>> channel = ml.MultipathChannel(antennas=8, users=2)
+    >>> uplink = ml.ofdm.Uplink(grid=grid, channel=channel)
+    >>> slot = uplink.start(snr_db=20, rng=0).transmit()
+    >>> found = ml.ofdm.LMMSE(grid).receive(slot.received)
+    >>> int((found.indices != slot.indices).sum()), found.locked.tolist()
+    (0, [True, True])
     """
 
     _despreading_passes = 1

@@ -52,6 +52,17 @@ class RecGP(StandardGP):
     excess_var_ : array, shape (d,)
         Square metres added to the GPs' variance, which knows nothing of shadowing or of what
         the reconstruction drops: its shortfall against the error on noisy training rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mimolearn.positioning import DistributedAntennas, RecGP
+    >>> layout = DistributedAntennas.random(8, side_m=50, rng=0)
+    >>> surveyed = np.random.default_rng(1).uniform(0, 50, (60, 2))
+    >>> model = RecGP().fit(layout.rss(surveyed), surveyed)
+    >>> xy, cov = model.predict(layout.rss([[20, 30]]), return_cov=True)
+    >>> bool(np.linalg.norm(xy - [20, 30]) < 3), cov.shape
+    (True, (1, 2, 2))
     """
 
     def __init__(

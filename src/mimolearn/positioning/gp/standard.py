@@ -70,6 +70,17 @@ class StandardGP(BaseLocalizer):
     n_rows_used_ : int
     n_iter_ : int
         The most iterations that a coordinate's winning search took.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mimolearn.positioning import DistributedAntennas, StandardGP
+    >>> layout = DistributedAntennas.random(8, side_m=50, rng=0)
+    >>> surveyed = np.random.default_rng(1).uniform(0, 50, (60, 2))
+    >>> model = StandardGP().fit(layout.rss(surveyed), surveyed)
+    >>> xy, cov = model.predict(layout.rss([[20, 30]]), return_cov=True)
+    >>> bool(np.linalg.norm(xy - [20, 30]) < 3), cov.shape
+    (True, (1, 2, 2))
     """
 
     def __init__(

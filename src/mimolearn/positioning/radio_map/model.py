@@ -90,6 +90,17 @@ class RadioMap(FloorLocalizer):
     map_var_ : float
         The typical variance, in dB^2, of a training scan about a map made without its place.
     table_ : MapTable
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mimolearn.positioning import DistributedAntennas, RadioMap
+    >>> layout = DistributedAntennas.random(8, side_m=50, rng=0)
+    >>> surveyed = np.random.default_rng(1).uniform(0, 50, (60, 2))
+    >>> model = RadioMap().fit(layout.rss(surveyed), surveyed)
+    >>> xy, cov = model.predict(layout.rss([[20, 30]]), return_cov=True)
+    >>> bool(np.linalg.norm(xy - [20, 30]) < 3), cov.shape
+    (True, (1, 2, 2))
     """
 
     def __init__(

@@ -45,6 +45,15 @@ def cramer_rao_bound(
     `users` has shape (n, d), in metres, and `shadowing_var` is in dB^2. The bound is infinite
     where some direction changes no reading. An estimate that knows where users can be is biased,
     and can do a little better near the area's edges.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mimolearn.positioning import DistributedAntennas, cramer_rao_bound
+    >>> layout = DistributedAntennas.random(8, side_m=50, rng=0)
+    >>> surveyed = np.random.default_rng(1).uniform(0, 50, (60, 2))
+    >>> cramer_rao_bound(layout, surveyed, shadowing_var=4).shape
+    (60,)
     """
     spectra = np.linalg.eigvalsh(fisher_information(layout, users, shadowing_var))
     regular = spectra[:, 0] > 1e-12 * spectra[:, -1]

@@ -58,6 +58,15 @@ class DistributedAntennas:
         rss = max(transmit_power_dbm - path_loss(distance) + shadowing + fading, noise_floor_dbm)
 
     `positions` has shape (M, d), in metres. `noise_floor_dbm=None` removes the floor.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mimolearn.positioning import DistributedAntennas
+    >>> layout = DistributedAntennas.random(8, side_m=50, rng=0)
+    >>> surveyed = np.random.default_rng(1).uniform(0, 50, (60, 2))
+    >>> layout.rss(surveyed, shadowing_var=4, rng=2).shape
+    (60, 8)
     """
 
     positions: ArrayLike

@@ -87,6 +87,19 @@ class OnlineELM(LinearReceiver):
         the paper, and a cross-validated one gives way to `lasting_ridge_`, which is validated
         for the length of the memory. A sample costs O(N**2), except that with a given ridge
         that stays, the first use after an update costs O(N**3).
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> qam, channel = ml.qam(16), ml.RayleighChannel(antennas=16, users=2)
+    >>> uplink = ml.Uplink(constellation=qam, channel=channel)
+    >>> link = uplink.start(snr_db=15, rng=0)
+    >>> pilots, data = link.transmit(100), link.transmit(500)
+    >>> receiver = ml.OnlineELM(qam).fit(pilots.received, pilots.symbols)
+    >>> int((receiver.detect(data.received) != data.indices).sum())
+    0
+    >>> later = link.transmit(20)
+    >>> receiver = receiver.partial_fit(later.received, later.symbols)
     """
 
     ridge_: float

@@ -106,6 +106,17 @@ class SigmoidELM(Receiver):
     """The software ELM of section III-C3: an `ELMRegressor` on real and imaginary parts.
 
     It takes the regressor's parameters. `simulate` seeds each trial's copy if `rng` is None.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> qam, channel = ml.qam(16), ml.RayleighChannel(antennas=16, users=2)
+    >>> uplink = ml.Uplink(constellation=qam, channel=channel)
+    >>> link = uplink.start(snr_db=15, rng=0)
+    >>> pilots, data = link.transmit(1000), link.transmit(500)
+    >>> receiver = ml.SigmoidELM(qam, rng=0).fit(pilots.received, pilots.symbols)
+    >>> int((receiver.detect(data.received) != data.indices).sum())
+    0
     """
 
     def __init__(

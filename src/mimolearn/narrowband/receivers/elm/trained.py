@@ -45,6 +45,17 @@ class NaturalELM(_RidgeReadout):
     ----------
     ridge : float, optional
         Gamma of eq. (14). By default it is cross-validated; `ridge_` holds the value used.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> qam, channel = ml.qam(16), ml.RayleighChannel(antennas=16, users=2)
+    >>> uplink = ml.Uplink(constellation=qam, channel=channel)
+    >>> link = uplink.start(snr_db=15, rng=0)
+    >>> pilots, data = link.transmit(100), link.transmit(500)
+    >>> receiver = ml.NaturalELM(qam).fit(pilots.received, pilots.symbols)
+    >>> int((receiver.detect(data.received) != data.indices).sum())
+    0
     """
 
 
@@ -59,6 +70,17 @@ class TrainedZF(_RidgeReadout):
         Give real and imaginary parts their own weights, as the paper's simulations do. This is
         the arithmetic of `NaturalELM`; only the front end's bias sets the two apart. False keeps
         the weights complex, which halves their number.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> qam, channel = ml.qam(16), ml.RayleighChannel(antennas=16, users=2)
+    >>> uplink = ml.Uplink(constellation=qam, channel=channel)
+    >>> link = uplink.start(snr_db=15, rng=0)
+    >>> pilots, data = link.transmit(100), link.transmit(500)
+    >>> receiver = ml.TrainedZF(qam).fit(pilots.received, pilots.symbols)
+    >>> int((receiver.detect(data.received) != data.indices).sum())
+    0
     """
 
     def __init__(

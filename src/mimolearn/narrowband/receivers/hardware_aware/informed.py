@@ -48,6 +48,16 @@ class InformedLMMSE(_Informed):
     """LMMSE with the true channel, noise and distorted points of a `Truth`.
 
     The converters enter by Bussgang's theorem, as a gain and independent extra noise.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> qam, channel = ml.qam(16), ml.RayleighChannel(antennas=16, users=2)
+    >>> uplink = ml.Uplink(constellation=qam, channel=channel)
+    >>> link = uplink.start(snr_db=15, rng=0)
+    >>> pilots, data = link.transmit(100), link.transmit(500)
+    >>> int((ml.InformedLMMSE(qam, data.truth).detect(data.received) != data.indices).sum())
+    0
     """
 
     def __init__(self, constellation: Constellation, truth: Any) -> None:
@@ -65,6 +75,16 @@ class InformedEP(_Informed):
     Parameters
     ----------
     rounds : int
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> qam, channel = ml.qam(16), ml.RayleighChannel(antennas=16, users=2)
+    >>> uplink = ml.Uplink(constellation=qam, channel=channel)
+    >>> link = uplink.start(snr_db=15, rng=0)
+    >>> pilots, data = link.transmit(100), link.transmit(500)
+    >>> int((ml.InformedEP(qam, data.truth).detect(data.received) != data.indices).sum())
+    0
     """
 
     def __init__(self, constellation: Constellation, truth: Any, rounds: int = 10) -> None:

@@ -69,6 +69,17 @@ class HardwareAwareReceiver(ModelReceiver):
         The one that has taken over.
     lookahead_ : int
         The rows of data from which it will learn what the pilots did not show; usually 0.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> qam, channel = ml.qam(16), ml.RayleighChannel(antennas=16, users=2)
+    >>> uplink = ml.Uplink(constellation=qam, channel=channel, amplifier=ml.Saleh(0))
+    >>> link = uplink.start(snr_db=20, rng=0)
+    >>> pilots, data = link.transmit(100), link.transmit(500)
+    >>> receiver = ml.HardwareAwareReceiver(qam).fit(pilots.received, pilots.symbols)
+    >>> int((receiver.detect(data.received) != data.indices).sum())
+    0
     """
 
     estimate_: Estimate

@@ -57,6 +57,17 @@ class BussgangLMMSE(ConverterReceiver):
     noise_var_ : float
     weights_, shift_ : real arrays, shapes (2N, 2K) and (2K,)
         With parts interleaved, the estimates are ``received @ weights_ - shift_``.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> qam, channel = ml.qam(4), ml.RayleighChannel(antennas=32, users=2)
+    >>> uplink = ml.Uplink(constellation=qam, channel=channel, front_end=ml.FrontEnd(1))
+    >>> link = uplink.start(snr_db=15, rng=0)
+    >>> pilots, data = link.transmit(100), link.transmit(500)
+    >>> receiver = ml.BussgangLMMSE(qam, link.adc).fit(pilots.received, pilots.symbols)
+    >>> int((receiver.detect(data.received) != data.indices).sum())
+    0
     """
 
     channel_: np.ndarray

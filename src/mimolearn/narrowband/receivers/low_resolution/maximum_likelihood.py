@@ -51,6 +51,17 @@ class MaximumLikelihood(ConverterReceiver):
     channel_ : complex array, shape (N, K)
     points_ : complex array, shape (K, order)
     noise_var_ : array, shape (N,)
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> qam, channel = ml.qam(4), ml.RayleighChannel(antennas=32, users=2)
+    >>> uplink = ml.Uplink(constellation=qam, channel=channel, front_end=ml.FrontEnd(1))
+    >>> link = uplink.start(snr_db=15, rng=0)
+    >>> pilots, data = link.transmit(100), link.transmit(500)
+    >>> receiver = ml.MaximumLikelihood(qam, link.adc).fit(pilots.received, pilots.symbols)
+    >>> int((receiver.detect(data.received) != data.indices).sum())
+    0
     """
 
     model_: Model

@@ -85,6 +85,17 @@ class TrackingReceiver(Receiver):
         In cycles a symbol. It includes the mean Doppler shift.
     lookahead_ : int
         The rows of data from which it will learn what the pilots did not show; usually 0.
+
+    Examples
+    --------
+    >>> import mimolearn as ml
+    >>> qam, channel = ml.qam(16), ml.RayleighChannel(antennas=16, users=2)
+    >>> uplink = ml.Uplink(constellation=qam, channel=channel, carrier_offset=0.001)
+    >>> link = uplink.start(snr_db=15, rng=0)
+    >>> pilots, data = link.transmit(100), link.transmit(500)
+    >>> receiver = ml.TrackingReceiver(qam).fit(pilots.received, pilots.symbols)
+    >>> int((receiver.track(data.received) != data.indices).sum())
+    0
     """
 
     loop_: Loop
