@@ -36,6 +36,7 @@ plugins:
         python:
           paths: [src]
           options:
+            extensions: [griffe_inherited_docstrings]
             docstring_style: numpy
             docstring_section_style: list
             docstring_options: {warn_missing_types: false}

@@ -27,7 +27,7 @@ class Constellation:
     ----------
     order : int
     bits_per_symbol : int
-    points : complex array, shape (order,)
+    points : complex array of shape (order,)
     name : str
         Such as "16-QAM" or "BPSK".
     is_square : bool
@@ -135,7 +135,7 @@ class Constellation:
 
         Returns
         -------
-        llr : array, shape (*z.shape, bits_per_symbol); float32 if `z` is single precision
+        llr : array of shape (*z.shape, bits_per_symbol); float32 if `z` is single precision
         """
         z = finite(as_complex(z, "z"), "z")
         variance = finite(as_real(noise_var, "noise_var"), "noise_var").astype(np.float64)

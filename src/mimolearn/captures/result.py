@@ -20,21 +20,21 @@ class Detected:
     ----------
     indices, symbols, llr : arrays, shapes (T, K), (T, K) and (T, K, bits)
         Decisions, complex64 estimates, and float32 log P(1)/P(0). Absent with ``keep=False``.
-    lost : bool array, shape (T, K)
+    lost : bool array of shape (T, K)
         The decisions that cannot be trusted. Absent with ``keep=False``.
-    predicted_ser : array, shape (K,)
+    predicted_ser : array of shape (K,)
         The symbol error rate that the receiver expects. It needs no truth.
-    locked : bool array, shape (K,)
+    locked : bool array of shape (K,)
         Whether lock held throughout.
-    first_lost : array, shape (K,)
+    first_lost : array of shape (K,)
         The row near which lock was first lost, or -1.
-    frame_starts : array, shape (frames,)
+    frame_starts : array of shape (frames,)
         Each frame's first sample in the capture.
-    frame_grids : array, shape (frames,); None without a grid
+    frame_grids : array of shape (frames,); None without a grid
         Each frame's grid, by its number in the cycle.
-    evm : array, shape (K,)
+    evm : array of shape (K,)
         As a ratio, against the truth if it was given, and otherwise the decisions.
-    symbol_errors, bit_errors, ser : arrays, shape (K,); None without the truth
+    symbol_errors, bit_errors, ser : arrays of shape (K,); None without the truth
     rows : int
         T.
     receiver

@@ -40,10 +40,10 @@ class MultipathDraw(Protocol):
 
     Attributes
     ----------
-    delays_s : array, shape (K, P)
+    delays_s : array of shape (K, P)
     doppler_hz : float
         The largest shift, which says how often the gains must be looked at; 0 if they hold still.
-    antenna_power : array, shape (N, K)
+    antenna_power : array of shape (N, K)
         On average over time and frequency.
     """
 
@@ -130,8 +130,8 @@ class MovingDraw(PathDraw):
 
     Parameters
     ----------
-    rays : complex array, shape (N, R, K)
-    doppler : array, shape (R, K)
+    rays : complex array of shape (N, R, K)
+    doppler : array of shape (R, K)
         In cycles a symbol.
     """
 

@@ -102,7 +102,7 @@ class MeasuredChannel:
 
     Parameters
     ----------
-    vectors : complex array, shape (measurements, N)
+    vectors : complex array of shape (measurements, N)
         One scale brings the whole set to unit mean power, so strong and weak users remain.
     users : int
     equal_power : bool

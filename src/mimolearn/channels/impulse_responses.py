@@ -68,9 +68,9 @@ class ImpulseResponses:
 
     Parameters
     ----------
-    gains : complex array, shape (draws, N, K, paths) or (draws, N, K, paths, times)
+    gains : complex array of shape (draws, N, K, paths) or (draws, N, K, paths, times)
         One scale brings the whole set to unit mean power, so strong and weak users remain.
-    delays_s : array, shape (paths,), (draws, paths), (K, paths) or (draws, K, paths)
+    delays_s : array of shape (paths,), (draws, paths), (K, paths) or (draws, K, paths)
         From the start of the prefix, so a delay that all paths share uses some of it up. That
         of a path with no gain is ignored.
     interval_s : float, optional

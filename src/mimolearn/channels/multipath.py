@@ -24,9 +24,9 @@ class JakesDraw:
 
     Parameters
     ----------
-    amplitudes : complex array, shape (K, P, M, N)
-    shifts_hz : array, shape (K, P, M)
-    delays_s : array, shape (K, P)
+    amplitudes : complex array of shape (K, P, M, N)
+    shifts_hz : array of shape (K, P, M)
+    delays_s : array of shape (K, P)
     """
 
     def __init__(self, amplitudes: np.ndarray, shifts_hz: np.ndarray, delays_s: np.ndarray) -> None:

@@ -74,9 +74,9 @@ class ADC:
     bits : int, None, or a list with one of those for each antenna
         Resolution, from 1 to 16. None, or inf in a list, adds the bias without quantizing. The
         attribute is a tuple only if the antennas differ.
-    full_scale : float or array, shape (N,)
+    full_scale : float or array of shape (N,)
         Each part is clipped to +-full_scale.
-    bias : complex or array, shape (N,)
+    bias : complex or array of shape (N,)
 
     Examples
     --------

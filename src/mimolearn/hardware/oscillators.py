@@ -16,9 +16,9 @@ class Oscillators:
 
     Parameters
     ----------
-    carrier_offset : array, shape (K,)
+    carrier_offset : array of shape (K,)
         In cycles a symbol.
-    phase_noise : array, shape (K,)
+    phase_noise : array of shape (K,)
         In radians rms a symbol.
     key : int
         Of the counter-based generator.

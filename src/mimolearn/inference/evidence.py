@@ -83,7 +83,7 @@ class Detection(_Decisions):
 
     Attributes
     ----------
-    distorted : complex array, shape (T, K)
+    distorted : complex array of shape (T, K)
         Estimates of the amplifiers' outputs, on the scale of `points_`.
     lost : array of shape (T, K), or None
         Not 0 where a decision cannot be trusted, if the receiver judges that. The values are those

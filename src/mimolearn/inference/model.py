@@ -45,7 +45,7 @@ class LinearDetector:
 
     Attributes
     ----------
-    enhancement : array, shape (K,)
+    enhancement : array of shape (K,)
         How much more noise each user has than it would have alone.
     """
 

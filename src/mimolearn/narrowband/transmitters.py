@@ -32,14 +32,14 @@ class Transmitters:
 
     Parameters
     ----------
-    imbalance : complex array, shape (K,)
+    imbalance : complex array of shape (K,)
         The gain of each user's Q branch over that of its I branch.
     key : int
         Seeds the amplifiers' noise.
 
     Attributes
     ----------
-    points : complex array, shape (K, order)
+    points : complex array of shape (K, order)
         Each user's distorted constellation, at unit mean power.
     tabulated : bool
         Whether `points` says all.

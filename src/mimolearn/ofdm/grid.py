@@ -40,10 +40,10 @@ class Grid:
 
     Parameters
     ----------
-    pilots : complex array, shape (S, F, K)
+    pilots : complex array of shape (S, F, K)
         In rising frequency with DC at F // 2, on the scale of unit-energy data, and zero where a
         user sends no pilot. Any pattern that separates the users will do.
-    data : bool array, shape (S, F)
+    data : bool array of shape (S, F)
         Where every user sends data. The D positions are ordered by symbol, then frequency.
     prefix : int, or one for each symbol
         Samples of cyclic prefix, from 0 to F.

@@ -43,9 +43,9 @@ class Truth:
     adc : an ADC, a user's own converter, or None
     oversampling : int
         Of the amplifiers.
-    interference : complex array, shape (N, I), or None
+    interference : complex array of shape (N, I), or None
         White samples of unit power pass through it to the antennas.
-    carrier_offset : array, shape (K,)
+    carrier_offset : array of shape (K,)
         In cycles a sample.
     """
 

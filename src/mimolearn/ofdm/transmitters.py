@@ -59,7 +59,7 @@ class Transmitters:
 
     Parameters
     ----------
-    imbalance : complex array, shape (K,)
+    imbalance : complex array of shape (K,)
         The gain of each user's Q branch over that of its I branch.
     """
 

@@ -61,13 +61,13 @@ class BaseLocalizer(RegressorMixin, BaseEstimator, ABC):
 
     Attributes
     ----------
-    heard_antennas_ : bool array, shape (M,)
+    heard_antennas_ : bool array of shape (M,)
         The antennas heard in training. Queries' readings at the others are ignored.
     n_unheard_rows_ : int
         Training rows left out because they hear nothing.
     fill_value_ : float
         1 dB under the weakest training reading; stands for "not heard" where a number is needed.
-    centroid_ : array, shape (d,)
+    centroid_ : array of shape (d,)
     """
 
     random_state: Any

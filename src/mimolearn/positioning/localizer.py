@@ -107,10 +107,10 @@ class Localizer(FloorLocalizer):
 
         Parameters
         ----------
-        y : array, shape (n, d) or (n,)
+        y : array of shape (n, d) or (n,)
             Positions in metres.
-        floor : array, shape (n,), of numbers or of strings
-        groups : array, shape (n,), of numbers or of strings
+        floor : array of shape (n,), of numbers or of strings
+        groups : array of shape (n,), of numbers or of strings
             Each row's walk, device or day. Validation holds out whole groups.
         progress : callable
             Is called now and then with the fraction of the fit that is done, last with 1.

@@ -153,11 +153,11 @@ class Tracker(FloorLocalizer):
 
         Parameters
         ----------
-        X : array, shape (n, M)
+        X : array of shape (n, M)
             The rows may come in any order.
-        time : array, shape (n,), of seconds, dates or durations
+        time : array of shape (n,), of seconds, dates or durations
             If None, each track's rows are in order and `interval_` apart.
-        track : array, shape (n,), of numbers or of strings
+        track : array of shape (n,), of numbers or of strings
             If None, all rows are of one track.
         smooth : bool
             If False, each row's estimate uses only that row and the earlier ones.

@@ -68,7 +68,7 @@ class Interference:
 
     Attributes
     ----------
-    channel : complex array, shape (N, I)
+    channel : complex array of shape (N, I)
     """
 
     def __init__(self, interferers: list[Interferer], antennas: int, streams: Streams) -> None:

@@ -20,7 +20,7 @@ def error_interval(errors: ArrayLike, size: int) -> tuple[float, float]:
 
     Parameters
     ----------
-    errors : integer array, shape (trials,)
+    errors : integer array of shape (trials,)
     size : int
         Symbols (or bits) in each trial.
 

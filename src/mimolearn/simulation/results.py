@@ -51,9 +51,9 @@ class Row:
     aclr_db, evm_db : float or None
         The worst user's, for an OFDM uplink with amplifiers or IQ imbalance.
     aclr_db_by_user, evm_db_by_user : arrays of shape (K,), or None
-    ser_by_user, ber_by_user : arrays, shape (K,)
-    error_counts, bit_error_counts : integer arrays, shape (trials, K)
-    weights : array, shape (trials,)
+    ser_by_user, ber_by_user : arrays of shape (K,)
+    error_counts, bit_error_counts : integer arrays of shape (trials, K)
+    weights : array of shape (trials,)
         Each trial's share in the estimates.
     by_position : tuple of ErrorRate
         One for each of the sweep's `position_bins` that holds symbols.

@@ -48,7 +48,7 @@ class SurveyLocalizer:
     model : localizer or tracker
     layout : Layout
         For `read_test`.
-    places : array, shape (n, d), or None for a model that `io.models.save` saved alone
+    places : array of shape (n, d), or None for a model that `io.models.save` saved alone
         The distinct training positions, in metres.
     notes : tuple of str
         What the fit left out.

@@ -25,12 +25,12 @@ class Locations:
     ----------
     method : str
     survey : Survey
-    positions : array, shape (n, d)
+    positions : array of shape (n, d)
         In metres, with NaN for a row that hears no antenna heard in training.
-    cov : array, shape (n, d, d), or None for a method that gives none
+    cov : array of shape (n, d, d), or None for a method that gives none
     levels : array of str, shape (n,), or None
         Building and floor as one label; `buildings` and `floors` give them apart.
-    level_probability : array, shape (n,), or None
+    level_probability : array of shape (n,), or None
     followed : bool
         Whether the rows were followed along their tracks, or placed one by one.
     """

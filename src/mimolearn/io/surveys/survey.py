@@ -59,9 +59,9 @@ class Survey:
 
     Attributes
     ----------
-    rss : array, shape (n, M)
+    rss : array of shape (n, M)
         In dB, with NaN for "not heard".
-    positions : array, shape (n, 2) or (n, 3), or None if the files have none
+    positions : array of shape (n, 2) or (n, 3), or None if the files have none
         In metres, with NaN for a row that has none.
     antennas, position_names : tuple of str
         The columns' names, as the training file spells them.
@@ -73,7 +73,7 @@ class Survey:
         As the training file spells them, with "" for a row that has none.
     levels : array of str, shape (n,), or None
         Building and floor as one label, for a localizer's `floor`.
-    times : array, shape (n,), or None
+    times : array of shape (n,), or None
         In seconds.
     tracks : array of int, shape (n,), or None unless `track` was given
         Numbered from 0 as they appear.

@@ -48,7 +48,7 @@ class Receiver(ABC):
     Attributes
     ----------
     antennas_, users_ : int
-    error_var_ : array, shape (K,)
+    error_var_ : array of shape (K,)
         Expected squared error of each user's equalized symbols on new data.
     """
 
@@ -140,7 +140,7 @@ class LinearReceiver(Receiver):
 
     Attributes
     ----------
-    weights_ : real array, shape (2N, 2K)
+    weights_ : real array of shape (2N, 2K)
         Rows and columns alternate between real and imaginary parts.
     """
 

@@ -28,7 +28,7 @@ class _ChannelInverter(LinearReceiver):
 
     Attributes
     ----------
-    leakage_, noise_gain_ : arrays, shape (K,)
+    leakage_, noise_gain_ : arrays of shape (K,)
         Each user's squared error without noise, and what a unit of noise variance adds to it.
     """
 
@@ -119,7 +119,7 @@ class ZeroForcing(_ChannelInverter):
 
     Parameters
     ----------
-    channel : complex array, shape (N, K), optional
+    channel : complex array of shape (N, K), optional
         With it, no `fit` is needed. Without it, `fit` estimates it.
     noise_var : float, optional
         Used only by `llr`, which otherwise measures it.
@@ -148,7 +148,7 @@ class MRC(_ChannelInverter):
 
     Parameters
     ----------
-    channel : complex array, shape (N, K), optional
+    channel : complex array of shape (N, K), optional
         With it, no `fit` is needed. Without it, `fit` estimates it.
     noise_var : float, optional
         Used only by `llr`, which otherwise measures it.
@@ -176,7 +176,7 @@ class MMSE(_ChannelInverter):
 
     Parameters
     ----------
-    channel : complex array, shape (N, K), optional
+    channel : complex array of shape (N, K), optional
     noise_var : float, optional
         Complex noise variance at one antenna. `fit` estimates what is not given.
     unbiased : bool

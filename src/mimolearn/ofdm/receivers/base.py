@@ -31,19 +31,19 @@ class Reception:
 
     Attributes
     ----------
-    indices : integer array, shape (D, K)
-    symbols : complex array, shape (D, K)
+    indices : integer array of shape (D, K)
+    symbols : complex array of shape (D, K)
         Unbiased estimates of what went into the amplifiers.
-    llr : array, shape (D, K, bits)
+    llr : array of shape (D, K, bits)
         log P(1)/P(0).
-    predicted_ser : array, shape (K,)
+    predicted_ser : array of shape (K,)
         As the LLRs expect it.
-    locked : bool array, shape (K,)
+    locked : bool array of shape (K,)
         False where a user's symbols contradict the model, its phase may have slipped, or its
         predicted SER passes 0.25. Its LLRs may then be wrong too.
-    carrier_offset : array, shape (K,)
+    carrier_offset : array of shape (K,)
         In cycles a sample; times the FFT's size, that is subcarriers.
-    linear_symbols : complex array, shape (D, K)
+    linear_symbols : complex array of shape (D, K)
         The estimates before any hardware was allowed for.
     amplifiers : Amplifiers
         As learned: `gain()` at `amplitudes`, `distortion()` and `image`.
@@ -89,7 +89,7 @@ class Receiver(ABC):
 
         Parameters
         ----------
-        received : complex array, shape (grid.length, N)
+        received : complex array of shape (grid.length, N)
             From the frame's first sample, give or take the prefix.
         carrier_offset : float
             In cycles a sample. It is needed only beyond half a subcarrier, and only that roughly.

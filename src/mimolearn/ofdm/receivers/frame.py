@@ -37,13 +37,13 @@ class FrameModel:
 
     Attributes
     ----------
-    samples : complex array, shape (length, N) or (F, S, N)
+    samples : complex array of shape (length, N) or (F, S, N)
         The frame; or, behind coarse converters, stand-ins for their input in the FFT windows.
-    spectrum : complex array, shape (F, S, N)
+    spectrum : complex array of shape (F, S, N)
         Of the samples, without DC and inter-carrier interference.
-    seen : complex array, shape (U, S, N)
+    seen : complex array of shape (U, S, N)
         Its used subcarriers.
-    interferers : complex array, shape (U, N, J)
+    interferers : complex array of shape (U, N, J)
     """
 
     channel: Channel

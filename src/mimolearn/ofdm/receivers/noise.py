@@ -23,10 +23,10 @@ class AntennaNoise:
 
     Attributes
     ----------
-    variance : array, shape (N,)
-    symbol_scale, subcarrier_scale : arrays, shape (S,) and (U,)
+    variance : array of shape (N,)
+    symbol_scale, subcarrier_scale : arrays of shape (S,) and (U,)
         1, or `subcarrier_floor`, except in bursts and under tones.
-    sample_var : array, shape (S, N)
+    sample_var : array of shape (S, N)
         Of the stand-ins for coarse converters' inputs; otherwise 0.
     """
 
@@ -109,8 +109,8 @@ class TransmitNoise:
 
     Attributes
     ----------
-    usual : array, shape (K, 1)
-    variance : array, shape (K, S, 1)
+    usual : array of shape (K, 1)
+    variance : array of shape (K, S, 1)
         The usual one, except in a symbol whose error stands out, as when a rare peak is clipped.
     """
 

@@ -25,9 +25,9 @@ class Prefixes:
 
     Attributes
     ----------
-    dc : complex array, shape (N,)
+    dc : complex array of shape (N,)
         As given; or the antennas' means, unless the signal's own mean could explain them.
-    power : array, shape (N,)
+    power : array of shape (N,)
         About them.
     """
 

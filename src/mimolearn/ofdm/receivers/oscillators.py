@@ -36,9 +36,9 @@ class Oscillators:
 
     Attributes
     ----------
-    tracks : array, shape (3, K, S)
+    tracks : array of shape (3, K, S)
         Phase, ramp and gain.
-    rate : array, shape (K,)
+    rate : array of shape (K,)
         The phase's slope, as a carrier offset in cycles a sample.
     """
 

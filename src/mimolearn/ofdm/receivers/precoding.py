@@ -20,7 +20,7 @@ class Precoding:
 
     Parameters
     ----------
-    data : bool array, shape (S, U)
+    data : bool array of shape (S, U)
     denoise : function
         From estimates of constellation points to their posterior.
     """

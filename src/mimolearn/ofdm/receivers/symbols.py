@@ -21,8 +21,8 @@ class Elements:
 
     Attributes
     ----------
-    pilots : complex array, shape (K, S, U)
-    data, occupied : bool arrays, shape (S, U) and (K, S, U)
+    pilots : complex array of shape (K, S, U)
+    data, occupied : bool arrays of shape (S, U) and (K, S, U)
     """
 
     def __init__(self, grid: Grid) -> None:

@@ -78,7 +78,7 @@ class Transmitters:
 
     Attributes
     ----------
-    symbols : tuple of arrays, shape (K, S, U)
+    symbols : tuple of arrays of shape (K, S, U)
         The posterior mean and variance of what was sent.
     """
 

@@ -23,10 +23,10 @@ class Windows:
 
     Attributes
     ----------
-    rows : integer array, shape (F, S)
-    times : array, shape (S,)
+    rows : integer array of shape (F, S)
+    times : array of shape (S,)
         The windows' middles, in samples.
-    used : integer array, shape (U,)
+    used : integer array of shape (U,)
         The FFT bins of the grid's used subcarriers.
     """
 

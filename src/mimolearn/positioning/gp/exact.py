@@ -32,10 +32,10 @@ class ExactGP:
 
     Attributes
     ----------
-    inputs_ : array, shape (n, M)
-    weights_ : array, shape (n,)
+    inputs_ : array of shape (n, M)
+    weights_ : array of shape (n,)
         K^-1 y.
-    factor_ : array, shape (n, n)
+    factor_ : array of shape (n, n)
         The lower Cholesky factor of K.
     log_likelihood_ : float
     """

@@ -21,8 +21,8 @@ class MarginalLikelihood:
 
     Parameters
     ----------
-    X : array, shape (n, M), with at most 10,000 rows
-    y : array, shape (n,)
+    X : array of shape (n, M), with at most 10,000 rows
+    y : array of shape (n,)
     """
 
     def __init__(self, X: ArrayLike, y: ArrayLike) -> None:

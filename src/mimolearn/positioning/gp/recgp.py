@@ -49,7 +49,7 @@ class RecGP(StandardGP):
     ----------
     n_components_ : int
     subspace_ : Subspace
-    excess_var_ : array, shape (d,)
+    excess_var_ : array of shape (d,)
         Square metres added to the GPs' variance, which knows nothing of shadowing or of what
         the reconstruction drops: its shortfall against the error on noisy training rows.
 

@@ -23,16 +23,16 @@ class Subspace:
 
     Parameters
     ----------
-    rss : array, shape (n, M), in dB, with no NaN
+    rss : array of shape (n, M), in dB, with no NaN
     center : bool
         Subtract each antenna's mean first. The paper does not; the first component is then close
         to the mean, and holds most of the energy by itself.
 
     Attributes
     ----------
-    mean : array, shape (M,); zero unless `center`
-    singular_values : array, shape (min(n, M),), largest first
-    components : array, shape (min(n, M), M); the rows of V'
+    mean : array of shape (M,); zero unless `center`
+    singular_values : array of shape (min(n, M),), largest first
+    components : array of shape (min(n, M), M); the rows of V'
     """
 
     def __init__(self, rss: ArrayLike, *, center: bool = False) -> None:

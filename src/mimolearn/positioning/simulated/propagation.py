@@ -99,7 +99,7 @@ class DistributedAntennas:
 
         Parameters
         ----------
-        users : array, shape (n, d), in metres
+        users : array of shape (n, d), in metres
         shadowing_var : float
             The variance of log-normal shadowing in dB^2, independent for each user and antenna.
         fading_slots : int or None

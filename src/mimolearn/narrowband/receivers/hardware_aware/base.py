@@ -33,10 +33,10 @@ class ModelReceiver(Receiver):
 
     Attributes
     ----------
-    channel_ : complex array, shape (N, K)
-    points_ : complex array, shape (K, order)
+    channel_ : complex array of shape (N, K)
+    points_ : complex array of shape (K, order)
         Each user's distorted constellation, at unit power.
-    offset_, noise_var_ : arrays, shape (N,)
+    offset_, noise_var_ : arrays of shape (N,)
     """
 
     model_: Model

@@ -123,7 +123,10 @@ class HardwareAwareReceiver(ModelReceiver):
     def fit(
         self, received: ArrayLike, pilots: ArrayLike, *, carrier_offset: float | None = None
     ) -> Self:
-        """`carrier_offset`, in cycles a symbol, is about the users' common one, if known."""
+        """Learn afresh from (T, N) samples of the (T, K) `pilots`.
+
+        `carrier_offset`, in cycles a symbol, is about the users' common one, if known.
+        """
         received, pilots = training_pair(received, pilots)
         require_separable(pilots)
         order, antennas, cfo = (

@@ -44,11 +44,11 @@ class Regression:
 
     Attributes
     ----------
-    taps : complex array, shape (K + 1, N)
+    taps : complex array of shape (K + 1, N)
         The channel's transpose, then the offsets.
-    covariance : complex array, shape (K + 1, K + 1)
+    covariance : complex array of shape (K + 1, K + 1)
         Of each antenna's taps, in units of that antenna's noise.
-    determined : array, shape (K + 1,)
+    determined : array of shape (K + 1,)
         The share of each tap that the prior's shrinkage leaves.
     """
 

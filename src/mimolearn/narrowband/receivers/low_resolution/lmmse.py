@@ -42,18 +42,18 @@ class BussgangLMMSE(ConverterReceiver):
     ----------
     adc : ADC, optional
         Without it, this is LMMSE estimation and detection for unquantized samples.
-    channel : complex array, shape (N, K), optional
+    channel : complex array of shape (N, K), optional
     noise_var : float, optional
         Complex noise variance at one antenna. `fit` estimates what is not given; with both, no
         `fit` is needed.
-    channel_var : float or array, shape (K,), optional
+    channel_var : float or array of shape (K,), optional
         The mean power of each user's channel entries, which the papers' estimator knows. It needs
         `noise_var`. By default the powers are measured on the pilots; 1-bit converters show only
         their ratios, so the scale is then that for which `FrontEnd` would choose the range.
 
     Attributes
     ----------
-    channel_ : complex array, shape (N, K)
+    channel_ : complex array of shape (N, K)
     noise_var_ : float
     weights_, shift_ : real arrays, shapes (2N, 2K) and (2K,)
         With parts interleaved, the estimates are ``received @ weights_ - shift_``.

@@ -37,7 +37,7 @@ class MaximumLikelihood(ConverterReceiver):
     Parameters
     ----------
     adc : ADC, optional
-    channel : complex array, shape (N, K), optional
+    channel : complex array of shape (N, K), optional
         With it, the users are taken to send the constellation undistorted. Without it, `fit` learns
         the channel, each antenna's noise and each user's distorted points under the same
         likelihood, and counts the estimate's error as noise. Behind converters, with under 16
@@ -48,9 +48,9 @@ class MaximumLikelihood(ConverterReceiver):
 
     Attributes
     ----------
-    channel_ : complex array, shape (N, K)
-    points_ : complex array, shape (K, order)
-    noise_var_ : array, shape (N,)
+    channel_ : complex array of shape (N, K)
+    points_ : complex array of shape (K, order)
+    noise_var_ : array of shape (N,)
 
     Examples
     --------

@@ -107,11 +107,11 @@ class ChannelFilter:
 
     Attributes
     ----------
-    taps : complex array, shape (2K + 1, N)
+    taps : complex array of shape (2K + 1, N)
         The users' channels now, the offsets, and the channels' change in one symbol.
-    covariance : complex array, shape (2K + 1, 2K + 1)
+    covariance : complex array of shape (2K + 1, 2K + 1)
         In units of `scale`, each antenna's mean power.
-    power, rate : arrays, shape (K,)
+    power, rate : arrays of shape (K,)
         Each user's long-run channel power in those units, and its rms Doppler.
     """
 

@@ -76,12 +76,12 @@ class TrackingReceiver(Receiver):
     locked_ : bool
         False while any user's decisions do not fit the model, and from a possible phase slip until
         the next pilots.
-    locked_users_ : bool array, shape (K,)
-    channel_ : complex array, shape (N, K)
-    points_ : complex array, shape (K, order)
-    doppler_ : array, shape (K,)
+    locked_users_ : bool array of shape (K,)
+    channel_ : complex array of shape (N, K)
+    points_ : complex array of shape (K, order)
+    doppler_ : array of shape (K,)
         Each user's rms Doppler shift, in cycles a symbol.
-    carrier_offset_ : array, shape (K,)
+    carrier_offset_ : array of shape (K,)
         In cycles a symbol. It includes the mean Doppler shift.
     lookahead_ : int
         The rows of data from which it will learn what the pilots did not show; usually 0.
@@ -138,7 +138,10 @@ class TrackingReceiver(Receiver):
     def fit(
         self, received: ArrayLike, pilots: ArrayLike, *, carrier_offset: float | None = None
     ) -> Self:
-        """`carrier_offset`, in cycles a symbol, is about the users' common one, if known."""
+        """Learn afresh from (T, N) samples of the (T, K) `pilots`.
+
+        `carrier_offset`, in cycles a symbol, is about the users' common one, if known.
+        """
         received, pilots = training_pair(received, pilots)
         require_separable(pilots)
         return self._start(received, pilots, in_radians(carrier_offset))
