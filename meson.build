@@ -32,7 +32,8 @@ elif cc.get_id() == 'clang-cl'
   endforeach
 endif
 
-builds = {'baseline': []}
+# The checked build also tries the plain numbers that MSVC gets in place of vectors.
+builds = {'baseline': get_option('bounds_checks') ? ['-DNO_VECTORS'] : []}
 if host_machine.cpu_family() == 'x86_64'
   # Named one by one, because pyx/common/cpu.pyx must test for exactly these.
   avx2 = cc.get_argument_syntax() == 'msvc' ? ['/arch:AVX2'] : ['-mavx2', '-mfma']

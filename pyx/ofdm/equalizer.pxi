@@ -59,7 +59,7 @@ cdef inline void leverages(const floating* channel, const double* inverse, Py_ss
         if floating is float:
             weigh_rows(<const floats*>channel, i + 1, 4 * width // sizeof(floats), factors, <floats*>spare)
         else:
-            weigh_rows(<const doubles*>channel, i + 1, 8 * width // sizeof(floats), factors, <doubles*>spare)
+            weigh_rows(<const doubles*>channel, i + 1, 8 * width // sizeof(doubles), factors, <doubles*>spare)
         h = channel + width * i
         for n in range(width // 2):
             out[2 * n] += h[2 * n] * (spare[2 * n] - spare[width + 2 * n + 1])

@@ -23,8 +23,12 @@ cdef class Space:
         free(self.memory)
 
 
+cdef inline Py_ssize_t per_vector(size_t item) noexcept nogil:
+    return (sizeof(floats) if item == sizeof(float) else sizeof(doubles)) // item
+
+
 cdef inline Py_ssize_t padded(Py_ssize_t count, size_t item) noexcept nogil:
-    cdef Py_ssize_t block = max(BLOCK * sizeof(floats) // item, <size_t>2)
+    cdef Py_ssize_t block = BLOCK * per_vector(item)
     return (count + block - 1) // block * block
 
 
@@ -59,7 +63,7 @@ cdef inline void add_combination(const floating* base, const floating* rows, con
     if floating is float:
         weigh_rows(<const floats*>rows, count, 4 * width // sizeof(floats), factors, <floats*>spare)
     else:
-        weigh_rows(<const doubles*>rows, count, 8 * width // sizeof(floats), factors, <doubles*>spare)
+        weigh_rows(<const doubles*>rows, count, 8 * width // sizeof(doubles), factors, <doubles*>spare)
     for n in range(antennas):
         out[2 * n] = base[2 * n] + (spare[2 * n] - spare[width + 2 * n + 1])
         out[2 * n + 1] = base[2 * n + 1] + (spare[2 * n + 1] + spare[width + 2 * n])
@@ -78,7 +82,7 @@ cdef void dot_rows(const vector* four, const vector* two, Py_ssize_t width, vect
 
 
 cdef inline floating lane_sum(floating* lanes) noexcept nogil:
-    cdef Py_ssize_t i, count = sizeof(floats) // sizeof(floating)
+    cdef Py_ssize_t i, count = per_vector(sizeof(floating))
     cdef floating even = lanes[0], odd = 0
     for i in range(1, count):
         even, odd = odd + lanes[i], even

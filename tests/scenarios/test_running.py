@@ -55,7 +55,10 @@ def start(path, tmp_path, empty_figures):
     def start(*options, out=tmp_path):
         command = [sys.executable, "-m", "mimolearn", "ser", path, "--out", out, *options]
         streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+        # A shell's background job ignores Ctrl-C, and its children would inherit that.
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)
         started.append(subprocess.Popen(command, start_new_session=True, **streams))
+        signal.signal(signal.SIGINT, before)
         return started[-1]
 
     yield start

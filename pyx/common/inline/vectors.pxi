@@ -6,16 +6,14 @@ from libc.string cimport memset
 
 cdef extern from *:
     """
-    #if defined(__AVX512F__)
+    #if defined(NO_VECTORS) || !(defined(__GNUC__) || defined(__clang__))
+    #define VECTOR
+    #elif defined(__AVX512F__)
     #define VECTOR __attribute__((vector_size(64), aligned(4), may_alias))
-    #elif defined(__GNUC__) || defined(__clang__)
-    #ifdef __AVX__
+    #elif defined(__AVX__)
     #define VECTOR __attribute__((vector_size(32), aligned(4), may_alias))
     #else
     #define VECTOR __attribute__((vector_size(16), aligned(4), may_alias))
-    #endif
-    #else
-    #define VECTOR
     #endif
     typedef float floats VECTOR;
     typedef double doubles VECTOR;
