@@ -13,7 +13,6 @@ RUNNER = runpy.run_path(str(Path(__file__).parents[1] / "docs/tutorials/run.py")
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "agg")
     return lambda name: RUNNER["run"](RUNNER["PAGES"][name])
 
 
