@@ -139,6 +139,28 @@ def surveys_table(options):
     return ["Work", "400 survey rows (ms)", "4000 rows"], rows
 
 
+def other_table(options):
+    rows, grid = [], ofdm.nr_grid(prbs=273, users=8, constellation=QAM)
+    uplink = ofdm.Uplink(grid=grid, channel=ml.MultipathChannel(32, 8), amplifier=ml.Saleh(9))
+    received = uplink.start(8, rng=0).transmit().received
+    for make in (ofdm.LMMSE, ofdm.HardwareAwareReceiver):
+        taken = timeit.timeit(lambda make=make: make(grid).receive(received), number=1)
+        rows.append(row(f"A slot of 273 resource blocks at 32 x 8: `{make.__name__}`", taken))
+    rng = np.random.default_rng(0)
+    layout, times = positioning.DistributedAntennas.random(12, side_m=100, rng=rng), np.arange(200)
+    places = rng.uniform(0, 100, (400, 2))
+    tracker = positioning.Tracker().fit(layout.rss(places, shadowing_var=9, rng=rng), places)
+    rss = layout.rss(10 + np.outer(times, [0.4, 0.2]), shadowing_var=9, rng=rng)
+    for label, work in {
+        "located alone": lambda: tracker.predict(rss),
+        "smoothed": lambda: tracker.predict(rss, time=times),
+        "live": lambda: [tracker.update(scan, time=n) for n, scan in enumerate(rss)],
+    }.items():
+        taken = timeit.timeit(work, number=1) / len(rss)
+        rows.append(row(f"`Tracker`, a scan of 12 antennas: {label}", taken))
+    return ["Work", "Time (ms)"], rows
+
+
 def footprint_table(options):
     peak = f"{python(LONG_TRIAL) / 1024:.0f} MB" if sys.platform == "linux" else "not measured"
     start = f"{min(python(IMPORT) for _ in range(5)):.2f} s"
@@ -152,6 +174,7 @@ TABLES = {
     "narrowband-growth": narrowband_table,
     "ofdm-growth": ofdm_table,
     "survey-growth": surveys_table,
+    "other-times": other_table,
     "footprint": footprint_table,
 }
 

@@ -72,6 +72,15 @@ def surveys_table(options):
     return ["Survey", *methods, "Ratio", "Validated", "In 90% ellipse", "Right floor"], rows
 
 
+def gp_table(options):
+    rows, name = [], "SODIndoorLoc CETC331"
+    for _, train, test in surveys({name: SPLITS[name]}, options):
+        for make in (positioning.StandardGP, positioning.RecGP):
+            error, inside = scored(make(random_state=options.seed).fit(train.rss, train.xy), test)
+            rows.append([f"`{make.__name__}`", metres(error), f"{inside:.0%}"])
+    return ["On CETC331", "Mean error (m)", "In 90% ellipse"], rows
+
+
 def times_table(options):
     rows = []
     for name, train, test in surveys(SPLITS, options):
@@ -101,6 +110,11 @@ def tracks_table(options):
 
 
 if __name__ == "__main__":
-    tables = {"surveys": surveys_table, "survey-times": times_table, "tracks": tracks_table}
+    tables = {
+        "surveys": surveys_table,
+        "survey-times": times_table,
+        "measured-gps": gp_table,
+        "tracks": tracks_table,
+    }
     with threadpool_limits(1):
         manual.main(__doc__, tables, seed=0, only="")

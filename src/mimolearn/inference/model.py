@@ -1,16 +1,17 @@
 """A still model of the uplink, and its LMMSE detector."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from .._checks import finite, parts
 from ..channels.draws import real_form
-from ..state import ANTENNAS, USERS, Array, Maybe, saved
+from ..state import ANTENNAS, USERS, Array, Fields, Maybe, Sizes, require, saved
 from .evidence import Alphabets, Evidence
 from .noise import INTERFERERS, Noise
 
 PRIOR_PRECISION = 2.0  # of one real part of a unit-power symbol
+_IMPOSSIBLE_SNR = 1e15  # a fit keeps the noise above 1e-12 of the signal
 
 
 @saved(
@@ -32,6 +33,12 @@ class Model(NamedTuple):
     @property
     def noise(self) -> Noise:
         return Noise(self.noise_var, self.interference)
+
+    @classmethod
+    def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
+        snr = np.abs(fields["channel"]) ** 2 / fields["noise_var"][:, None]
+        require(snr.mean() < _IMPOSSIBLE_SNR, "the channel is too strong for its noise")
+        return cls(**fields)
 
 
 def matched_filter(model: Model) -> tuple[np.ndarray, np.ndarray]:
