@@ -11,7 +11,7 @@ from .evidence import Alphabets, Evidence
 from .noise import INTERFERERS, Noise
 
 PRIOR_PRECISION = 2.0  # of one real part of a unit-power symbol
-_IMPOSSIBLE_SNR = 1e15  # a fit keeps the noise above 1e-12 of the signal
+IMPOSSIBLE_SNR = 1e15  # a fit keeps the noise above 1e-12 of the signal
 
 
 @saved(
@@ -37,7 +37,7 @@ class Model(NamedTuple):
     @classmethod
     def from_saved(cls, fields: Fields, sizes: Sizes) -> Self:
         snr = np.abs(fields["channel"]) ** 2 / fields["noise_var"][:, None]
-        require(snr.mean() < _IMPOSSIBLE_SNR, "the channel is too strong for its noise")
+        require(snr.mean() < IMPOSSIBLE_SNR, "the channel is too strong for its noise")
         return cls(**fields)
 
 

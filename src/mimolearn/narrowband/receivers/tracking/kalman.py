@@ -7,6 +7,7 @@ from scipy.linalg import lapack
 
 from ...._checks import parts
 from ....inference.cells import linearize
+from ....inference.model import IMPOSSIBLE_SNR
 from ....inference.noise import INTERFERERS, Noise
 from ....state import (
     LARGEST,
@@ -137,6 +138,9 @@ class ChannelFilter:
         skew, size = np.abs(covariance - covariance.conj().T).max(), np.abs(covariance).max()
         is_covariance = skew <= size / 1000 and covariance.diagonal().real.min() >= -size / 1000
         require(is_covariance, "the channel's covariance is impossible")
+        scale = fields["scale"]
+        ratios = np.append(np.abs(fields["taps"]) ** 2 / scale, scale / fields["noise_var"])
+        require(ratios.max() < IMPOSSIBLE_SNR, "the channel is too strong for its noise")
         return assembled(cls, fields)
 
     def begin(self, seen: Innovation, weights: np.ndarray, still: bool) -> None:

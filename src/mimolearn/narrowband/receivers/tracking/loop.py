@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from ...._checks import joined
-from ....errors import InputError
 from ....inference.evidence import Evidence
 from ....inference.gain_curves import GainCurves
 from ....inference.model import LinearDetector, Model
@@ -54,6 +53,7 @@ _ERRING, _CROWDED = 5e-4, 10
 # one error in 10^8, and recent ones were all but sure. Blocks may then be longer, and where the
 # users cost each other less than a factor of 2, EP's first round is enough.
 _CLEAR, _FLAWLESS, _CLEAR_STRETCH, _UNCROWDED = 0.0075, 1e-4, 3, 2
+_ABSURD_MODEL = "this tracker's model holds absurd values; fit it again"
 _COARSE_COUPLING = 1.5
 _NOISE_FALL = 2  # in power, which shows that an interferer has gone
 _NEW_NOISE = 0.2  # a change in the noise's log variance past which users' own scales are stale
@@ -108,8 +108,7 @@ class Loop:
         """Decide up to each block's end, and learn from the block once the caller has taken it."""
         while True:
             rows, raw = self.block.decide(received)
-            if len(received) and not self.block.count:  # only NaN stalls the oscillators
-                raise InputError("this tracker's model holds absurd values; fit it again")
+            require(self.block.count or not len(received), _ABSURD_MODEL)  # only NaN stalls a block
             yield rows, raw if self.oscillators is None else rows.followed.evidence
             if self.block.finished:
                 self.finish_block()
@@ -199,6 +198,7 @@ class Loop:
         allowed = np.maximum(_CROSSTALK[0] * self.squared_spacing, spare)
         rows = np.minimum(rows, np.sqrt(12 * allowed / (crosstalk + 1e-30)))
         steady = rows.min(where=oscillators.error_rate < MOST_SER, initial=channel_rows)
+        require(not np.isnan(steady), _ABSURD_MODEL)
         length = int(min(max(steady, SHORTEST_BLOCK), LONGEST_BLOCK))
         return length if length < LANES else round(length / LANES) * LANES
 
