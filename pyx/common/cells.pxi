@@ -35,6 +35,29 @@ def cell_scores(const floating[:, ::1] low, const floating[:, ::1] high, const f
                 curvature[t, n] *= scale[n] * scale[n]
 
 
+def sign_log_likelihoods(const double[:, ::1] signs, double[:, ::1] mean,
+                         const double[:, ::1] variance, double[::1] out):
+    """Each row's log-probability that complex Gaussians' parts have these signs. Overwrites `mean`."""
+    cdef double margin, log_density, ratio, total
+    cdef Py_ssize_t t, n
+    with nogil:
+        for t in range(mean.shape[0]):
+            for n in range(variance.shape[1]):
+                ratio = root(2 / variance[t, n])
+                mean[t, 2 * n] *= ratio
+                mean[t, 2 * n + 1] *= ratio
+            for n in range(mean.shape[1]):
+                margin = clamp(signs[t, n] * mean[t, n], -1e100, 1e100)
+                log_density = -0.5 * margin * margin - 0.9189385332046727
+                ratio = mills_ratio(-margin if margin < 0 else margin)
+                ratio = ratio if margin < 0 else 1 - ratio * fast_exp(log_density)
+                mean[t, n] = fast_log(ratio) + (log_density if margin < 0 else 0)
+            total = 0
+            for n in range(mean.shape[1]):
+                total += mean[t, n]
+            out[t] = total
+
+
 def score_sums(const floating[:, ::1] slope, const floating[:, ::1] curvature, double[:, ::1] out):
     """Add each column's curvatures, squared slopes and their products to the rows of `out`."""
     cdef double square

@@ -10,6 +10,7 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import norm, truncnorm
 
 import mimolearn as ml
+from mimolearn import _kernels
 from mimolearn.channels.draws import real_form
 from mimolearn.inference import cells
 from mimolearn.inference.evidence import Alphabets, Evidence
@@ -132,3 +133,13 @@ def test_informed_lmmse_is_mmse_on_the_true_points(small_link):
     found = ml.InformedLMMSE(qam, truth).detect_all(frame.received)
     np.testing.assert_allclose(found.distorted, z)
     np.testing.assert_array_equal(found.indices, np.abs(z[..., None] - truth.points).argmin(-1))
+
+
+@pytest.mark.parametrize(("antennas", "scale"), [(1, 1e-12), (7, 1e-2), (33, 1), (64, 100)])
+def test_sign_log_likelihoods_are_sums_of_normal_tails(each_build, antennas, scale):
+    rng = np.random.default_rng(0)
+    signs, mean = rng.integers(-1, 2, (3, 2 * antennas)) * 1.0, rng.normal(size=(3, 2 * antennas))
+    variance, out = scale * rng.uniform(1, 2, (3, antennas)), np.empty(3)
+    expected = norm.logcdf(signs * mean / np.sqrt(variance / 2).repeat(2, axis=1))
+    _kernels.common.sign_log_likelihoods(signs, mean, variance, out)
+    np.testing.assert_allclose(out, expected.sum(axis=1), rtol=1e-9, atol=1e-8)

@@ -53,6 +53,9 @@ def cell_edges(
 def cell_scores(
     low: ndarray, high: ndarray, mean: ndarray, scale: ndarray, slope: ndarray, curvature: ndarray
 ) -> None: ...
+def sign_log_likelihoods(
+    signs: ndarray, mean: ndarray, variance: ndarray, out: ndarray
+) -> None: ...
 def score_sums(slope: ndarray, curvature: ndarray, out: ndarray) -> None: ...
 def update_cell_sites(
     low: ndarray,

@@ -1,18 +1,21 @@
 """Limits on EP's LLRs behind coarse converters, where a symbol's posterior is far from Gaussian."""
 
+from functools import cache
+
 import numpy as np
 
+from .. import _kernels
 from .._checks import parts
 from ..modulation import constellation_of
-from .cells import Cells, log_probability
+from .evidence import LEAST_LLR
 from .model import Model
+from .quantized_propagation import QuantizedEP
 
 # Tuned. EP's LLRs hold up to the knee. Past it, its errors grow rarer only as a power of the LLR.
 _KNEE, _TAIL_POWER = 4.0, 3.0
 _SCALE_STEP = 1.25  # between the factors that are tried; 64-QAM's closest are 7 / 5
 _MOST_FLIPS = 12  # a rival that would change more readings' signs than this is ruled out
 LEARNED_CHANNEL_ERROR = 0.02  # of the signal's power: about what 1-bit pilots leave
-_LEAST_LLR = 1e-6  # a bound of 0 would lose the sign, which is the decision
 _ROWS_AT_ONCE = 1024
 
 
@@ -20,8 +23,7 @@ def limited_llr(
     llr: np.ndarray,
     indices: np.ndarray,
     received: np.ndarray,
-    model: Model,
-    cells: Cells,
+    detector: QuantizedEP,
     gains: np.ndarray | None = None,
     channel_error: float = LEARNED_CHANNEL_ERROR,
 ) -> np.ndarray:
@@ -32,14 +34,25 @@ def limited_llr(
     nothing of their scale.
     """
     size = np.abs(llr)
-    if cells.signs_only:
+    if detector.cells.signs_only:
         gains = np.ones(indices.shape) if gains is None else gains
         for first in range(0, len(llr), _ROWS_AT_ONCE):
             rows = slice(first, first + _ROWS_AT_ONCE)
             block = size[rows], indices[rows], received[rows], gains[rows]
-            _limit_by_rivals(*block, model, cells, channel_error)
+            _limit_by_rivals(*block, detector.model, channel_error)
     tail = _TAIL_POWER * np.log1p(np.maximum(size - _KNEE, 0) / _TAIL_POWER)
     return np.copysign(np.minimum(size, _KNEE) + tail, llr)
+
+
+@cache
+def _scaled_points(order: int) -> list[np.ndarray]:
+    """Each point's nearest index once it is scaled, by rising factors that make a difference."""
+    constellation = constellation_of(order)
+    amplitudes = np.abs(constellation.points)
+    steps = round(np.log(amplitudes.max() / amplitudes.min()) / np.log(_SCALE_STEP))
+    factors = _SCALE_STEP ** np.arange(-steps, steps + 1)
+    tables = (constellation.nearest(factor * constellation.points) for factor in factors)
+    return [np.array(table) for table in dict.fromkeys(map(tuple, tables))]
 
 
 def _limit_by_rivals(
@@ -48,7 +61,6 @@ def _limit_by_rivals(
     received: np.ndarray,
     gains: np.ndarray,
     model: Model,
-    cells: Cells,
     channel_error: float,
 ) -> None:
     """Signs hardly change if all users' symbols are scaled alike, and EP finds only one scale.
@@ -59,13 +71,11 @@ def _limit_by_rivals(
     """
     points, users = model.alphabets.points, np.arange(indices.shape[1])
     constellation = constellation_of(points.shape[1])
-    amplitudes = np.abs(constellation.points)
-    steps = round(np.log(amplitudes.max() / amplitudes.min()) / np.log(_SCALE_STEP))
     gram = model.channel.T @ model.channel.conj()
     sent = points[users, indices] * gains
     weighted = sent @ gram
     # Inputs at an angle a to each other differ in a share a / pi of their signs.
-    least_cosine = np.cos(np.pi * min(_MOST_FLIPS / len(cells.step), 0.5))
+    least_cosine = np.cos(np.pi * min(_MOST_FLIPS / (2 * len(model.channel)), 0.5))
     least_product = least_cosine * np.sqrt(np.vecdot(sent, weighted).real)
     user_power = np.abs(model.channel) ** 2
     share = np.minimum(channel_error * user_power.sum(axis=1) / model.noise.total, 1)
@@ -73,14 +83,15 @@ def _limit_by_rivals(
     steady = (1 - share) * model.noise.total + 1e-300
 
     def log_likelihood(rows: np.ndarray, symbols: np.ndarray) -> np.ndarray:
-        low, high = cells.edges(received[rows], parts(model.offset))
-        mean = parts(symbols[rows] @ model.channel.T)
-        sigma = np.sqrt((steady + np.abs(symbols[rows]) ** 2 @ growing) / 2).repeat(2, axis=1)
-        return log_probability((low - mean) / sigma, (high - mean) / sigma).sum(axis=1)
+        signs, out = np.sign(parts(received[rows]), dtype=float), np.empty(np.count_nonzero(rows))
+        mean = parts(symbols[rows] @ model.channel.T + model.offset)
+        variance = steady + np.abs(symbols[rows]) ** 2 @ growing
+        _kernels.common.sign_log_likelihoods(signs, mean, variance, out)
+        return out
 
     own, earlier = np.full(len(sent), np.nan), indices
-    for step in range(-steps, steps + 1):
-        rival = constellation.nearest(_SCALE_STEP**step * constellation.points)[indices]
+    for scaled in _scaled_points(constellation.order):
+        rival = scaled[indices]
         other = points[users, rival] * gains
         along = np.vecdot(other, weighted).real > least_product * np.sqrt(
             np.vecdot(other, other @ gram).real
@@ -90,6 +101,6 @@ def _limit_by_rivals(
         if rows.any():
             unknown = rows & np.isnan(own)
             own[unknown] = log_likelihood(unknown, sent)
-            most = np.maximum(own[rows] - log_likelihood(rows, other), _LEAST_LLR)
+            most = np.maximum(own[rows] - log_likelihood(rows, other), LEAST_LLR)
             differs = constellation.bits(rival[rows] ^ indices[rows])
             size[rows] = np.minimum(size[rows], most[:, None, None] + _KNEE * (differs == 0))

@@ -9,6 +9,7 @@ from .._checks import joined, parts
 from ..modulation import Constellation
 from ..state import POINTS, ROWS, UNITLESS, USERS, Array, saved
 
+LEAST_LLR = 1e-6  # a bound of 0 would lose the sign, which is the decision
 _AVERAGED_ROWS = 1024  # are enough for a mean variance
 
 
@@ -133,7 +134,6 @@ class Detection(_Decisions):
     def doubted(self, chance: np.ndarray, lost: np.ndarray) -> "Detection":
         """With LLRs that allow for this (T, K) chance that a decision is a mere guess."""
         most = np.log(2 / np.maximum(chance, 1e-300) - 1).astype(self.llr.dtype)[..., None]
-        # A bound of 0 would lose the sign, which is the decision.
-        most += 1e-6
+        most += LEAST_LLR
         llr = np.minimum(np.maximum(self.llr, -most), most)
         return Detection(self.indices, self.symbols, llr, self.distorted, lost)

@@ -73,14 +73,14 @@ class ModelReceiver(Receiver):
         received = self._shaped(received)
         return self._llr_of(received, self._detector(received))
 
-    def _llr_of(self, received: np.ndarray, evidence: Evidence) -> np.ndarray:
-        model, detector = self.model_, self._detector
-        llr = evidence.llr(model.alphabets)
+    def _llr_of(
+        self, received: np.ndarray, evidence: Evidence, indices: np.ndarray | None = None
+    ) -> np.ndarray:
+        alphabets, detector = self.model_.alphabets, self._detector
+        llr = evidence.llr(alphabets)
         if self.limits_llrs_ and isinstance(detector, QuantizedEP):
-            indices = evidence.indices(model.alphabets)
-            llr = limited_llr(
-                llr, indices, received, model, detector.cells, channel_error=self._channel_error
-            )
+            indices = evidence.indices(alphabets) if indices is None else indices
+            llr = limited_llr(llr, indices, received, detector, channel_error=self._channel_error)
         return llr.astype(received.real.dtype, copy=False)
 
     def linear_form(self) -> LinearForm | None:
@@ -102,7 +102,7 @@ class ModelReceiver(Receiver):
         received = self._shaped(received)
         evidence, alphabets = self._detector(received), self.model_.alphabets
         indices = evidence.indices(alphabets)
-        llr = self._llr_of(received, evidence)
+        llr = self._llr_of(received, evidence, indices)
         return Detection.of(evidence, alphabets, self.constellation, received.dtype, indices, llr)
 
     def to_saved(self) -> Fields:

@@ -203,7 +203,7 @@ class HardwareAwareReceiver(ModelReceiver):
         if (still := self._still(received)) is None:
             return self._tracker().track_all(received)
         evidence, indices, lost = still
-        llr, alphabets = self._llr_of(received, evidence), self.model_.alphabets
+        llr, alphabets = self._llr_of(received, evidence, indices), self.model_.alphabets
         found = Detection.of(evidence, alphabets, self.constellation, received.dtype, indices, llr)
         found.lost = lost
         return found
@@ -225,7 +225,7 @@ class HardwareAwareReceiver(ModelReceiver):
         received, receiver = self._shaped(received), self._stand_in()
         if (still := receiver._still(received)) is None:
             return receiver._tracker().track_all(received).llr
-        return receiver._llr_of(received, still[0])
+        return receiver._llr_of(received, *still[:2])
 
     def linear_form(self) -> LinearForm | None:
         if not (self.has_state() and self._decides_as(HardwareAwareReceiver)):

@@ -225,8 +225,7 @@ class TrackingReceiver(Receiver):
             indices, llr = evidence.indices(alphabets), evidence.llr(alphabets)
             is_followed, detector = evidence is followed.evidence, self.loop_.block.detector
             if is_followed and self.loop_.coarse and isinstance(detector, QuantizedEP):
-                seen = rows.received, detector.model, detector.cells, followed.gains
-                llr = limited_llr(llr, indices, *seen)
+                llr = limited_llr(llr, indices, rows.received, detector, followed.gains)
             detection = Detection.of(
                 evidence, alphabets, self.constellation, received.dtype, indices, llr
             )
