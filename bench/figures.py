@@ -23,10 +23,10 @@ from mimolearn import positioning
 from mimolearn.cli import main as command
 from mimolearn.plots.positioning import plot_locations
 from mimolearn.plots.posterior import plot_posterior
-from mimolearn.plots.style import new_figure
+from mimolearn.plots.style import BLUE, RED, new_figure
 
 QAM = ml.qam(16)
-BLUE, RED, GREY = "#0072B2", "#D55E00", "0.55"
+GREY = "0.55"
 FOLDER = DOCS / "figures"
 
 
@@ -163,7 +163,7 @@ def tutorials():
 
 def diagrams():
     style = ["-Gbgcolor=white", "-Gnodesep=0.25", "-Granksep=0.3", "-Nshape=box"]
-    style += ["-Nstyle=rounded,filled", "-Nfillcolor=#E3F0F8", "-Ncolor=#0072B2", "-Ecolor=#555555"]
+    style += ["-Nstyle=rounded,filled", "-Nfillcolor=#E3F0F8", f"-Ncolor={BLUE}", "-Ecolor=#555555"]
     style += [f"-{kind}{key}" for kind in "GNE" for key in ("fontname=Helvetica", "fontsize=11")]
     for source in (DOCS / "diagrams").glob("*.dot"):
         subprocess.run(

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -131,8 +130,7 @@ class Frames:
     def plot(self, evm: np.ndarray) -> "Figure":
         from ..plots.ofdm import plot_reception
 
-        title = Path(self.capture.name).name.replace("`", "") if self.capture.stored.files else ""
-        return plot_reception(self._last, self.receiver.constellation, title)
+        return plot_reception(self._last, self.receiver.constellation, self.capture.stored.title)
 
     def _read(self, frame: Frame) -> np.ndarray:
         return self.capture.read(frame.start, frame.start + self._grids[frame.grid].length)

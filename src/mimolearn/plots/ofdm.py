@@ -6,10 +6,9 @@ from matplotlib.figure import Figure
 
 from ..modulation import Constellation
 from ..ofdm import Reception
-from .style import literal, new_figure
+from .style import BLUE, literal, new_figure
 
 MOST_USERS = 12
-_CURVE = "#0072B2"
 _MOST_DOTS = 4000
 _LARGEST_INPUT = 2.5  # in rms: one sample in 500 is larger, too few to show the curve
 
@@ -26,12 +25,12 @@ def plot_reception(found: Reception, constellation: Constellation, title: str = 
         _scatter(before, found.linear_symbols[:, user], constellation, f"User {user}, linear")
         _scatter(after, found.symbols[:, user], constellation, "Detected")
         amplitude.plot(amplitudes, amplitudes, ":", color="0.4", linewidth=1, label="linear")
-        amplitude.plot(amplitudes, amplitudes * np.abs(gains[user]), label="learned", color=_CURVE)
+        amplitude.plot(amplitudes, amplitudes * np.abs(gains[user]), label="learned", color=BLUE)
         amplitude.set(xlabel="Input / rms", ylabel="Output / rms")
         size = f"distortion {10 * np.log10(distortion):.1f} dB" if distortion else "none learned"
         amplitude.set_title(f"AM/AM: {size}", fontsize=10)
         degrees = np.degrees(np.unwrap(np.angle(gains[user])))
-        phase.plot(amplitudes, degrees, color=_CURVE)
+        phase.plot(amplitudes, degrees, color=BLUE)
         reach = max(1.15 * np.abs(degrees).max(), 10)
         phase.set(xlabel="Input / rms", ylabel="Phase (degrees)", ylim=(-reach, reach))
         phase.set_title("AM/PM", fontsize=10)

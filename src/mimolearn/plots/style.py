@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
-_COLOURS = ("#000000", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777")
+BLUE, RED = "#0072B2", "#D55E00"
+_COLOURS = ("#000000", BLUE, RED, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777")
 _MARKERS = ("o", "s", "^", "D", "x", "P", "*", "h", "<")
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 

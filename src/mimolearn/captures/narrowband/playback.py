@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -91,9 +90,7 @@ class Playback:
 
         undistorted = np.tile(self.receiver.constellation.points, (self.users, 1))
         points = getattr(self.receiver, "points_", undistorted)
-        stored = self._samples.capture.stored
-        title = Path(stored.name).name.replace("`", "") if stored.files else ""
-        return plot_constellations(self._latest, points, evm, title)
+        return plot_constellations(self._latest, points, evm, self._samples.capture.stored.title)
 
     def _frames(self) -> Iterator[tuple[int, int, int]]:
         """The samples at which each frame's pilots start, and its data starts and stops."""

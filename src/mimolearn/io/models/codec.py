@@ -157,10 +157,11 @@ def _checked_array(array: np.ndarray, declared: Array, where: str, sizes: Sizes)
                 sizes.agree(size, length, where)
             else:
                 require(size == length, f"{where} has shape {array.shape}")
-    if declared.finite and array.dtype.kind in "fc":
-        require(np.isfinite(array).all(), f"{where} holds NaN or infinity")
     if array.dtype.kind in "fc":
-        values = array[np.isfinite(array)]
+        values, finite = array, np.isfinite(array)
+        if not finite.all():
+            require(not declared.finite, f"{where} holds NaN or infinity")
+            values = array[finite]
         low, high = float(values.real.min(initial=np.inf)), float(np.abs(values).max(initial=0))
         inside = low >= declared.least and low > declared.above and high <= declared.most
         require(inside, f"{where} holds a value that is out of range")

@@ -23,6 +23,11 @@ class StoredArray(NamedTuple):
     gaps: tuple[range, ...] = ()  # the rows that were not recorded, in order
     declared: Mapping[str, float] = MappingProxyType({})  # by its SigMF key, such as the rate
 
+    @property
+    def title(self) -> str:
+        """For a plot: the name without its folders and markup, or nothing for an array."""
+        return Path(self.name).name.replace("`", "") if self.files else ""
+
     def squeezed(self, ndim: int) -> "StoredArray":
         """Without axes of length one, as far as that leaves `ndim` axes."""
         shape = list(self.shape)
