@@ -199,6 +199,17 @@ def test_the_informed_detector_bounds_the_one_that_learns(parts, snr_db):
     assert aware / 3 < informed < aware < linear / 2
 
 
+@pytest.mark.parametrize("interferer", [None, ml.Interferer()])
+def test_the_informed_detector_knows_the_scale_that_signs_hide(interferer):
+    grid = ofdm.nr_grid(prbs=6, users=2, constellation=ml.qam(64))
+    parts = {"front_end": ml.FrontEnd(1), "interferer": interferer}
+    sent = ofdm.Uplink(grid=grid, channel=ml.MultipathChannel(32, 2), **parts).start(10, 0)
+    sent = sent.transmit()
+    found = ofdm.InformedEP(grid, sent.truth, rounds=1).receive(sent.received)
+    points = grid.constellation.points[sent.indices]
+    assert np.vdot(points, found.symbols) / np.vdot(points, points) == pytest.approx(1, abs=0.04)
+
+
 def test_the_informed_detector_needs_its_own_slots_truth():
     sent = small_uplink().start(10, 0).transmit()
     with pytest.raises(ml.InputError, match="another grid"):

@@ -121,6 +121,14 @@ class Spectrum:
             pairwise([0, *np.flatnonzero(np.diff(self.used) != 1) + 1, len(self.used)])
         )
 
+    def redundancy(self) -> float:
+        """The number of samples of third-order distortion that say as much as one on its own.
+
+        It is also that distortion's density in the used band, over its mean in the whole FFT.
+        """
+        correlation = fft.fft(self.spread(np.ones(len(self.used)))) / len(self.used)
+        return float(np.sum(np.abs(correlation) ** 4))
+
     def spread(self, values: np.ndarray) -> np.ndarray:
         whole = np.zeros((*values.shape[:-1], self.size), values.dtype)
         for first, stop in self._runs:

@@ -16,9 +16,16 @@ _SIGNIFICANT = 2.5  # standard errors by which an unused subcarrier must exceed 
 _MOST_NOISE_STEP = 3.0  # the factor by which one round may move the noise's variance
 
 
-def bussgang(cells: Cells, received: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Stand-ins for (T, N) readings when nothing else is known, and their (N,) errors' variance."""
-    edges, power = cells.edges(received), energies(received[:, None])[1][0] / len(received)
+def bussgang(
+    cells: Cells, received: np.ndarray, power: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Stand-ins for (T, N) readings when nothing else is known, and their (N,) errors' variance.
+
+    Signs show no scale, so theirs is that of the inputs' (N,) `power`; by default, their own.
+    """
+    edges = cells.edges(received)
+    if power is None:
+        power = energies(received[:, None])[1][0] / len(received)
     zeros = np.zeros_like(received)
     for _ in range(3):
         seen = linearize(edges, zeros, power)

@@ -18,7 +18,7 @@ from .amplifiers import OVERSAMPLINGS, Evidence
 from .base import Receiver, Reception
 from .converters import NEGLIGIBLE_ROUNDING, Converters, bussgang
 from .frame import FrameModel
-from .propagation import MOST_ROUNDS, Propagation
+from .propagation import DEFAULT_ROUNDS, MOST_ROUNDS, Propagation
 from .spikes import badness, despite_spikes
 from .symbols import Estimates
 
@@ -44,7 +44,7 @@ class HardwareAwareReceiver(Receiver):
     adc : ADC, optional
         The converters' settings; where they are coarse, their exact likelihood is used.
     rounds : int
-        The most that it takes; it stops when they change nothing more.
+        The most that it takes; it stops when they gain little, mostly after 6 to 12.
 
     Attributes
     ----------
@@ -63,7 +63,7 @@ class HardwareAwareReceiver(Receiver):
     (0, [True, True])
     """
 
-    def __init__(self, grid: Grid, adc: ADC | None = None, *, rounds: int = 12) -> None:
+    def __init__(self, grid: Grid, adc: ADC | None = None, *, rounds: int = DEFAULT_ROUNDS) -> None:
         super().__init__(grid)
         self.adc = checked_adc(adc)
         self.rounds = whole_number(rounds, "rounds", most=MOST_ROUNDS)

@@ -21,7 +21,7 @@ from .memory import better_memory, distortion_of
 from .motion import Motion
 from .offsets import Prefixes
 from .oscillators import Oscillators
-from .propagation import MOST_ROUNDS, Propagation
+from .propagation import DEFAULT_ROUNDS, MOST_ROUNDS, Propagation
 from .symbols import Estimates
 from .taps import LEAST_NOISE
 from .windows import Windows
@@ -56,7 +56,7 @@ class InformedEP(Receiver):
     (0, [True, True])
     """
 
-    def __init__(self, grid: Grid, truth: Any, *, rounds: int = 12) -> None:
+    def __init__(self, grid: Grid, truth: Any, *, rounds: int = DEFAULT_ROUNDS) -> None:
         super().__init__(grid)
         if not hasattr(truth, "amplify"):
             raise InputError(f"truth must be that of an OFDM slot, got {type(truth).__name__}")
@@ -78,7 +78,9 @@ class InformedEP(Receiver):
             )
         adc = truth.adc if isinstance(truth.adc, ADC) else None
         dc, cells = known_bias(adc, antennas), Cells.of(adc, antennas)
-        stand_ins, rounding = (samples, 0 * dc.real) if cells is None else bussgang(cells, samples)
+        stand_ins, rounding = samples, 0 * dc.real
+        if cells is not None:
+            stand_ins, rounding = bussgang(cells, samples, _input_power(truth) + np.abs(dc) ** 2)
         windows = Windows(grid, 0, float(np.median(truth.carrier_offset)))
         model, probe = (
             FrameModel(grid, stand_ins, windows, Prefixes(grid, stand_ins, dc)),
@@ -112,6 +114,14 @@ class InformedEP(Receiver):
         return self._reception(
             received, model, estimates, linear, probe.amplifiers, propagation.crowding
         )
+
+
+def _input_power(truth: Any) -> np.ndarray:
+    """At each antenna. Amplifiers' outputs have unit power."""
+    power = np.mean(np.abs(truth.response) ** 2, axis=(0, 1)).sum(axis=1) + truth.noise_var
+    if truth.interference is None:
+        return power
+    return power + np.sum(np.abs(truth.interference) ** 2, axis=1)
 
 
 class _Probe(NamedTuple):

@@ -16,7 +16,7 @@ from .motion import FIRST_GUESS
 from .symbols import OUTLIER, Estimates
 from .transmitters import Transmitters
 
-MOST_ROUNDS = 1000
+DEFAULT_ROUNDS, MOST_ROUNDS = 40, 1000
 _DAMPING = 0.7  # the share of a new prior on the amplifiers' outputs that is taken
 # The most passes in a round, and the change in the symbols' uncertainty that earns another. Frames
 # of few samples take them all: that costs little, and was measured to help them.
@@ -32,9 +32,12 @@ _SETTLING = 3  # rounds before a frame's own evidence on the amplifiers is fit t
 _SEEKING_MEMORY = (3, 5, 8)  # rounds that look for an amplifier's memory, until one finds some
 _DECISIVE = 30.0  # nats by which an oversampling must lose to be tried no more
 _RECONSIDERING = (1, 4)  # rounds that look again for interferers, motion and dropped paths
-# Rounds end when they change neither the estimates' variances nor the symbols' by this share. The
-# second number is a user's total of the latter that is as good as none.
-_SETTLED, _SURE = 0.02, 0.5
+# The usual rounds end when they change neither the estimates' variances nor the symbols' by this
+# share. The last number is a user's total of the latter that is as good as none.
+_USUAL_ROUNDS, _SETTLED, _SURE = 12, 0.02, 0.5
+# They go on while some user's total falls by this share, as it does while hard clipping is peeled
+# off. A slower creep is that of decisions confirming themselves.
+_WORTH_A_ROUND = 0.06
 
 
 class Propagation:
@@ -47,7 +50,7 @@ class Propagation:
     earlier : list of Evidence, optional
         On the amplifiers, from other frames; one for each of `OVERSAMPLINGS`.
     known : Amplifiers, optional
-        The true ones, if the model's channel is true too. Only the noise is then learned.
+        The true ones, if the model's channel is true too. Only further noise is then learned.
     """
 
     def __init__(
@@ -72,7 +75,7 @@ class Propagation:
     def run(self, rounds: int) -> Estimates:
         """Unbiased estimates of what the users sent into their amplifiers, after at most
         so many `rounds`."""
-        state = np.zeros(1)
+        state, least = np.zeros(1), np.full(self.model.grid.users, np.inf)
         for number in range(rounds):
             self._round, self._seen = number, self._outputs(leaves_one_out=number > 0)
             if self._learns:
@@ -80,10 +83,9 @@ class Propagation:
             estimates = self._decide()
             unsure = self._unsure()
             before, state = state, np.log([unsure, estimates.variance.mean(axis=(1, 2))])
-            settled = (
-                number > _RECONSIDERING[-1] and np.abs(state - before).mean(axis=1).max() < _SETTLED
-            )
-            if settled or number == rounds - 1:
+            moves = number + 1 < _USUAL_ROUNDS and np.abs(state - before).mean(1).max() > _SETTLED
+            gains, least = np.any(unsure < (1 - _WORTH_A_ROUND) * least), np.minimum(least, unsure)
+            if number == rounds - 1 or not (moves or gains or number <= _RECONSIDERING[-1]):
                 break
             if self._learns:
                 self.model.oscillators.smooth(estimates, self.model.windows.carrier_offset)
@@ -210,6 +212,8 @@ class Propagation:
         model.transform()
         if self._learns:
             self._learn_channel(streams, gain)
+        else:
+            model.noise.variance = np.maximum(model.noise.variance, model.channel.noise_var)
 
     def _learn_channel(self, streams: Streams, gain: np.ndarray) -> None:
         model, reconsiders = self.model, self._round in _RECONSIDERING

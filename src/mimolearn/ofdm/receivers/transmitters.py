@@ -3,6 +3,10 @@
 Messages are joint Gaussians on an amplifier's input u and output z, with one covariance for each
 user and OFDM symbol. Keeping the pair joint is what leaves each subcarrier its own signal-to-noise
 ratio: for a linear amplifier the message just says z = u.
+
+Neighbouring samples of a band-limited signal err together. So variances are spread only over as
+many subcarriers as there are independent samples. Spread over the whole FFT, they would let a
+wrong decision come back through the amplifier and confirm itself.
 """
 
 from collections.abc import Callable
@@ -100,6 +104,8 @@ class Transmitters:
     def _restart(self, where: np.ndarray) -> None:
         """Bussgang's model: a gain of 1, and distortion as noise."""
         self.spectrum = Spectrum(self.grid, self.amplifiers.oversampling)
+        # A precoder's DFT all but undoes the FFT, so its samples' errors are not those of a sum.
+        self._redundancy = 1.0 if self.grid.transform_precoding else self.spectrum.redundancy()
         shape = (self.grid.users, self.grid.symbols, 1)
         vectors = np.zeros((*shape[:2], self.spectrum.size), complex)
         distortion = self.amplifiers.distortion()[:, None, None] * self.spectrum.rms**2
@@ -109,7 +115,7 @@ class Transmitters:
             vectors,
             np.ones(shape, complex),
             vectors.copy(),
-            distortion * power + 1e-14,
+            distortion * power * self._redundancy + 1e-14,
         )
         if not where.all():
             pairs = zip(fresh, self.message, strict=True)
@@ -145,8 +151,8 @@ class Transmitters:
         posterior = Moments(*(each[bent] for each in self._in_frequency(filtered)))
         old = Message(*(each[bent] for each in self.message))
         observed = np.sum(1 / (filtered.variance[bent] + old.variance), axis=2, keepdims=True)
-        prior = posterior.without(old, self.spectrum.size / observed / _LEAST_OBSERVED, proper=True)
-        prior = prior.transformed(fft.ifft)
+        most_var = self.spectrum.size / self._redundancy / observed / _LEAST_OBSERVED
+        prior = posterior.without(old, most_var, proper=True).transformed(fft.ifft)
         posterior = self._in_time(prior, bent)
         new = posterior.without(prior, posterior.variance / _LEAST_SHARE, proper=False)
         for whole, before, after in zip(self.message, old, new.transformed(fft.fft), strict=True):
@@ -212,7 +218,7 @@ class Transmitters:
         input_var = np.maximum(input_var, least)
 
         def average(values: np.ndarray) -> np.ndarray:
-            return values.sum(axis=2, keepdims=True) / spectrum.size
+            return values.sum(axis=2, keepdims=True) * (self._redundancy / spectrum.size)
 
         total = average(input_var)
         slopes = trust * (message.slope + self._bypass) - self._bypass
@@ -240,10 +246,11 @@ class Transmitters:
             return parts(values.reshape(nodes.size, -1))
 
         _kernels.ofdm.amplifier_posterior(
-            rows(prior.shift * prior_var), prior_var.ravel(), rows(prior.offset),
-            prior.variance.ravel(), rows(series.astype(np.complex64)),
+            rows(prior.shift * prior_var), prior_var.ravel() / self._redundancy, rows(prior.offset),
+            prior.variance.ravel() / self._redundancy, rows(series.astype(np.complex64)),
             AMPLITUDES[-1] * rms, nodes.ravel(), rows(inputs), rows(bends), moments.reshape(-1, 4),
         )  # fmt: skip
+        moments *= self._redundancy
         input_var = np.maximum(moments[..., :1], 1e-6 / prior.precision)
         slope = (moments[..., 2:3] + 1j * moments[..., 3:]) / input_var
         variance = np.maximum(moments[..., 1:2] - np.abs(slope) ** 2 * input_var, 1e-6 * input_var)
