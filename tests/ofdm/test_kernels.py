@@ -166,3 +166,22 @@ def test_cancelling_leakage_leaves_each_subcarrier_alone(noise):
     leakage = windows.leakage(np.tile(channel, (len(grid.used), 1, 1)), sent, offsets)
     left = (windows.spectrum(turned @ channel) - leakage)[windows.used]
     np.testing.assert_allclose(left, sent.T @ channel, atol=5e-3)
+
+
+@pytest.mark.parametrize("order", [4, 256])
+def test_bent_distances_pass_each_point_through_the_curve(each_build, noise, order):
+    z, assumed, others = noise(0, 9, 1), noise(1, 9, 1), 2 * noise(2, 9, 3)
+    points, pulse = plain.qam_points(order)[:, None], np.abs(noise(3, 9, 3))
+
+    def bend(amplitude):  # the table holds its last value
+        return (0.2 + 0.1j) * np.cos(np.minimum(amplitude, 3))
+
+    def distortion(x):
+        u = others[:, None] + pulse[:, None] * x[..., None]
+        return np.sum(u * bend(np.abs(u)) * pulse[:, None], axis=2)
+
+    table, out = bend(np.arange(3001) / 1000).astype(np.complex64), np.empty((9, order))
+    given = (each.view(float) for each in (z, assumed, others))
+    _kernels.ofdm.bent_distances(*given, pulse, table.view("f"), 1000, points.view(float), out)
+    expected = np.abs(z + distortion(assumed) - points.T - distortion(points.T))
+    np.testing.assert_allclose(np.sqrt(out), expected, atol=5e-3)

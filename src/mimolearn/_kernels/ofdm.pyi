@@ -65,3 +65,13 @@ def amplifier_posterior(
     mean_d: ndarray,
     moments: ndarray,
 ) -> None: ...
+def bent_distances(
+    z: ndarray,
+    assumed: ndarray,
+    others: ndarray,
+    pulses: ndarray,
+    bend: ndarray,
+    per_step: float,
+    points: ndarray,
+    out: ndarray,
+) -> None: ...

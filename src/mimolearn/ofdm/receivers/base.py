@@ -14,8 +14,10 @@ from ...modulation import Constellation, predicted_errors
 from ...state import saved
 from ..grid import Grid, checked_grid
 from .amplifiers import Amplifiers
+from .bent_points import BentPoints
 from .confidence import judged, most_ser
 from .frame import FrameModel
+from .precoding import DESPREADING_PASSES
 from .symbols import Estimates
 
 MOST_SAMPLES = 2**25  # in a frame, over all antennas; a receiver needs about 200 bytes for each
@@ -63,7 +65,7 @@ class Reception:
 class Receiver(ABC):
     """Recovers the users' symbols from one frame's time samples."""
 
-    _despreading_passes = 4  # across a precoder's DFT; the first is linear
+    _despreading_passes = DESPREADING_PASSES
 
     def __init__(self, grid: Grid) -> None:
         self.grid = checked_grid(grid)
@@ -122,10 +124,12 @@ class Receiver(ABC):
         linear: Estimates,
         amplifiers: Amplifiers,
         crowding: np.ndarray | None = None,
+        points: BentPoints | None = None,
     ) -> Reception:
         """The result, in the precision of `received`.
 
-        `crowding` is the variance that cancelling the other users' decisions has removed.
+        `crowding` is the variance that cancelling the other users' decisions has removed. `points`
+        reads the estimates in the constellation's place.
         """
         single = as_numbers(received, "received").dtype.char in "fF"
         dtype, qam = np.complex64 if single else np.complex128, self.constellation
@@ -136,12 +140,13 @@ class Receiver(ABC):
             np.ascontiguousarray(each[:, model.elements.data].T)
             for each in (*estimates, linear.symbols)
         )
-        indices, llr = qam.nearest(symbols), qam.llr(symbols, variance)
+        reader = points or qam
+        indices, llr = reader.nearest(symbols), reader.llr(symbols, variance)
         if crowding is not None:
             if self.grid.transform_precoding:
                 counts = np.maximum(elements.data.sum(axis=1, keepdims=True), 1)
                 crowding = elements.data * crowding.sum(axis=2, keepdims=True) / counts
-            llr = _mixed(llr, qam.llr(symbols, variance + crowding[:, model.elements.data].T))
+            llr = _mixed(llr, reader.llr(symbols, variance + crowding[:, model.elements.data].T))
         predicted_ser = predicted_errors(llr, qam.bits(indices)).mean(axis=0)
         return Reception(
             indices,

@@ -121,7 +121,7 @@ class HardwareAwareReceiver(Receiver):
         estimates = propagation.run(self.rounds)
         amplifiers = propagation.transmitters.amplifiers
         found = self._reception(
-            received, model, estimates, linear, amplifiers, propagation.crowding
+            received, model, estimates, linear, amplifiers, propagation.crowding, propagation.points
         )
         return found, propagation
 

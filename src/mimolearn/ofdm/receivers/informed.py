@@ -112,7 +112,13 @@ class InformedEP(Receiver):
         propagation = Propagation(model, linear, converters, known=probe.amplifiers)
         estimates = propagation.run(self.rounds)
         return self._reception(
-            received, model, estimates, linear, probe.amplifiers, propagation.crowding
+            received,
+            model,
+            estimates,
+            linear,
+            probe.amplifiers,
+            propagation.crowding,
+            propagation.points,
         )
 
 

@@ -7,6 +7,7 @@ from scipy import fft
 
 Pair = tuple[np.ndarray, np.ndarray]  # means and variances
 
+DESPREADING_PASSES = 4  # for decisions; the first is linear
 _LEAST_SHRINKING = 0.02  # of an estimate's variance that the constellation is taken to remove
 _SURE = 1e-6  # of the subcarriers' noise: a smaller prior variance changes nothing
 

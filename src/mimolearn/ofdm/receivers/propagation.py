@@ -7,12 +7,14 @@ the oscillators, the noise and the channel, by expectation maximisation.
 import numpy as np
 
 from .amplifiers import OVERSAMPLINGS, TERMS, Amplifiers, Evidence, regress
+from .bent_points import BentPoints, settle_points
 from .converters import Converters
 from .drift import drift_of
 from .equalizer import Detail, Streams
 from .frame import FrameModel
 from .memory import better_memory, distortion_of
 from .motion import FIRST_GUESS
+from .pulses import Pulses
 from .symbols import OUTLIER, Estimates
 from .transmitters import Transmitters
 
@@ -68,6 +70,7 @@ class Propagation:
             self.transmitters.use(known)
         self._prior, self._leverage = model.pilots_prior(), 0.0
         self._linear = estimates
+        self.points: BentPoints | None = None  # to read the result with, if it is precoded
         self._oversamplings = list(OVERSAMPLINGS)
         model.noise.subcarrier_floor = 1.0  # the channel's error is now allowed for in `_outputs`
         self.crowding = _crowding(model)
@@ -90,12 +93,25 @@ class Propagation:
             if self._learns:
                 self.model.oscillators.smooth(estimates, self.model.windows.carrier_offset)
             self._learn_antennas(self._update_prior())
+        return self._concluded(estimates)
+
+    def _concluded(self, estimates: Estimates) -> Estimates:
+        model, transmitters = self.model, self.transmitters
+        pulses = Pulses.of(model.grid) if transmitters.amplifiers.coefficients.any() else None
+        if pulses:
+            outputs = model.transmit_noise.added_to(self._seen)
+            evidence = self.evidence if self._learns else None
+            estimates = settle_points(pulses, transmitters, outputs, evidence)
         # Should the rounds go astray for a user, it keeps the linear receiver's estimates.
         ours, theirs = (
-            self.model.elements.posterior(*each)[1].sum(axis=(1, 2), keepdims=True)
+            model.elements.posterior(*each)[1].sum(axis=(1, 2), keepdims=True)
             for each in (estimates, self._linear)
         )
         kept = ours <= _MUCH_WORSE * theirs + 1
+        if pulses:
+            bends = transmitters.amplifiers.coefficients * kept[:, 0]
+            amplifiers = transmitters.amplifiers._replace(coefficients=bends)
+            self.points = BentPoints(model.grid, pulses, amplifiers, transmitters.symbols[0])
         return Estimates(
             *(np.where(kept, *pair) for pair in zip(estimates, self._linear, strict=True))
         )
