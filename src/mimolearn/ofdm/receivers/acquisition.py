@@ -122,6 +122,9 @@ def _attempt(model: FrameModel, offsets: np.ndarray | None, final: bool) -> _Att
         ),
         rate_var,
         pilot_span,
+        model.prefixes.aliases(
+            model.channel.response, model.windows.carrier_offset, model.oscillators.rate, pilot_span
+        ),
     )
     for number in range(_MOST_PASSES):
         estimates = _followed(model, streams)

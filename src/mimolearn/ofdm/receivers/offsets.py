@@ -3,6 +3,8 @@
 Offsets are in cycles a sample.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ..._checks import joined, parts
@@ -18,6 +20,7 @@ _LEAST_ERROR = 0.1  # of the strongest direction's power: the channel is only ro
 _MOST_APART = 0.4  # subcarriers: beyond this, a user's interference cannot be cancelled
 # Nats. Phase noise and distortion limit how sure pilots can be between aliases, whatever the SNR.
 _MOST_EVIDENCE = 100.0
+_RULED_OUT = 12.0  # nats by which the prefixes must be against an alias
 
 
 class Prefixes:
@@ -117,6 +120,21 @@ class Prefixes:
         angle_var += prior_var * (_ALIKE * inverse.diagonal()) ** 2
         kept = prior_var / (prior_var + angle_var)
         return kept * np.angle(turned) / cycle, kept * angle_var / cycle**2
+
+    def aliases(
+        self, channel: np.ndarray, common: float, rate: np.ndarray, span: float
+    ) -> Iterator[tuple[float, np.ndarray]]:
+        """The shifts of the users' `rate` that pilots `span` samples apart cannot see and the
+        prefixes do not rule out, each with the prefixes' (K,) nats against it."""
+        if not span:
+            return
+        rough, variance = self.offsets(channel, common)
+        # A narrow signal changes little within a prefix, so its samples err together.
+        variance = variance * self.grid.fft_size / len(self.grid.used)
+        for shift in np.array([-2, -1, 1, 2]) / span:
+            cost = ((rate + shift - rough) ** 2 - (rate - rough) ** 2) / (2 * variance)
+            if cost.min() < _RULED_OUT:
+                yield shift, cost
 
 
 def _dc_and_power(grid: Grid, received: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

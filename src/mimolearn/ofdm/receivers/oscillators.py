@@ -8,6 +8,9 @@ The phase is a line, from the carrier offset, plus a random walk, from phase noi
 line too, from the offset of the sampling clock. The gain may wander.
 """
 
+from collections.abc import Iterable
+from itertools import product
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -66,28 +69,33 @@ class Oscillators:
         has_data = self.elements.data.any(axis=1)
         return _rate(self.tracks[0][:, has_data], self.times[has_data])
 
-    def acquire(self, estimates: Estimates, rate_var: np.ndarray, pilot_span: float) -> None:
+    def acquire(
+        self,
+        estimates: Estimates,
+        rate_var: np.ndarray,
+        pilot_span: float,
+        aliases: Iterable[tuple[float, np.ndarray]],
+    ) -> None:
         """Follow phase and timing outwards from each user's anchor with a Kalman filter.
 
         `estimates` have the present tracks taken out. The channel behind them is an average over
-        `pilot_span` samples.
+        `pilot_span` samples. The data chooses between the present offsets and their `aliases`.
         """
         if self._holds_already(estimates):
             return
         # Picked at random, since a stride could fall in step with a comb of pilots.
         picked = np.random.default_rng(0).permutation(len(self.frequency))[:_MOST_SUBCARRIERS]
         rate_var = rate_var * (2 * np.pi * self.period) ** 2
-        tracks, evidence = [], []
+        tracks, evidence, shifts = [], [], [(0.0, np.zeros(1)), *aliases]
         for gain in self._likely_gains(estimates):
             scale = np.exp(-gain)[..., None]
             scaled = Estimates(estimates.symbols * scale, estimates.variance * scale**2)
             likelihood = PhaseLikelihood(self.elements, scaled, self.frequency, picked)
-            for least, step in _OSCILLATORS:
-                found = self._filter(
-                    likelihood, np.maximum(rate_var, least**2), step**2, pilot_span
-                )
+            for (shift, cost), (least, step) in product(shifts, _OSCILLATORS):
+                rate = 2 * np.pi * self.period * shift, np.maximum(rate_var, least**2)
+                found = self._filter(likelihood, *rate, step**2, pilot_span)
                 tracks.append([*found[0], gain])
-                evidence.append(found[1] - _MOTION_COST * (step > 0))
+                evidence.append(found[1] - _MOTION_COST * (step > 0) - cost)
         users = np.arange(len(self.rate))
         self.tracks += np.array(tracks)[np.argmax(evidence, axis=0), :, users].transpose(1, 0, 2)
 
@@ -145,14 +153,22 @@ class Oscillators:
         return float(np.sum(information * (self.tracks - before) ** 2, axis=0).max() / 2)
 
     def _filter(
-        self, likelihood: PhaseLikelihood, rate_var: np.ndarray, step_var: float, pilot_span: float
+        self,
+        likelihood: PhaseLikelihood,
+        rate: float,
+        rate_var: np.ndarray,
+        step_var: float,
+        pilot_span: float,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The (2, K, S) phases and ramps under one kind of oscillator, and each user's evidence."""
+        """The (2, K, S) phases and ramps under one kind of oscillator, and each user's evidence.
+
+        Its phase is expected to turn by `rate` radians a symbol.
+        """
         users, symbols = self.tracks.shape[1:]
         tracks, evidence = np.zeros((2, users, symbols)), np.zeros(users)
         drift_var = np.full(users, (2 * np.pi * CLOCK_ERROR * self.period) ** 2)
         slope, slope_var = np.zeros((2, users)), np.stack([rate_var, drift_var])
-        walk = np.array([[step_var], [0]])
+        slope[0], walk = rate, np.array([[step_var], [0]])
         for direction in (1, -1):
             value, shared = np.zeros((2, 2, users))
             value_var = slope_var * (pilot_span / 2 / self.period) ** 2 + walk + 1e-4

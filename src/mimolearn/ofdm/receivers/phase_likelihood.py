@@ -93,8 +93,7 @@ class PhaseLikelihood:
             information = found.information[:2, :, 0]
             gradient = found.score[:2, :, 0] - (value - mean) / variance
             step = gradient / (information + 1 / variance)
-            cost = (
-                (value - mean) ** 2 / variance - gradient * step + np.log1p(variance * information)
-            )
+            # Off the peak a step promises far more than it gains, so the evidence leaves it out.
+            cost = (value - mean) ** 2 / variance + np.log1p(variance * information)
             value += step
         return value, information, found.log_likelihood[:, 0] - cost.sum(axis=0) / 2
