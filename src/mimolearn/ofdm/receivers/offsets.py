@@ -125,7 +125,10 @@ class Prefixes:
         self, channel: np.ndarray, common: float, rate: np.ndarray, span: float
     ) -> Iterator[tuple[float, np.ndarray]]:
         """The shifts of the users' `rate` that pilots `span` samples apart cannot see and the
-        prefixes do not rule out, each with the prefixes' (K,) nats against it."""
+        prefixes do not rule out, each with the prefixes' (K,) nats against it.
+
+        A generator, so that a frame whose phase needs no search does not pay for it.
+        """
         if not span:
             return
         rough, variance = self.offsets(channel, common)

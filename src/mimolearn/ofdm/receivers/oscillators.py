@@ -92,8 +92,8 @@ class Oscillators:
             scaled = Estimates(estimates.symbols * scale, estimates.variance * scale**2)
             likelihood = PhaseLikelihood(self.elements, scaled, self.frequency, picked)
             for (shift, cost), (least, step) in product(shifts, _OSCILLATORS):
-                rate = 2 * np.pi * self.period * shift, np.maximum(rate_var, least**2)
-                found = self._filter(likelihood, *rate, step**2, pilot_span)
+                turn, turn_var = 2 * np.pi * self.period * shift, np.maximum(rate_var, least**2)
+                found = self._filter(likelihood, turn, turn_var, step**2, pilot_span)
                 tracks.append([*found[0], gain])
                 evidence.append(found[1] - _MOTION_COST * (step > 0) - cost)
         users = np.arange(len(self.rate))
@@ -155,20 +155,20 @@ class Oscillators:
     def _filter(
         self,
         likelihood: PhaseLikelihood,
-        rate: float,
-        rate_var: np.ndarray,
+        turn: float,
+        turn_var: np.ndarray,
         step_var: float,
         pilot_span: float,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The (2, K, S) phases and ramps under one kind of oscillator, and each user's evidence.
 
-        Its phase is expected to turn by `rate` radians a symbol.
+        Its phase is expected to turn by `turn` radians a symbol.
         """
         users, symbols = self.tracks.shape[1:]
         tracks, evidence = np.zeros((2, users, symbols)), np.zeros(users)
         drift_var = np.full(users, (2 * np.pi * CLOCK_ERROR * self.period) ** 2)
-        slope, slope_var = np.zeros((2, users)), np.stack([rate_var, drift_var])
-        slope[0], walk = rate, np.array([[step_var], [0]])
+        slope, slope_var = np.zeros((2, users)), np.stack([turn_var, drift_var])
+        slope[0], walk = turn, np.array([[step_var], [0]])
         for direction in (1, -1):
             value, shared = np.zeros((2, 2, users))
             value_var = slope_var * (pilot_span / 2 / self.period) ** 2 + walk + 1e-4
